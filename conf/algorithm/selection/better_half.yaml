@@ -1,0 +1,3 @@
+# Truncation to the better half.
+defaults: [truncation, _self_]
+share: 0.5

@@ -1,0 +1,2 @@
+# In proportion to fitness.
+_target_: gaevo.operators.selection.roulette

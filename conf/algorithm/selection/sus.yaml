@@ -1,0 +1,2 @@
+# Stochastic universal sampling: roulette with evenly spaced pointers.
+_target_: gaevo.operators.selection.sus

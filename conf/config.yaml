@@ -1,0 +1,42 @@
+# Later entries win. What suits one pair only, such as the adder with the GA, is in tuned/.
+defaults:
+  - _self_
+  - algorithm: ga
+  - init: auto
+  - model: null
+  - problem: adder
+  - optional tuned/model: ${problem}_${model}
+  - optional tuned/algorithm: ${problem}_${algorithm}
+  - experiment: null
+  - override hydra/job_logging: none
+
+population: null  # null: the algorithm's own choice
+seed: null        # null: draw one, and record it
+
+# The run ends at the first of these that it reaches; null turns one off.
+generations: 1000
+evaluations: null
+time_limit: null  # seconds
+stop_at: null     # the champion's validation objective
+patience: null    # generations without a better champion
+
+validate_every: 10    # generations
+log_every: null       # generations between TensorBoard points; null: as often as is cheap
+checkpoint_every: 30  # seconds
+quiet: false
+
+device: auto
+compile: false
+
+hydra:
+  job:
+    name: gaevo
+  output_subdir: null  # Hydra would write over an earlier run's before gaevo could refuse the folder.
+  run:
+    dir: outputs/${hydra.runtime.choices.problem}-${now:%Y%m%d-%H%M%S-%f}
+  sweep:
+    dir: outputs/sweep-${now:%Y%m%d-%H%M%S-%f}
+  hydra_logging:
+    handlers:
+      console:
+        stream: ext://sys.stderr

@@ -1,0 +1,2 @@
+# Weights from N(0, 1 / fan-in), biases at zero, bounded genes uniform.
+_target_: gaevo.operators.initialisation.auto

@@ -1,0 +1,3 @@
+# @package _global_
+algorithm:
+  restart_after: 40

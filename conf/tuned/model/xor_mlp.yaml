@@ -1,0 +1,5 @@
+# @package _global_
+model:
+  hidden: [4]
+  activation: tanh
+  output_activation: sigmoid

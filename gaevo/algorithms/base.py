@@ -1,0 +1,82 @@
+"""What the engine asks of an algorithm."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from gaevo.devices import require_memory
+from gaevo.operators.brood import Brood
+from gaevo.space import Space
+from gaevo.state import Stateful
+
+LEADERS = 8
+
+
+class Algorithm(Stateful, ABC):
+    """Evolves `size` individuals in `space`, with the help of `floats` numbers of memory."""
+
+    remembered: ClassVar[tuple[str, ...]] = ("generation", "costs")
+
+    def __init__(self, space: Space, size: int, floats: int) -> None:
+        require_memory(
+            floats + 32 * size,  # Costs, ranks and indices.
+            space.device,
+            f"a population of {size:,} with {space.size:,} genes",
+            "Lower population, or the number of genes (model.hidden).",
+        )
+        self.space, self.size = space, size
+        self.row_size = space.size  # How many numbers describe an individual.
+        self.generation = 0
+        self.costs = torch.empty(0, device=space.device)  # The population's, as of the last `tell`.
+
+    @abstractmethod
+    def ask(self) -> Brood:
+        """Make every random draw, and return the individuals to score. Changes nothing remembered."""
+
+    @abstractmethod
+    def tell(self, costs: Tensor) -> None:
+        """Take the cost of each individual of the brood: lower is better, and a failure is `+inf`."""
+
+    @abstractmethod
+    def candidates(self) -> Tensor:
+        """The few genomes `[count, genes]` that deserve validation."""
+
+    @abstractmethod
+    def population(self) -> Tensor:
+        """The population as one tensor, with a row for each individual."""
+
+    @abstractmethod
+    def statistics(self) -> dict[str, Tensor]:
+        """`diversity` and `mutation_strength`, for the dashboard. Draws no random number."""
+
+    def repaired(self, brood: Brood) -> Brood:
+        return Brood(self.space.repair, brood) if self.space.bounded else brood
+
+
+class PopulationAlgorithm(Algorithm):
+    """An algorithm that remembers its individuals, and needs memory for `copies` of them."""
+
+    remembered: ClassVar[tuple[str, ...]] = (*Algorithm.remembered, "genomes")
+
+    def __init__(self, space: Space, size: int, copies: int) -> None:
+        super().__init__(space, size, copies * size * space.size)
+        self.genomes = torch.empty(0, space.size, device=space.device)
+        self.sample = min(256, max(8, 2**18 // space.size))  # Enough individuals for the dashboard.
+
+    def candidates(self) -> Tensor:
+        return self.genomes[self.costs.topk(min(LEADERS, self.size), largest=False).indices]
+
+    def population(self) -> Tensor:
+        return self.genomes
+
+    def statistics(self) -> dict[str, Tensor]:
+        sample = self.genomes[:: max(1, self.size // self.sample)]
+        statistics = {"diversity": (sample - sample.nanmean(0)).square().nanmean().sqrt()}
+        strength = self.mutation_strength()
+        return statistics if strength is None else statistics | {"mutation_strength": strength}
+
+    def mutation_strength(self) -> Tensor | None:
+        """The root mean square of the last generation's mutations, where that is known."""
+        return None

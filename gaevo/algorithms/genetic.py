@@ -1,0 +1,148 @@
+"""The genetic algorithm (Holland, 1975): select, cross, mutate, and keep the elites."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Generator, Tensor
+
+from gaevo.algorithms.base import PopulationAlgorithm
+from gaevo.errors import GaevoError
+from gaevo.operators.brood import Brood, as_brood, join, pick, stored
+from gaevo.operators.calling import operator
+from gaevo.operators.noise import Noise
+from gaevo.operators.selection import portion
+from gaevo.settings.kinds import Count, CountOrShare, Part, Share
+from gaevo.settings.parts import wants
+from gaevo.space import Space
+
+
+class GeneticAlgorithm(PopulationAlgorithm):
+    """A generation's rows are its children, then its elites."""
+
+    remembered = (*PopulationAlgorithm.remembered, "strengths", "last_checked")
+
+    def __init__(
+        self,
+        space: Space,
+        population: int | None,
+        generator: Generator,
+        noisy: bool,
+        *,
+        selection: Part,
+        crossover: Part,
+        mutation: Part,
+        crossover_rate: Share,
+        twins: bool,
+        mating_pool: Count | None,
+        elites: CountOrShare,
+        elitism: Literal["survivors", "archive"],
+        restart_after: Count | None,
+        restart_gain: Share,
+        shared_noise: bool,
+    ) -> None:
+        super().__init__(space, population or 256, copies=3 if shared_noise else 6)
+        self.elites = int(elites) if elites >= 1 else min(portion(elites, self.size), self.size - 1)
+        if self.elites >= self.size:
+            raise GaevoError(
+                f"algorithm.elites is {elites}, but population is {self.size}, which leaves no room for "
+                "children. Use fewer elites or a larger population."
+            )
+        if (mating_pool or 0) > self.size:
+            raise GaevoError(f"algorithm.mating_pool is {mating_pool}, but population is only {self.size}.")
+        self.generator = generator
+        self.crossover_rate, self.twins, self.mating_pool = crossover_rate, twins, mating_pool
+        self.rescores_elites = noisy and elitism == "survivors"
+        self.restart_after, self.restart_gain = restart_after, restart_gain
+
+        noise = Noise(space.size, space.device, generator, shared_noise)
+        context = {"space": space, "generator": generator, "noise": noise, "select": self._select}
+        self.selection: Callable[..., Tensor] = operator("algorithm.selection", selection, context)
+        self.crossover: Callable[..., Brood | Tensor] = operator("algorithm.crossover", crossover, context)
+        self.mutation: Callable[..., Brood | Tensor] = operator("algorithm.mutation", mutation, context)
+        self.inherits_strengths = wants(mutation, "strengths")
+
+        self.strengths = torch.ones(self.size, device=space.device)
+        self.last_checked = torch.full((), math.inf, device=space.device)  # The best cost at that time.
+        # From `ask` to `tell`:
+        self._spare = torch.empty(0)  # Where the next generation is gathered.
+        self._kept_costs: Tensor | None = None  # The elites', unless they are scored again.
+        self._stalled: Tensor | None = None  # Whether to restart, if it is time to decide that.
+        self._mutated: tuple[Brood, Brood] | None = None
+
+    def ask(self) -> Brood:
+        if len(self._spare) != self.size:
+            self._spare = torch.empty(self.size, self.space.size, device=self.space.device)
+        self._strengths, self._kept_costs, self._stalled = self.strengths, None, None
+        brood = self._next_generation() if self.generation else as_brood(self.space.initialise(self.size))
+        return stored(self.repaired(brood), self._spare[: len(brood)])
+
+    def tell(self, costs: Tensor) -> None:
+        if self._kept_costs is not None:
+            costs = torch.cat([costs, self._kept_costs])
+        if self._stalled is not None:  # A restart retires the elites too.
+            is_elite = torch.arange(self.size, device=costs.device) >= self.size - self.elites
+            costs = costs.masked_fill(self._stalled & is_elite, math.inf)
+            self._strengths = self._strengths.masked_fill(self._stalled, 1)
+        if self._stalled is not None or not self.generation:
+            self.last_checked = costs.min()
+        self.genomes, self._spare = self._spare, self.genomes
+        self.costs, self.strengths = costs, self._strengths
+        self.generation += 1
+
+    def mutation_strength(self) -> Tensor | None:
+        if self._mutated is None:
+            return None
+        before, after = self._mutated
+        return (after[: self.sample] - before[: self.sample]).square().nanmean().sqrt()
+
+    def _next_generation(self) -> Brood:
+        count = self.size - self.elites
+        mothers = self._parents(count)
+        crossed, mothers = self._cross(mothers)
+        inherited = {"strengths": self.strengths[mothers]} if self.inherits_strengths else {}
+        brood = as_brood(self.mutation(crossed, **inherited))
+        self._mutated = crossed, brood
+
+        if self.restart_after and self.generation % self.restart_after == 0:
+            # Decided on the device: the fresh genomes are drawn whether or not they are needed.
+            gain = self.last_checked - self.costs.min()
+            stalled = self._stalled = gain <= self.restart_gain * self.last_checked.abs()
+            brood = Brood(lambda old, new: new.where(stalled, old), brood, self.space.initialise(count))
+
+        kept = self.costs.topk(self.elites, largest=False, sorted=False).indices if self.elites else mothers[:0]
+        if inherited:
+            self._strengths = torch.cat([inherited["strengths"], self.strengths[kept]])
+        if self.elites and self.rescores_elites:
+            return join(brood, pick(self.genomes, kept))
+        if self.elites:
+            self._spare[count:], self._kept_costs = self.genomes[kept], self.costs[kept]
+        return brood
+
+    def _parents(self, count: int) -> Tensor:
+        if self.mating_pool is None:
+            return self.selection(self.costs, count)
+        pool = self.selection(self.costs, self.mating_pool)
+        return pool.repeat(math.ceil(count / len(pool)))[:count]
+
+    def _select(self, count: int) -> Brood:
+        return pick(self.genomes, self.selection(self.costs, count))
+
+    def _cross(self, mothers: Tensor) -> tuple[Brood, Tensor]:
+        """The children, of which the last `crossover_rate` have a father too, and each one's mother."""
+        count = round(self.crossover_rate * len(mothers))
+        if not count:
+            return pick(self.genomes, mothers), mothers
+        single, paired = mothers[: len(mothers) - count], mothers[len(mothers) - count :]
+        if self.twins:
+            paired = paired[: math.ceil(count / 2)]
+        fathers = self._parents(len(paired))
+        pair = pick(self.genomes, paired), pick(self.genomes, fathers)
+        draws = self.generator.get_state() if self.twins else None
+        children = as_brood(self.crossover(*pair))
+        if draws is not None:  # The same draws, with the parents exchanged, give each child's complement.
+            self.generator.set_state(draws)
+            children = join(children, as_brood(self.crossover(*pair[::-1])).part(slice(count // 2)))
+            mothers = torch.cat([single, paired, fathers[: count // 2]])
+        return join(pick(self.genomes, single), children), mothers

@@ -1,0 +1,123 @@
+"""`evolve`, `resume` and `load`."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from gaevo.build import build
+from gaevo.devices import find_device
+from gaevo.engine.champion import Champion
+from gaevo.engine.search import Search
+from gaevo.errors import GaevoError
+from gaevo.runs.conduct import conduct
+from gaevo.runs.console import say
+from gaevo.runs.folder import CHECKPOINT, HISTORY, locked, require_file, require_vacant
+from gaevo.runs.history import read_history
+from gaevo.runs.storage import open_champion, open_checkpoint
+from gaevo.settings.check import Settings
+from gaevo.settings.compose import from_keywords
+from gaevo.settings.stored import for_resuming
+
+Folder = str | PathLike[str]
+Choice = str | Callable[..., Any] | Mapping[str, Any] | None
+Ending = tuple[Search, Champion, dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished run: the fields of its result.json, and the things that were evolved."""
+
+    objective: float
+    objective_error: float
+    objective_name: str
+    maximise: bool
+    validation: float
+    metrics: dict[str, float]
+    sample: str
+    generations: int
+    evaluations: int
+    non_finite: int
+    seconds: float
+    compile_seconds: float
+    stop_reason: str
+    seed: int
+    device: str
+    run_dir: Path
+    model: Any = field(repr=False)
+    """The champion, on the CPU: an `nn.Module` in eval mode, or the genome where there is no network."""
+    genome: Tensor = field(repr=False)
+    population: Tensor = field(repr=False)
+    history: dict[str, np.ndarray] = field(repr=False)
+    """The columns of history.csv."""
+
+
+def evolve(problem: Choice = None, *, run_dir: Folder | None = None, **settings: Any) -> Result:
+    """Run a search to its end, in `run_dir` or in a new folder under outputs/.
+
+    The settings are those of the command line. A group takes a name, a function of your own, or a
+    dict of its settings, with its `name` if that is to change:
+
+        evolve("adder", seed=0, model={"hidden": [16]}, algorithm={"selection": "roulette", "elites": 4})
+    """
+    checked, new_folder = from_keywords({"problem": problem, **settings})
+    folder = new_folder if run_dir is None else Path(run_dir).expanduser()
+    return _result(start(checked, folder, shell=False), folder)
+
+
+def resume(run_dir: Folder, **settings: Any) -> Result:
+    """Go on from a run's checkpoint, exactly as if it had never stopped.
+
+    `settings` may change when to stop, the device, logging and checkpointing. Functions of your own
+    are passed again as they were to `evolve`.
+    """
+    folder = Path(run_dir).expanduser()
+    return _result(go_on(folder, settings, shell=False), folder)
+
+
+def load(run_dir: Folder) -> nn.Module | Tensor:
+    """A run's champion on the CPU: a network in eval mode, or the genome where there is no network."""
+    return open_champion(Path(run_dir).expanduser())
+
+
+def start(settings: Settings, folder: Path, shell: bool) -> Ending:
+    if settings["seed"] is None:
+        settings = {**settings, "seed": secrets.randbelow(2**31)}
+    search = build(settings, find_device(settings["device"]))
+    with locked(folder):
+        require_vacant(folder)
+        return search, *conduct(search, {**settings, "population": search.algorithm.size}, folder, shell)
+
+
+def go_on(folder: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
+    require_file(folder / CHECKPOINT)
+    with locked(folder):
+        state, stored, old_device = open_checkpoint(folder)
+        settings = for_resuming(stored, changes)
+        device = find_device(settings["device"])
+        search = build(settings, device)
+        try:
+            search.load_state_dict(state)
+        except KeyError as error:
+            raise GaevoError(f"the checkpoint in {folder} is damaged: it lacks {error}.") from None
+        del state
+        if device.type != old_device:
+            say(f"This run moves from {old_device} to {device.type}, so its random stream is new from here on.")
+        return search, *conduct(search, settings, folder, shell)
+
+
+def _result(ending: Ending, folder: Path) -> Result:
+    search, champion, figures = ending
+    return Result(
+        **figures,
+        run_dir=folder,
+        model=search.problem.champion(champion.genome),
+        genome=champion.genome.cpu(),
+        population=search.algorithm.population(),
+        history=read_history(folder / HISTORY),
+    )

@@ -1,0 +1,39 @@
+"""`gaevo --help`."""
+
+import textwrap
+
+from gaevo.settings.catalogue import groups, options
+
+OPENING = """\
+gaevo trains neural networks by evolution.
+
+Examples
+  gaevo problem=adder
+  gaevo problem=adder model.hidden=[16] population=128 seed=3 device=cuda
+  gaevo problem=adder algorithm/selection=roulette
+  gaevo problem=phrase problem.text="To be, or not to be"
+  gaevo experiment=classic_adder
+  gaevo -m problem=adder,xor seed='range(10)'    a sweep: every combination
+  gaevo resume RUN generations=2000              go on from a run's checkpoint
+  tensorboard --logdir outputs                   see the curves
+"""
+CLOSING = """\
+Settings
+  population, seed, device, compile
+  generations, evaluations, time_limit, stop_at, patience    the first one reached ends the run
+  hydra.run.dir                                              the run folder
+
+Add --cfg job to a command to see all of its settings. --hydra-help lists Hydra's flags."""
+
+
+def help_text() -> str:
+    sections = [OPENING]
+    described = ("problem", "algorithm", "experiment")
+    for group in described:
+        lines = [f"  {name:<19} {line}" for name, line in options(group).items()]
+        sections.append("\n".join([f"{group}=", *lines, ""]))
+    for group in groups():
+        if group not in described:
+            names = textwrap.fill(", ".join(options(group)), 100, initial_indent="  ", subsequent_indent="  ")
+            sections.append(f"{group}=\n{names}\n")
+    return "\n".join([*sections, CLOSING])

@@ -1,0 +1,34 @@
+"""The entry point: picks the command, and turns errors into one line and an exit code."""
+
+import sys
+
+from gaevo.errors import GaevoError
+
+
+def main() -> None:
+    try:
+        _dispatch(sys.argv[1:])
+    except GaevoError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    # Each command imports only what it needs: Hydra takes a tenth of a second, and torch a whole one.
+    if {"-h", "--help"} & {*arguments} or arguments == ["help"]:
+        from gaevo.cli.help import help_text
+
+        print(help_text())
+    elif arguments == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"gaevo {version('gaevo')}")
+    elif arguments[:1] == ["resume"]:
+        from gaevo.cli.resume import resume
+
+        resume(arguments[1:])
+    else:
+        from gaevo.cli.run import run
+
+        run(arguments)

@@ -1,0 +1,48 @@
+"""Takes the sharp edges off Hydra's override grammar."""
+
+import re
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from gaevo.errors import GaevoError
+from gaevo.settings.catalogue import groups
+
+OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+TEXT = ("text", "path", "dir")  # Settings with these last names are text, whatever they look like.
+
+
+def parse(argument: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([argument])[0]
+    except HydraException:
+        raise GaevoError(f'cannot read "{argument}". A setting is written name=value; see --help.') from None
+
+
+def mend(argument: str, sweep: bool = False) -> str:
+    """`argument` as Hydra needs it. Flags, and the words that follow them, pass through."""
+    match = OVERRIDE.fullmatch(argument)
+    if not match:
+        return argument
+    plus, key, value = match.groups()
+    if key.replace(".", "/") in groups():
+        return f"{key.replace('.', '/')}={value}"
+    is_hydra = key.startswith(("hydra.", "hydra/"))
+    if key.rpartition(".")[2] in TEXT and not _is_deliberate(argument, sweep):
+        text = value if is_hydra else re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+        value = QuotedString(text, Quote.single).with_quotes()
+    # Hydra lets "++" set any name, so that gaevo's own check can say what is wrong with it.
+    keep = is_hydra or "/" in key or (plus and "." not in key)
+    return f"{plus if keep else '++'}{key}={value}"
+
+
+def _is_deliberate(argument: str, sweep: bool) -> bool:
+    """Whether text is already in quotes, or is null, or is a list to sweep over."""
+    try:
+        override = parse(argument)
+    except GaevoError:
+        return False
+    if override.is_sweep_override():
+        return sweep
+    return override.value() is None or override.get_value_element_as_str().startswith(("'", '"'))

@@ -1,0 +1,43 @@
+"""Which device a run uses, and how much fits on it."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+from gaevo.errors import GaevoError
+
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def find_device(name: str) -> torch.device:
+    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    device = torch.device(("cuda" if count else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= count:
+        found = f"only {count} CUDA device(s), numbered from 0" if count else "no CUDA device"
+        raise GaevoError(f"device is {name}, but PyTorch {torch.__version__} finds {found}. Use device=cpu.")
+    return device
+
+
+def block_floats(device: torch.device) -> int:
+    """How many numbers to work on at once: what a CPU keeps in cache, or what keeps a GPU busy."""
+    return 2**20 if device.type == "cpu" else 2**26
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    free = psutil.virtual_memory().available
+    if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
+        return min(free, int(limit) - psutil.Process().memory_info().rss)
+    return free
+
+
+def require_memory(floats: int, device: torch.device, purpose: str, advice: str) -> None:
+    """Refuse the run unless `floats` float32 numbers fit on `device`."""
+    needed, free = 4 * floats, free_bytes(device)
+    if needed > free:
+        raise GaevoError(
+            f"{purpose} needs {needed / 1e9:,.1f} GB, but {device} has {free / 1e9:,.1f} GB free. {advice}"
+        )

@@ -1,0 +1,1 @@
+"""The one loop: scoring in blocks, the champion, and when to stop."""

@@ -1,0 +1,75 @@
+"""Breeds and scores a brood block by block, so that memory is bounded and a block stays in cache."""
+
+import math
+import time
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gaevo.devices import block_floats, require_memory
+from gaevo.errors import GaevoError
+from gaevo.operators.brood import Brood
+from gaevo.problems.base import Cases, Problem
+
+
+class Scorer:
+    def __init__(self, problem: Problem, genes: int, population: int, compile: bool) -> None:
+        """`genes` is how many numbers a row of the brood holds."""
+        device, floats = problem.space.device, max(genes, problem.footprint)
+        self.problem = problem
+        # Block size changes rounding, so it depends on shapes and the device alone.
+        self.most = max(4, block_floats(device) // floats // 4 * 4)
+        cases = population * problem.footprint if problem.own_cases else 0
+        require_memory(
+            4 * min(self.most, population) * floats + cases, device, "scoring", "Lower problem.batch or model.hidden."
+        )
+        self.compile_seconds = 0.0
+        self._score_block = self._compiled() if compile else _score_block
+        # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
+        # block's memory back to the system, and faulting it in again can triple a generation's time.
+        torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
+
+    def __call__(self, brood: Brood, cases: Cases) -> Tensor:
+        """The cost `[len(brood)]` of each individual."""
+        problem, count = self.problem, len(brood)
+        if count <= self.most:
+            return problem.fitness.cost(self._score_block(problem, brood, cases))
+        # Equal blocks, in multiples of four so that threads share them evenly.
+        size = math.ceil(count / math.ceil(count / self.most) / 4) * 4
+        scores = []
+        for start in range(0, count, size):
+            rows = slice(start, start + size)
+            own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
+            scores.append(self._score_block(problem, brood.part(rows), own))
+        return problem.fitness.cost(torch.cat(scores))
+
+    def _compiled(self) -> Callable[..., Tensor]:
+        graphs = 0
+
+        def backend(graph: Any, inputs: Any) -> Any:
+            nonlocal graphs
+            graphs += 1
+            return torch._dynamo.lookup_backend("inductor")(graph, inputs)
+
+        # Graphs are cached by code object, a few at most. With a copy, a sweep never runs out.
+        function = FunctionType(_score_block.__code__.replace(), globals())
+        compiled = torch.compile(function, backend=backend, dynamic=False)
+
+        def timed(*arguments: Any) -> Tensor:
+            known, start = graphs, time.perf_counter()
+            scores = compiled(*arguments)
+            if graphs > known:
+                self.compile_seconds += time.perf_counter() - start
+            return scores
+
+        return timed
+
+
+def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
+    scores = problem.score(brood.make(), cases)
+    if scores.shape != (len(brood),):
+        raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
+    return scores.float()

@@ -1,0 +1,34 @@
+"""The run's private random streams."""
+
+from hashlib import blake2b
+
+import torch
+from torch import Generator
+
+
+def make_generator(device: torch.device) -> Generator:
+    return Generator(device)
+
+
+class Streams:
+    """Generators that are seeded anew for each generation, from the run's seed and that generation's number.
+
+    So there is no generator state to save, and a generation that failed halfway has used up nothing.
+    """
+
+    def __init__(self, seed: int, device: torch.device) -> None:
+        self.seed = seed
+        self.breeding, self.cases = make_generator(device), make_generator(device)
+        # On the CPU, so that validation and test cases are the same on every device.
+        self.held_out = make_generator(torch.device("cpu")).manual_seed(self._hash("held out"))
+        self._starts = self._hash("breeding"), self._hash("cases")
+        self.begin(0)
+
+    def begin(self, generation: int) -> None:
+        # The CPU's generator reads only 32 bits of a seed. With an odd stride those never repeat in a run.
+        offset = generation * 0x9E3779B97F4A7C15
+        self.breeding.manual_seed((self._starts[0] + offset) % 2**63)
+        self.cases.manual_seed((self._starts[1] + offset) % 2**63)
+
+    def _hash(self, stream: str) -> int:
+        return int.from_bytes(blake2b(f"{self.seed} {stream}".encode(), digest_size=7).digest())

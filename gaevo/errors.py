@@ -1,0 +1,16 @@
+"""Errors that are the user's to mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GaevoError(Exception):
+    """A mistake or mishap that its message explains in full; the command line shows no traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str], also: Iterable[str] = ()) -> GaevoError:
+    """The error for a name that is not among `known`. A suggestion may come from `also` too."""
+    known = sorted(known)
+    guesses = get_close_matches(str(name), [*known, *also], n=1)
+    guess = f' Did you mean "{guesses[0]}"?' if guesses else ""
+    return GaevoError(f'no {kind} "{name}".{guess} The choices are: {", ".join(known) or "none"}.')

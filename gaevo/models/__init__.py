@@ -1,0 +1,1 @@
+"""What a genome means: a batched forward pass, and one genome as an `nn.Module`."""

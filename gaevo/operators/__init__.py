@@ -1,0 +1,1 @@
+"""Selection, crossover, mutation and initialisation: plain functions of tensors and a generator."""

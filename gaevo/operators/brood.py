@@ -1,0 +1,78 @@
+"""A population that is made a few rows at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Brood:
+    """A recipe for individuals: `brood[rows]` is `recipe(*(column[rows] for column in columns))`.
+
+    Columns are tensors, such as random draws, or other broods, with a row for each individual.
+    Nothing is drawn when a brood is read, so a block can be bred and scored while it is in cache,
+    and the two compile as one graph. Each read gives a new tensor, so a recipe may work in place
+    on a column that is a brood, but never on one that is a tensor.
+    """
+
+    def __init__(self, recipe: Callable[..., Any], *columns: "Brood | Tensor") -> None:
+        self.recipe = recipe
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.part(rows).make()
+
+    def part(self, rows: slice) -> "Brood":
+        """The recipe for these rows alone."""
+        return Brood(self.recipe, *[c.part(rows) if isinstance(c, Brood) else c[rows] for c in self.columns])
+
+    def make(self) -> Tensor:
+        return self.recipe(*[c.make() if isinstance(c, Brood) else c for c in self.columns])
+
+
+class _Joined(Brood):
+    """The rows of one brood, then those of another."""
+
+    def __init__(self, first: Brood, second: Brood) -> None:
+        super().__init__(lambda *blocks: torch.cat(blocks), first, second)
+        self.first, self.second = first, second
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def part(self, rows: slice) -> Brood:
+        start, stop, step = rows.indices(len(self))
+        if step != 1:
+            raise IndexError("a brood is read in runs of consecutive rows")
+        seam = len(self.first)
+        later = slice(max(start - seam, 0), max(stop - seam, 0))
+        return join(self.first.part(slice(start, stop)), self.second.part(later))
+
+
+def join(first: Brood, second: Brood) -> Brood:
+    if len(first) and len(second):
+        return _Joined(first, second)
+    return first if len(first) else second
+
+
+def as_brood(genomes: Brood | Tensor) -> Brood:
+    return genomes if isinstance(genomes, Brood) else Brood(torch.clone, genomes)
+
+
+def pick(genomes: Tensor, indices: Tensor) -> Brood:
+    """The rows of `genomes` at `indices`."""
+    return Brood(lambda rows: genomes.index_select(0, rows), indices)
+
+
+def stored(brood: Brood, store: Tensor) -> Brood:
+    """The same brood, which also leaves each row that is read in `store`."""
+    return Brood(_store, brood, store)
+
+
+def _store(block: Tensor, store: Tensor) -> Tensor:
+    store.copy_(block)
+    return block

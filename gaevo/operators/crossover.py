@@ -1,0 +1,93 @@
+"""Crossover: from `mothers` and `fathers`, `[count, genes]` each, as many children."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Literal
+
+import torch
+from torch import Generator, Tensor
+
+from gaevo.operators.brood import Brood
+from gaevo.operators.noise import Noise
+from gaevo.settings.kinds import NonNegative, Share
+from gaevo.space import Space
+
+
+def uniform(mothers: Brood, fathers: Brood, *, rate: Share, noise: Noise) -> Brood:
+    """Each gene is the father's with chance `rate`."""
+    # Interpolating by 0 or 1 is exact, and faster than `where`.
+    return Brood(_mix, mothers, fathers, noise.uniform(len(mothers), lambda draw: draw.lt_(rate)))
+
+
+def blend(mothers: Brood, fathers: Brood, *, alpha: NonNegative, noise: Noise) -> Brood:
+    """BLX-α (Eshelman and Schaffer, 1993): uniform between the parents, and `alpha` of their gap beyond."""
+    weights = noise.uniform(len(mothers), lambda draw: draw * (1 + 2 * alpha) - alpha)
+    return Brood(_mix, mothers, fathers, weights)
+
+
+def sbx(mothers: Brood, fathers: Brood, *, eta: NonNegative, noise: Noise) -> Brood:
+    """Simulated binary crossover (Deb and Agrawal, 1995). Each gene lands near either parent's."""
+
+    def spread(draw: Tensor) -> Tensor:
+        return torch.where(draw <= 0.5, 2 * draw, 0.5 / (1 - draw)) ** (1 / (eta + 1))
+
+    def cross(mother: Tensor, father: Tensor, beta: Tensor, side: Tensor) -> Tensor:
+        return mother.lerp_(father, 0.5 + side * beta)
+
+    sides = noise.uniform(len(mothers), lambda draw: draw.round() - 0.5)
+    return Brood(cross, mothers, fathers, noise.uniform(len(mothers), spread), sides)
+
+
+def one_point(
+    mothers: Brood, fathers: Brood, *, per: Literal["genome", "segment", "role"], space: Space, generator: Generator
+) -> Brood:
+    """The mother's genes before a cut and the father's after it, with one cut `per` group of genes."""
+    groups, places, sizes = _groups(space, per)
+    draws = torch.rand(len(mothers), len(sizes), generator=generator, device=space.device)
+    cuts = 1 + (draws.double() * (sizes - 1)).long()
+
+    def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
+        return torch.where(places < cut.index_select(1, groups), mother, father)
+
+    return Brood(cross, mothers, fathers, cuts)
+
+
+def two_point(mothers: Brood, fathers: Brood, *, space: Space, generator: Generator) -> Brood:
+    """The father's genes between two cuts, and the mother's outside them."""
+    places = torch.arange(space.size, device=space.device)
+    cuts = torch.randint(space.size + 1, (len(mothers), 2), generator=generator, device=space.device)
+
+    def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
+        return torch.where((places < cut[:, :1]) == (places < cut[:, 1:]), mother, father)
+
+    return Brood(cross, mothers, fathers, cuts)
+
+
+def column_shuffle(mothers: Brood, fathers: Brood, *, generator: Generator) -> Tensor:
+    """The mothers, with each gene shuffled among them on its own. Fathers play no part."""
+    return shuffle_columns(mothers[:], generator)
+
+
+def shuffle_columns(genomes: Tensor, generator: Generator) -> Tensor:
+    """Shuffle each column of `genomes` in place."""
+    for columns in genomes.T.split(max(1, 2**20 // len(genomes))):  # Sorting takes several times their size.
+        draws = torch.rand(columns.shape, generator=generator, device=genomes.device)
+        columns.copy_(columns.gather(1, draws.argsort(1)))
+    return genomes
+
+
+def _mix(mother: Tensor, father: Tensor, weight: Tensor) -> Tensor:
+    return mother.lerp_(father, weight)
+
+
+@lru_cache(maxsize=1)
+def _groups(space: Space, per: str) -> tuple[Tensor, Tensor, Tensor]:
+    """Each gene's group and its place in that group, `[genes]` each, and the size of each group."""
+    sizes: Counter[str] = Counter()
+    groups, places = [], []
+    for segment in space.segments:
+        group = {"genome": "", "segment": segment.name, "role": segment.role}[per]
+        places.append(torch.arange(segment.size, device=space.device) + sizes[group])
+        sizes[group] += segment.size
+        groups.append(list(sizes).index(group))
+    return space.per_gene(groups), torch.cat(places), torch.tensor([*sizes.values()]).to(space.device)

@@ -1,0 +1,87 @@
+"""Mutation: from `children` `[count, genes]`, as many changed children."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from gaevo.operators.brood import Brood
+from gaevo.operators.noise import Noise
+from gaevo.settings.kinds import NonNegative, PositiveRange, Range, Share
+from gaevo.space import Space
+
+
+def gaussian(children: Brood, *, sigma: NonNegative, rate: Share, noise: Noise) -> Brood:
+    """Add N(0, sigma²) to each gene with chance `rate`."""
+    steps = noise.normal(len(children), lambda draw: draw.mul_(sigma))
+    if rate == 1:
+        return Brood(lambda block, step: block.add_(step), children, steps)
+    return Brood(_add_scaled, children, steps, noise.uniform(len(children), lambda draw: draw.lt_(rate)))
+
+
+def self_adaptive(
+    children: Brood, *, sigma: NonNegative, tau: NonNegative | None, strengths: Tensor, noise: Noise
+) -> Brood:
+    """Mutate each child's inherited multiple of `sigma`, in `strengths`, then its genes by that much."""
+    tau = noise.genes**-0.5 if tau is None else tau
+    strengths *= torch.empty_like(strengths).normal_(0, tau, generator=noise.generator).exp_()
+    return Brood(_add_scaled, children, noise.normal(len(children)), sigma * strengths[:, None])
+
+
+def difference(
+    children: Brood, *, scale: Range, share: Share, sigma: PositiveRange, select: Callable[[int], Brood], noise: Noise
+) -> Brood:
+    """Add `scale` times the difference of two selected parents (Storn and Price, 1997).
+
+    Steps follow the population's own size and shape. A `share` of the children get normal noise
+    too, since differences alone never leave the subspace that the parents span.
+    """
+    count = len(children)
+    draws = torch.rand(3, count, 1, generator=noise.generator, device=noise.device)
+    scales = scale[0] + (scale[1] - scale[0]) * draws[0]
+    sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * draws[1]).exp() * (draws[2] < share)
+    differences = Brood(lambda one, other: one.sub_(other), select(count), select(count))
+    return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), noise.normal(count), sigmas)
+
+
+def reset(
+    children: Brood, *, rate: Share | None, share: Share, span: Range, biases: bool, space: Space, noise: Noise
+) -> Brood:
+    """In a `share` of the children, redraw each gene with chance `rate`: within its bounds, or `span`."""
+    count, chance = len(children), 1 / space.size if rate is None else rate
+    start, width = space.span(span)
+    open_genes = ~space.is_bias | biases
+
+    def redraw(block: Tensor, chosen: Tensor, hit: Tensor, draw: Tensor) -> Tensor:
+        return torch.where(chosen & hit & open_genes, torch.addcmul(start, width, draw), block)
+
+    chosen = torch.rand(count, 1, generator=noise.generator, device=space.device) < share
+    return Brood(redraw, children, chosen, noise.uniform(count, lambda d: d < chance), noise.uniform(count))
+
+
+def multiplicative(children: Brood, *, sigma: NonNegative, rate: Share, noise: Noise) -> Brood:
+    """Multiply each gene, with chance `rate`, by a draw from N(0, sigma²)."""
+    hits = noise.uniform(len(children), lambda draw: draw < rate)
+    factors = noise.normal(len(children), lambda draw: draw.mul_(sigma))
+    return Brood(lambda block, hit, factor: block.mul_(factor.where(hit, 1)), children, hits, factors)
+
+
+def auto(
+    children: Brood,
+    *,
+    scale: Range,
+    share: Share,
+    sigma: PositiveRange,
+    select: Callable[[int], Brood],
+    space: Space,
+    noise: Noise,
+) -> Brood:
+    """`reset` of one gene in a child, on average, where every gene is discrete; elsewhere `difference`."""
+    if space.discrete:
+        return reset(children, rate=None, share=1, span=[-1, 1], biases=True, space=space, noise=noise)
+    return difference(children, scale=scale, share=share, sigma=sigma, select=select, noise=noise)
+
+
+def _add_scaled(block: Tensor, step: Tensor, scale: Tensor) -> Tensor:
+    return block.addcmul_(step, scale)

@@ -1,0 +1,37 @@
+"""A random number for each gene of each individual, without drawing that many."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+Transform = Callable[[Tensor], Tensor]
+
+SHARED_DRAWS = 4096  # Windows lie as far apart as this many draws allow; small populations share none.
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Draws `[count, genes]` tables whose rows are overlapping windows of one short draw.
+
+    This is the noise table of Salimans et al. (2017), drawn afresh each time. Within a row the
+    numbers are independent, so each individual's distribution is exact. A `transform` is applied to
+    the short draw, where it costs next to nothing. The tables are for reading only.
+    """
+
+    genes: int
+    device: torch.device
+    generator: Generator
+    shared: bool = True
+
+    def normal(self, count: int, transform: Transform | None = None) -> Tensor:
+        return self._windows(torch.randn, count, transform)
+
+    def uniform(self, count: int, transform: Transform | None = None) -> Tensor:
+        return self._windows(torch.rand, count, transform)
+
+    def _windows(self, draw: Callable[..., Tensor], count: int, transform: Transform | None) -> Tensor:
+        stride = min(self.genes, max(1, SHARED_DRAWS // count)) if self.shared else self.genes
+        table = draw((count - 1) * stride + self.genes, generator=self.generator, device=self.device)
+        return (transform(table) if transform else table).unfold(0, self.genes, stride)

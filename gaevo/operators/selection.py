@@ -1,0 +1,72 @@
+"""Selection: from `costs` `[P]`, lower being better, the indices `[count]` of parents in random order."""
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+from gaevo.settings.kinds import Count, Fraction, Pressure
+
+
+def truncation(costs: Tensor, count: int, *, share: Fraction, generator: Generator) -> Tensor:
+    """Any of the cheapest `share`, with equal chance."""
+    best = costs.topk(portion(share, len(costs)), largest=False, sorted=False).indices
+    return best.index_select(0, torch.randint(len(best), (count,), generator=generator, device=costs.device))
+
+
+def tournament(costs: Tensor, count: int, *, size: Count, generator: Generator) -> Tensor:
+    """The cheapest of `size` distinct individuals; of all of them, if there are no more than that."""
+    # No tournament is held: rank r wins if it enters and no better one does.
+    rivals = torch.arange(len(costs), 0, -1, dtype=torch.float64, device=costs.device)
+    enters = (size / rivals).clamp(max=1)
+    no_better = torch.cat([enters.new_ones(1), (1 - enters[:-1]).cumprod(0)])
+    return _ranking(costs, generator)[_spin(enters * no_better, count, generator)]
+
+
+def rank(costs: Tensor, count: int, *, pressure: Pressure, generator: Generator) -> Tensor:
+    """Chances that fall in a straight line from the cheapest, which gets `pressure` times its share."""
+    weights = torch.linspace(pressure, 2 - pressure, len(costs), dtype=torch.float64, device=costs.device)
+    return _ranking(costs, generator)[_spin(weights, count, generator)]
+
+
+def roulette(costs: Tensor, count: int, *, generator: Generator) -> Tensor:
+    """In proportion to fitness."""
+    return _spin(_fitness_weights(costs), count, generator)
+
+
+def sus(costs: Tensor, count: int, *, generator: Generator) -> Tensor:
+    """Stochastic universal sampling (Baker, 1987): one spin of a wheel with evenly spaced pointers."""
+    offset = torch.rand((), dtype=torch.float64, generator=generator, device=costs.device)
+    places = torch.randperm(count, generator=generator, device=costs.device)
+    return _under(_fitness_weights(costs), (places.double() + offset) / count)
+
+
+def portion(share: float, total: int) -> int:
+    """`share` of `total`, rounded up; the margin keeps 0.07 of 100 from becoming 8."""
+    return math.ceil(share * total * (1 - 1e-12))
+
+
+def _ranking(costs: Tensor, generator: Generator) -> Tensor:
+    """Indices from cheapest to dearest, with ties in random order."""
+    shuffle = torch.randperm(len(costs), generator=generator, device=costs.device)
+    return shuffle[costs[shuffle].argsort(stable=True)]
+
+
+def _fitness_weights(costs: Tensor) -> Tensor:
+    """How far each cost lies below zero, or below the worst finite cost if that is higher.
+
+    So a maximised score that is never negative is its own weight.
+    """
+    costs, finite = costs.double(), costs.isfinite()
+    weights = torch.where(finite, costs.where(finite, 0).max().clamp(min=0) - costs, 0)
+    return torch.where(weights.sum() > 0, weights, finite | ~finite.any())
+
+
+def _spin(weights: Tensor, count: int, generator: Generator) -> Tensor:
+    return _under(weights, torch.rand(count, dtype=torch.float64, generator=generator, device=weights.device))
+
+
+def _under(weights: Tensor, pointers: Tensor) -> Tensor:
+    """The slot of the wheel under each pointer in [0, 1)."""
+    edges = weights.cumsum(0)
+    return torch.searchsorted(edges[:-1], pointers * edges[-1], right=True)

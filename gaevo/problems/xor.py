@@ -1,0 +1,16 @@
+"""Exclusive or."""
+
+from torch import Tensor
+
+from gaevo.problems.base import Measure
+from gaevo.problems.supervised import ModelFactory, TruthTable, squared_error
+
+
+class Xor(TruthTable):
+    fitness = objective = Measure("mean squared error", maximise=False)
+
+    def __init__(self, model: ModelFactory) -> None:
+        super().__init__(model, [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return squared_error(outputs, targets)

@@ -1,0 +1,61 @@
+"""Takes a search to its end in a run folder, and loses nothing on the way."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gaevo.engine.champion import Champion
+from gaevo.engine.search import Observer, Search
+from gaevo.engine.stopping import Stopping
+from gaevo.errors import GaevoError
+from gaevo.runs.console import Progress, say, summary
+from gaevo.runs.folder import WriteError
+from gaevo.runs.interrupts import deferred_signals
+from gaevo.runs.recorder import Recorder
+from gaevo.settings.check import STOPPING, Settings
+from gaevo.settings.stored import as_data, resume_command
+
+
+def conduct(search: Search, settings: Settings, folder: Path, shell: bool) -> tuple[Champion, dict[str, Any]]:
+    """The champion and the content of result.json. `shell` says how the user would resume."""
+    stored = as_data(settings)
+    stopping = Stopping(**{name: settings[name] for name in STOPPING})
+
+    def tell_how_to_resume() -> None:
+        command = resume_command(folder, stored, shell)
+        say(f"Generation {recorder.saved_generation:,} is saved. To go on: {command}")
+
+    with deferred_signals() as signals, torch.no_grad():
+        recorder = Recorder(folder, search, stored)
+        try:
+            with ExitStack() as stack:
+                observers: list[Observer] = [recorder]
+                if not settings["quiet"]:
+                    observers.append(progress := Progress(search, settings["generations"]))
+                    stack.callback(progress.close)
+                reason = search.run(lambda search: "signal" if signals else stopping(search), observers)
+            champion = recorder.close()
+            if reason == "signal":
+                tell_how_to_resume()
+            elif champion.score is None:
+                raise GaevoError(
+                    f"after {search.generation:,} generations no candidate has a finite validation score, so "
+                    f"there is no champion. {int(search.non_finite):,} of {search.evaluations:,} training "
+                    "scores were NaN or infinite."
+                )
+            else:
+                result = recorder.report(champion, reason)
+        except BaseException as error:
+            # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
+            if not isinstance(error, WriteError):
+                with suppress(WriteError):
+                    recorder.save()
+            tell_how_to_resume()
+            raise
+    if reason == "no_finite_score":
+        say("warning: a whole generation had no finite score, so the run stopped. The champion is kept.")
+    if not settings["quiet"]:
+        print(summary(result, folder), flush=True)
+    return champion, result

@@ -1,0 +1,85 @@
+"""What a person sees: progress while the run goes, and a summary when it ends."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from gaevo.engine.search import Search
+
+REASONS = {
+    "stop_at": "the champion reached stop_at",
+    "generations": "that is the limit on generations",
+    "evaluations": "that is the limit on evaluations",
+    "time_limit": "that is the time limit",
+    "patience": "the champion had stopped improving",
+    "no_finite_score": "a whole generation had no finite score",
+}
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class Progress:
+    """An observer: a bar in a terminal or notebook, and elsewhere a line now and then."""
+
+    def __init__(self, search: Search, generations: int | None) -> None:
+        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        layout = "{percentage:3.0f}%|{bar:10}| {n}/{total}" if generations else "generation {n}"
+        self.bar = tqdm(
+            total=generations,
+            initial=search.generation,
+            bar_format=layout + " [{elapsed}] {desc}",
+            leave=False,
+            dynamic_ncols=sys.stderr.isatty(),
+            disable=not live,
+        )
+        self.start = search.seconds
+        self.due = self.start + (0.0 if live else 1.0)
+
+    def __call__(self, search: Search) -> None:
+        if search.seconds < self.due:
+            return
+        if self.bar.disable:
+            say(f"generation {search.generation:,}, {search.seconds:.0f} s: {_standing(search)}")
+            self.due = search.seconds + min(60.0, search.seconds - self.start)
+        else:
+            self.bar.n = search.generation
+            self.bar.set_description_str(_standing(search))
+            self.due = search.seconds + 0.2
+
+    def close(self) -> None:
+        self.bar.close()
+
+
+def summary(result: dict[str, Any], folder: Path) -> str:
+    error = f" ± {result['objective_error']:.2g}" if result["objective_error"] else ""
+    lines = {
+        "champion": f"{result['objective_name']} {_number(result['objective'])}{error}",
+        "metrics": ", ".join(f"{name.replace('_', ' ')} {_number(x)}" for name, x in result["metrics"].items()),
+        "sample": _clipped(result["sample"]),
+        "search": f"{result['evaluations']:,} evaluations on {result['device']}, seed {result['seed']}",
+        "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",
+        "folder": str(folder),
+    }
+    ending = f"{result['generations']:,} generations in {result['seconds']:.2f} s"
+    rows = [f"  {label:<9} {text}" for label, text in lines.items() if text]
+    return "\n".join([f"Stopped after {ending}: {REASONS[result['stop_reason']]}.", *rows])
+
+
+def _standing(search: Search) -> str:
+    problem, champion = search.problem, search.champion
+    if champion.score is None:
+        return f"best {problem.fitness.name} {problem.fitness.flip(search.algorithm.costs.min().item()):.4g}"
+    sample = _clipped(problem.sample(champion.genome, search.generation))
+    return f"{problem.objective.name} {champion.score:.4g} | {sample}"
+
+
+def _number(value: float | None) -> str:
+    return "not finite" if value is None else f"{value:,.6g}"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= 100 else f"{text[:97]}..."

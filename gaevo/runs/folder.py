@@ -1,0 +1,71 @@
+"""The run folder: its files, its lock, and writing that cannot leave half a file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from gaevo.errors import GaevoError
+
+CHECKPOINT = "checkpoint.safetensors"
+CHAMPION = "champion.safetensors"
+CONFIG = "config.yaml"
+HISTORY = "history.csv"
+RESULT = "result.json"
+
+
+class WriteError(GaevoError):
+    """The disk is full, or the folder cannot be written."""
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out. The system lets go of the lock when this one dies, however it dies."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise GaevoError(f"another process is working on the run in {folder}. Let it end first.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise GaevoError(f"{path.parent} is not a run folder: it has no {path.name}.")
+
+
+def require_vacant(folder: Path) -> None:
+    if (folder / CHECKPOINT).exists():
+        raise GaevoError(f"{folder} already holds a run. Resume that one, or choose another folder.")
+    for name in (CHAMPION, CONFIG, HISTORY, RESULT):
+        if (folder / name).exists():
+            raise GaevoError(f"a run would write over {folder / name}. Choose another folder.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
+    """Whatever happens, even a power cut, `path` holds either its old content or all of the new."""
+    draft = path.with_name(f".{path.name}.part")
+    with writing(path):
+        try:
+            with draft.open("wb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

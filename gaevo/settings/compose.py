@@ -1,0 +1,108 @@
+"""From what the user typed or passed to checked settings, by way of Hydra."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from gaevo.errors import GaevoError, unknown
+from gaevo.settings.catalogue import CONF, groups, options
+from gaevo.settings.check import Settings, check, place
+from gaevo.settings.parts import dotted_name
+
+LIVE = "own"  # The option that stands for a function passed from Python.
+
+
+def from_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Path]:
+    """The settings for `evolve(**keywords)`, and a new folder for the run."""
+    choices, values = split(keywords)
+    names = {group: LIVE if callable(choice) else choice for group, choice in choices.items()}
+    for group, name in names.items():
+        offer(group, name)
+    # Hydra's own `compose` is global, and would refuse to run inside the user's Hydra program.
+    setup_globals()
+    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    with plain_errors():
+        config = loader.load_configuration("config", [f"{g}={n}" for g, n in names.items()], RunMode.RUN)
+    settings = resolve(config, config.hydra.runtime.choices)
+    for group, choice in choices.items():
+        if callable(choice):
+            place(settings, f"{group.replace('/', '.')}._target_", choice)
+            settings["choices"][group] = dotted_name(choice)
+    for name, value in values.items():
+        place(settings, name, value)
+    return check(settings), Path(config.hydra.run.dir)
+
+
+def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
+    """Nested or dotted keywords as choices by group, and values by dotted name."""
+    choices: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    for key, value in keywords.items():
+        name = f"{prefix}{key}".replace("/", ".")
+        group = name.removesuffix(".name").replace(".", "/")
+        if group not in groups():
+            # NumPy's scalars and paths are as good as Python's numbers and text.
+            value = value.item() if getattr(value, "shape", None) == () else value
+            values[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        elif isinstance(value, Mapping):
+            inner_choices, inner_values = split(value, f"{name}.")
+            choices, values = choices | inner_choices, values | inner_values
+        elif isinstance(value, str) or callable(value):
+            choices[group] = value
+        elif value is not None:
+            raise GaevoError(f"{name} is {value!r}, but it must be a name, a function or a dict of settings.")
+    return choices, values
+
+
+def offer(group: str, name: str) -> None:
+    """Make a dotted path, such as `my_operators.cauchy`, one of the group's options."""
+    if name == LIVE or (re.fullmatch(r"\w+(\.\w+)+", name) and not name.endswith(".yaml")):
+        ConfigStore.instance().store(name, {"_target_": name}, group)
+    elif not re.fullmatch(r"[\w./-]+", name):
+        raise unknown(group, name, options(group))
+
+
+def resolve(config: DictConfig, choices: Mapping[str, str | None]) -> Settings:
+    """A composed config as plain, unchecked data, with the option that was chosen in each group."""
+    with plain_errors():
+        keys = [str(key) for key in config if key != "hydra"]
+        settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
+    return {"choices": {group: choices[group] for group in groups() if choices.get(group)}, **settings}
+
+
+def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    settings = deepcopy(settings)
+    for name, value in values.items():
+        place(settings, name, value)
+    return settings
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Put Hydra's complaints in gaevo's words."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        known = [option for option in error.options or options(group) if option != LIVE]
+        raise unknown(group or "config", name, known) from None
+    except (HydraException, OmegaConfBaseException) as error:
+        match = re.search(r"Could not override '([\w/]+)'\.\s+(No match|Did you mean)", str(error))
+        if match and match[1] in groups():
+            raise GaevoError(f"this algorithm has no {match[1]} to choose. Leave that out.") from None
+        if match:
+            raise unknown("group", match[1], groups()) from None
+        raise GaevoError(" ".join(str(error).split("\nSee https")[0].split())) from None

@@ -1,0 +1,74 @@
+"""The kinds of value that settings take. A part declares its settings by annotating with these."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+
+class Rule(NamedTuple):
+    words: str
+    holds: Callable[[Any], object] = lambda value: True
+
+
+Count = Annotated[int, Rule("a whole number, 1 or more", lambda n: n >= 1)]
+Whole = Annotated[int, Rule("a whole number, 0 or more", lambda n: n >= 0)]
+Size = Annotated[int, Rule("a whole number, 2 or more", lambda n: n >= 2)]
+Positive = Annotated[float, Rule("a number above 0", lambda x: x > 0)]
+NonNegative = Annotated[float, Rule("a number, 0 or more", lambda x: x >= 0)]
+Share = Annotated[float, Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)]
+Fraction = Annotated[float, Rule("a number above 0 and at most 1", lambda x: 0 < x <= 1)]
+Pressure = Annotated[float, Rule("a number from 1 to 2", lambda x: 1 <= x <= 2)]
+CountOrShare = Annotated[
+    float, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
+]
+Range = Annotated[list[float], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
+PositiveRange = Annotated[list[float], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
+Text = Annotated[str, Rule("text that is not empty", len)]
+Device = Annotated[str, Rule("auto, cpu, cuda or cuda:N", re.compile(r"auto|cpu|cuda(:(0|[1-9]\d?))?").fullmatch)]
+Activation = Literal["identity", "relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"]
+
+Part = partial[Any]
+"""A function or class together with its settings: in YAML, a mapping with a `_target_`."""
+
+_PLAIN = {bool: "true or false", int: "a whole number", float: "a number", str: "text", NoneType: "null"}
+
+
+def conform(value: Any, kind: Any) -> Any:
+    """`value` as this kind, so that 1e6 serves as a whole number; `ValueError` if it is not of the kind."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
+    if origin is Annotated:
+        if arguments[1].holds(value := conform(value, arguments[0])):
+            return value
+    elif origin in (Union, UnionType):
+        for option in arguments:
+            try:
+                return conform(value, option)
+            except ValueError:
+                continue
+    elif origin is list:
+        if isinstance(value, list | tuple):
+            return [conform(item, arguments[0]) for item in value]
+    elif origin is Literal:
+        if isinstance(value, str) and value in arguments:
+            return value
+    elif kind in (int, float):
+        if is_number and (kind is float or value == int(value)):
+            return value if kind is float else int(value)
+    elif isinstance(value, kind):
+        return value
+    raise ValueError(value)
+
+
+def describe(kind: Any) -> str:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return arguments[1].words
+    if origin in (Union, UnionType):
+        return ", or ".join(map(describe, arguments))
+    if origin is list:
+        return f"a list such as [a,b], each entry {describe(arguments[0])}"
+    return f"one of {', '.join(arguments)}" if origin is Literal else _PLAIN[kind]

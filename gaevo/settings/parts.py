@@ -1,0 +1,63 @@
+"""From a part's settings to something to call."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from gaevo.errors import GaevoError, unknown
+from gaevo.settings.catalogue import own_targets
+from gaevo.settings.kinds import Part
+
+
+def bind(name: str, settings: Mapping[str, Any]) -> Part:
+    """The part's `_target_`, with its other settings as keyword arguments."""
+    target = settings["_target_"]
+    function = target if callable(target) else _imported(name, target)
+    parameters = inspect.signature(function).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    arguments = {}
+    for key, value in settings.items():
+        if key == "_target_":
+            continue
+        if key not in parameters and not takes_any:
+            raise unknown("setting", f"{name}.{key}", [f"{name}.{known}" for known in parameters])
+        is_part = isinstance(value, dict) and "_target_" in value
+        arguments[key] = bind(f"{name}.{key}", value) if is_part else value
+    return partial(function, **arguments)
+
+
+def wants(part: Part, name: str) -> bool:
+    return name in inspect.signature(part).parameters and name not in part.keywords
+
+
+def supply(part: Part, context: Mapping[str, Any]) -> Part:
+    """`part`, given those entries of `context` that its signature names."""
+    return partial(part, **{name: value for name, value in context.items() if wants(part, name)})
+
+
+def dotted_name(function: Callable[..., Any]) -> str:
+    if isinstance(function, partial):
+        return dotted_name(function.func)
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def _imported(name: str, path: str) -> Callable[..., Any]:
+    module, _, attribute = path.rpartition(".")
+    if not module:
+        raise GaevoError(f'{name} names "{path}", which is not a dotted path such as my_module.my_function.')
+    if path not in own_targets() and str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        members = vars(import_module(module))
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # The module is there, and one of its own imports failed.
+        raise GaevoError(f"{name} names {path}, but there is no module {module} in {Path.cwd()}.") from None
+    if not callable(members.get(attribute)):
+        raise unknown(f"function in {module} named", attribute, (k for k, v in members.items() if callable(v)))
+    return members[attribute]

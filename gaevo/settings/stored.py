@@ -1,0 +1,79 @@
+"""Settings as a run folder keeps them, and what resuming may do with them."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gaevo.errors import GaevoError
+from gaevo.settings.catalogue import own_targets
+from gaevo.settings.check import CHANGEABLE, Settings, check, leaves
+from gaevo.settings.compose import changed, split
+from gaevo.settings.parts import dotted_name
+
+OBJECT = "<Python object> "  # Marks the place of a value that is not data.
+
+
+def as_data(value: Any, key: str = "") -> Any:
+    """Settings as JSON's types. Of a function or another live object, only the name is left."""
+    if isinstance(value, Mapping):
+        return {str(key): as_data(item, key) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_data(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return dotted_name(value) if key == "_target_" else OBJECT + dotted_name(value)
+
+
+def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
+    """The stored settings, with the user's changes and own objects, if it is still the same experiment."""
+    choices, values = split(keywords)
+    for group, choice in choices.items():
+        _require_same(group, stored["choices"].get(group), as_data(choice, "_target_"))
+        if callable(choice) or "." in choice:
+            values[f"{group.replace('/', '.')}._target_"] = choice
+    before = dict(leaves(stored))
+    for name, value in leaves(values):
+        if name in before and name not in CHANGEABLE:
+            _require_same(name, before[name], as_data(value, name.rpartition(".")[2]))
+        elif name not in before:
+            check(changed(stored, {name: value}))  # A misspelling gets its own message.
+            _require_same(name, None, value)
+    for name, value in foreign(stored).items():
+        if name not in values:
+            raise GaevoError(
+                f"this run uses {value}, and gaevo imports nothing on a folder's word. If you trust it, pass "
+                f"it again: {_as_override(name, value, stored)}, or the same from Python."
+            )
+    return check(changed(stored, values))
+
+
+def foreign(stored: Settings) -> dict[str, Any]:
+    """What the user has to pass again: code that is not gaevo's own, and live objects."""
+    return {
+        name: value
+        for name, value in leaves(stored)
+        if (name.endswith("_target_") and str(value) not in own_targets()) or OBJECT in str(value)
+    }
+
+
+def resume_command(folder: Path, stored: Settings, shell: bool) -> str:
+    own = foreign(stored)
+    if shell:
+        overrides = [_as_override(name, value, stored) for name, value in own.items()]
+        return shlex.join(["python", "-m", "gaevo", "resume", str(folder), *overrides])
+    names = ", ".join(name.removesuffix("._target_") for name in own)
+    return f"gaevo.resume({str(folder)!r})" + (f", passing {names} again" if own else "")
+
+
+def _as_override(name: str, value: Any, stored: Settings) -> str:
+    group = name.removesuffix("._target_").replace(".", "/")
+    return f"{group if stored['choices'].get(group) == value else name}={value}"
+
+
+def _require_same(name: str, before: Any, now: Any) -> None:
+    if before != now:
+        raise GaevoError(
+            f"{name} is {before} in this run, and {now} would make it another experiment. "
+            f"Start a new run for that. A resumed run may change: {', '.join(CHANGEABLE)}."
+        )

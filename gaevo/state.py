@@ -1,0 +1,39 @@
+"""One way to remember, so that one checkpoint routine serves every part of a run."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from torch import Tensor
+
+State = dict[str, Tensor | float]
+
+
+class Stateful:
+    """Names in `remembered` the attributes that outlive a generation: tensors, numbers or other `Stateful`s.
+
+    A generation replaces such tensors and never writes into them. So a `state_dict`, which copies
+    nothing, still describes the last generation when the next one fails halfway.
+    """
+
+    remembered: ClassVar[tuple[str, ...]] = ()
+
+    def state_dict(self, prefix: str = "") -> State:
+        state: State = {}
+        for name in self.remembered:
+            value = getattr(self, name)
+            if isinstance(value, Stateful):
+                state |= value.state_dict(f"{prefix}{name}.")
+            else:
+                state[prefix + name] = value
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
+        for name in self.remembered:
+            current = getattr(self, name)
+            if isinstance(current, Stateful):
+                current.load_state_dict(state, f"{prefix}{name}.")
+                continue
+            value = state[prefix + name]
+            if isinstance(value, Tensor):
+                value = value.to(current.device, copy=True) if isinstance(current, Tensor) else value.item()
+            setattr(self, name, value)
