@@ -14,9 +14,8 @@ from gaevo.build import build
 from gaevo.devices import find_device
 from gaevo.engine.champion import Champion
 from gaevo.engine.search import Search
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, say
 from gaevo.runs.conduct import conduct
-from gaevo.runs.console import say
 from gaevo.runs.folder import CHECKPOINT, HISTORY, locked, require_file, require_vacant
 from gaevo.runs.history import read_history
 from gaevo.runs.storage import open_champion, open_checkpoint

@@ -21,7 +21,7 @@ def find_device(name: str) -> torch.device:
 
 def block_floats(device: torch.device) -> int:
     """How many numbers to work on at once: what a CPU keeps in cache, or what keeps a GPU busy."""
-    return 2**20 if device.type == "cpu" else 2**26
+    return 2**21 if device.type == "cpu" else 2**26
 
 
 def free_bytes(device: torch.device) -> int:

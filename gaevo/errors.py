@@ -1,11 +1,16 @@
-"""Errors that are the user's to mend."""
+"""Errors that are the user's to mend, and notices."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class GaevoError(Exception):
     """A mistake or mishap that its message explains in full; the command line shows no traceback."""
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def unknown(kind: str, name: object, known: Iterable[str], also: Iterable[str] = ()) -> GaevoError:

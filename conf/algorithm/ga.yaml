@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 _target_: gaevo.algorithms.genetic.GeneticAlgorithm
-crossover_rate: 0.25  # the share of children that have two parents
+crossover_rate: 0.1   # the share of children that have two parents
 twins: false          # true: each pair of parents has two complementary children
 mating_pool: null     # select this many parents and use them in turn; null: select for each child
 elites: 0.125         # a number of individuals, or below 1 a share of the population

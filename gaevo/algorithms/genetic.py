@@ -1,7 +1,7 @@
 """The genetic algorithm (Holland, 1975): select, cross, mutate, and keep the elites."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
@@ -99,8 +99,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
 
     def _next_generation(self) -> Brood:
         count = self.size - self.elites
-        mothers = self._parents(count)
-        crossed, mothers = self._cross(mothers)
+        crossed, mothers = self._cross(count)
         inherited = {"strengths": self.strengths[mothers]} if self.inherits_strengths else {}
         brood = as_brood(self.mutation(crossed, **inherited))
         self._mutated = crossed, brood
@@ -120,29 +119,28 @@ class GeneticAlgorithm(PopulationAlgorithm):
             self._spare[count:], self._kept_costs = self.genomes[kept], self.costs[kept]
         return brood
 
-    def _parents(self, count: int) -> Tensor:
+    def _parents(self, mothers: int, fathers: int) -> Sequence[Tensor]:
         if self.mating_pool is None:
-            return self.selection(self.costs, count)
+            return self.selection(self.costs, mothers + fathers).split_with_sizes([mothers, fathers])
         pool = self.selection(self.costs, self.mating_pool)
-        return pool.repeat(math.ceil(count / len(pool)))[:count]
+        mates = torch.randint(len(pool), (fathers,), generator=self.generator, device=pool.device)
+        return pool.repeat(math.ceil(mothers / len(pool)))[:mothers], pool[mates]
 
     def _select(self, count: int) -> Brood:
         return pick(self.genomes, self.selection(self.costs, count))
 
-    def _cross(self, mothers: Tensor) -> tuple[Brood, Tensor]:
+    def _cross(self, count: int) -> tuple[Brood, Tensor]:
         """The children, of which the last `crossover_rate` have a father too, and each one's mother."""
-        count = round(self.crossover_rate * len(mothers))
-        if not count:
+        crossed = round(self.crossover_rate * count)
+        singles, pairs = count - crossed, math.ceil(crossed / 2) if self.twins else crossed
+        mothers, fathers = self._parents(singles + pairs, pairs)
+        if not pairs:
             return pick(self.genomes, mothers), mothers
-        single, paired = mothers[: len(mothers) - count], mothers[len(mothers) - count :]
-        if self.twins:
-            paired = paired[: math.ceil(count / 2)]
-        fathers = self._parents(len(paired))
-        pair = pick(self.genomes, paired), pick(self.genomes, fathers)
+        pair = pick(self.genomes, mothers[singles:]), pick(self.genomes, fathers)
         draws = self.generator.get_state() if self.twins else None
         children = as_brood(self.crossover(*pair))
         if draws is not None:  # The same draws, with the parents exchanged, give each child's complement.
             self.generator.set_state(draws)
-            children = join(children, as_brood(self.crossover(*pair[::-1])).part(slice(count // 2)))
-            mothers = torch.cat([single, paired, fathers[: count // 2]])
-        return join(pick(self.genomes, single), children), mothers
+            children = join(children, as_brood(self.crossover(*pair[::-1])).part(slice(crossed // 2)))
+            mothers = torch.cat([mothers, fathers[: crossed // 2]])
+        return join(pick(self.genomes, mothers[:singles]), children) if singles else children, mothers

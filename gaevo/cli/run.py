@@ -1,7 +1,9 @@
 """A run or a sweep, through Hydra."""
 
+import math
 import os
 import sys
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from hydra.core.override_parser.types import ChoiceSweep
 from omegaconf import DictConfig
 
 from gaevo.cli.overrides import mend, parse
-from gaevo.errors import GaevoError, unknown
+from gaevo.errors import GaevoError, say, unknown
 from gaevo.settings.catalogue import CONF, groups
 from gaevo.settings.check import check
 from gaevo.settings.compose import offer, plain_errors, resolve
@@ -30,17 +32,28 @@ def run(arguments: list[str]) -> None:
     # Hydra's parser takes the settings only as one unbroken run of arguments.
     sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Let errors through, to be reported in gaevo's words.
+    failures: list[Exception] = []
+
+    def job(config: DictConfig) -> float:
+        """One run. Its objective goes back to Hydra's sweeper, and its error comes round Hydra."""
+        try:
+            return _run_once(config)
+        except Exception as error:
+            failures.append(error)
+            if sweep:
+                say(f"error: {error}" if isinstance(error, GaevoError) else traceback.format_exc())
+            return math.nan
+
     try:
         with plain_errors():
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
     except OSError as error:
-        if getattr(error, "in_job", False):
-            raise
         raise GaevoError(f"cannot write {error.filename}: {error.strerror}.") from None
+    if failures:
+        raise GaevoError(f"{len(failures)} of the sweep's jobs failed.") if sweep else failures[0]
 
 
-def job(config: DictConfig) -> float:
-    """One run. Its objective goes back to Hydra's sweeper."""
+def _run_once(config: DictConfig) -> float:
     runtime = HydraConfig.get().runtime
     folder = Path(runtime.output_dir)
     try:
@@ -55,9 +68,6 @@ def job(config: DictConfig) -> float:
         if folder != Path.cwd():
             with suppress(OSError):
                 folder.rmdir()  # Hydra made it, and it goes only if it is still empty.
-        raise
-    except OSError as error:
-        error.in_job = True  # type: ignore[attr-defined]
         raise
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.models.layers import ACTIVATIONS, linear
+from gaevo.models.products import affine
 from gaevo.settings.kinds import Activation, Count
 from gaevo.space import Segment, Space
 
@@ -38,7 +39,7 @@ class MLP:
         """Outputs `[P, outputs, rows]` for shared `[inputs, rows]`, or each one's own `[P, inputs, rows]`."""
         hidden = inputs  # Rows last: the long axis is the one that vectorises.
         for (weight, bias), activation in zip(self._layers(genomes), self.activations):
-            hidden = ACTIVATIONS[activation][1](_affine(weight, bias, hidden))
+            hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))
         return hidden
 
     def module(self, genome: Tensor) -> nn.Sequential:
@@ -53,9 +54,3 @@ class MLP:
     def _layers(self, genomes: Tensor) -> list[tuple[Tensor, Tensor | None]]:
         views = self.space.views(genomes)
         return list(zip(views[::2], views[1::2])) if self.bias else [(weight, None) for weight in views]
-
-
-def _affine(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    if inputs.dim() == 2:
-        inputs = inputs.expand(len(weight), -1, -1)
-    return torch.bmm(weight, inputs) if bias is None else torch.baddbmm(bias.unsqueeze(2), weight, inputs)

@@ -21,24 +21,42 @@ class Brood:
         self.columns = columns
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        first = self.columns[0]
+        return len(first) if isinstance(first, Brood) else first.shape[0]
 
     def __getitem__(self, rows: slice) -> Tensor:
         return self.part(rows).make()
 
     def part(self, rows: slice) -> "Brood":
         """The recipe for these rows alone."""
-        return Brood(self.recipe, *[c.part(rows) if isinstance(c, Brood) else c[rows] for c in self.columns])
+        return type(self)(self.recipe, *[c.part(rows) if isinstance(c, Brood) else c[rows] for c in self.columns])
 
-    def make(self) -> Tensor:
-        return self.recipe(*[c.make() if isinstance(c, Brood) else c for c in self.columns])
+    def make(self, room: Tensor | None = None) -> Tensor:
+        """Every row. They may be made in `room`, which is handed down from first column to first column."""
+        made = [c.make(None if n else room) if isinstance(c, Brood) else c for n, c in enumerate(self.columns)]
+        return self.recipe(*made)
+
+
+class _Picked(Brood):
+    def make(self, room: Tensor | None = None) -> Tensor:
+        return self.recipe(self.columns[0], room)
+
+
+class _Stored(Brood):
+    def make(self, room: Tensor | None = None) -> Tensor:
+        brood, store = self.columns
+        assert isinstance(brood, Brood) and isinstance(store, Tensor)
+        block = brood.make(None if torch.compiler.is_compiling() else store)
+        if block is not store:
+            store.copy_(block)
+        return block
 
 
 class _Joined(Brood):
     """The rows of one brood, then those of another."""
 
     def __init__(self, first: Brood, second: Brood) -> None:
-        super().__init__(lambda *blocks: torch.cat(blocks), first, second)
+        super().__init__(torch.cat, first, second)
         self.first, self.second = first, second
 
     def __len__(self) -> int:
@@ -51,6 +69,9 @@ class _Joined(Brood):
         seam = len(self.first)
         later = slice(max(start - seam, 0), max(stop - seam, 0))
         return join(self.first.part(slice(start, stop)), self.second.part(later))
+
+    def make(self, room: Tensor | None = None) -> Tensor:
+        return torch.cat([self.first.make(), self.second.make()], out=room)
 
 
 def join(first: Brood, second: Brood) -> Brood:
@@ -65,14 +86,9 @@ def as_brood(genomes: Brood | Tensor) -> Brood:
 
 def pick(genomes: Tensor, indices: Tensor) -> Brood:
     """The rows of `genomes` at `indices`."""
-    return Brood(lambda rows: genomes.index_select(0, rows), indices)
+    return _Picked(lambda rows, room: torch.index_select(genomes, 0, rows, out=room), indices)
 
 
 def stored(brood: Brood, store: Tensor) -> Brood:
     """The same brood, which also leaves each row that is read in `store`."""
-    return Brood(_store, brood, store)
-
-
-def _store(block: Tensor, store: Tensor) -> Tensor:
-    store.copy_(block)
-    return block
+    return _Stored(brood.recipe, brood, store)

@@ -41,7 +41,8 @@ def difference(
     draws = torch.rand(3, count, 1, generator=noise.generator, device=noise.device)
     scales = scale[0] + (scale[1] - scale[0]) * draws[0]
     sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * draws[1]).exp() * (draws[2] < share)
-    differences = Brood(lambda one, other: one.sub_(other), select(count), select(count))
+    others = select(2 * count)
+    differences = Brood(lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None)))
     return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), noise.normal(count), sigmas)
 
 

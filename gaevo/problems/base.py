@@ -35,6 +35,16 @@ class Report(NamedTuple):
     metrics: dict[str, float]
 
 
+def mean_and_error(values: Tensor) -> tuple[float, float]:
+    """The mean of independent measurements, and its standard error."""
+    values = values.double().flatten()
+    return values.mean().item(), (values.std() / math.sqrt(len(values))).item() if len(values) > 1 else math.nan
+
+
+def genes_as_text(genome: Tensor) -> str:
+    return f"[{', '.join(f'{gene:.4g}' for gene in genome[:8].tolist())}{', ...' if len(genome) > 8 else ''}]"
+
+
 class Problem(Stateful, ABC):
     space: Space
 

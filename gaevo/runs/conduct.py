@@ -9,8 +9,8 @@ import torch
 from gaevo.engine.champion import Champion
 from gaevo.engine.search import Observer, Search
 from gaevo.engine.stopping import Stopping
-from gaevo.errors import GaevoError
-from gaevo.runs.console import Progress, say, summary
+from gaevo.errors import GaevoError, say
+from gaevo.runs.console import Progress, summary
 from gaevo.runs.folder import WriteError
 from gaevo.runs.interrupts import deferred_signals
 from gaevo.runs.recorder import Recorder

@@ -7,6 +7,7 @@ from typing import Any
 from tqdm import tqdm
 
 from gaevo.engine.search import Search
+from gaevo.errors import say
 
 REASONS = {
     "stop_at": "the champion reached stop_at",
@@ -16,10 +17,6 @@ REASONS = {
     "patience": "the champion had stopped improving",
     "no_finite_score": "a whole generation had no finite score",
 }
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 class Progress:

@@ -1,6 +1,7 @@
 """The run folder: its files, its lock, and writing that cannot leave half a file."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,15 +58,26 @@ def writing(path: Path) -> Iterator[None]:
         raise WriteError(f"cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
-    """Whatever happens, even a power cut, `path` holds either its old content or all of the new."""
-    draft = path.with_name(f".{path.name}.part")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a draft to write. Even after a power cut, `path` holds either its old content or all of the new."""
+    # In a folder of its own, so that whatever a killed writer left behind goes with the next one's.
+    draft = path.with_name(f".{path.name}.draft") / path.name
     with writing(path):
+        shutil.rmtree(draft.parent, ignore_errors=True)
         try:
-            with draft.open("wb") as file:
-                file.writelines(pieces)
-                file.flush()
+            draft.parent.mkdir()
+            draft.touch()
+            mode = draft.stat().st_mode  # A writer may put a private file in its place.
+            yield draft
+            draft.chmod(mode)
+            with draft.open("ab") as file:
                 os.fsync(file.fileno())
             draft.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            shutil.rmtree(draft.parent, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")

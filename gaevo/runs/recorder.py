@@ -12,7 +12,7 @@ from torch import Tensor
 from gaevo.engine.champion import Champion
 from gaevo.engine.search import Search
 from gaevo.runs.dashboard import Dashboard
-from gaevo.runs.folder import CONFIG, HISTORY, RESULT, write_atomically, writing
+from gaevo.runs.folder import CONFIG, HISTORY, RESULT, write_text, writing
 from gaevo.runs.history import History
 from gaevo.runs.storage import save_champion, save_checkpoint
 from gaevo.settings.check import Settings
@@ -26,7 +26,7 @@ class Recorder:
         self.state, self.genome = search.state_dict(), search.champion.genome
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
-        write_atomically(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
+        write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
         self.history = History(folder / HISTORY, search)
         self.dashboard = Dashboard(folder, search, settings)
 
@@ -80,7 +80,7 @@ class Recorder:
             "seed": self.settings["seed"],
             "device": str(problem.space.device),
         }
-        write_atomically(self.folder / RESULT, json.dumps(result, indent=2).encode(), b"\n")
+        write_text(self.folder / RESULT, json.dumps(result, indent=2) + "\n")
         return result
 
     def _save_checkpoint(self) -> None:

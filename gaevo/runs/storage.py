@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from gaevo.errors import GaevoError
 from gaevo.models.layers import assemble, layer_names
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, require_file, write_atomically
+from gaevo.runs.folder import CHAMPION, CHECKPOINT, require_file, replacing
 from gaevo.settings.check import Settings
 from gaevo.state import State
 
@@ -46,12 +46,18 @@ def open_champion(folder: Path) -> nn.Sequential | Tensor:
 
 
 def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: dict[str, Any]) -> None:
-    tensors = {}
+    tensors, seen = {}, set()
     for name, value in values.items():
         if not isinstance(value, Tensor):
             value = torch.tensor(value, dtype=torch.int64 if isinstance(value, int) else torch.float64)
-        tensors[name] = value.cpu().contiguous()
-    write_atomically(path, save(tensors, {"gaevo": json.dumps({"kind": kind, "format": FORMAT, **note})}))
+        memory = value.untyped_storage().data_ptr()  # The format refuses tensors that share theirs.
+        tensors[name] = value.to("cpu", copy=memory in seen).contiguous()
+        seen.add(memory)
+    with replacing(path) as draft:
+        try:
+            save_file(tensors, draft, {"gaevo": json.dumps({"kind": kind, "format": FORMAT, **note})})
+        except SafetensorError as error:
+            raise OSError(str(error).rpartition("error: ")[2]) from error
 
 
 def _read(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +28,7 @@ LIVE = "own"  # The option that stands for a function passed from Python.
 def from_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Path]:
     """The settings for `evolve(**keywords)`, and a new folder for the run."""
     choices, values = split(keywords)
-    names = {group: LIVE if callable(choice) else choice for group, choice in choices.items()}
-    for group, name in names.items():
-        offer(group, name)
-    # Hydra's own `compose` is global, and would refuse to run inside the user's Hydra program.
-    setup_globals()
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
-    with plain_errors():
-        config = loader.load_configuration("config", [f"{g}={n}" for g, n in names.items()], RunMode.RUN)
+    config = _composed(tuple((group, LIVE if callable(choice) else choice) for group, choice in choices.items()))
     settings = resolve(config, config.hydra.runtime.choices)
     for group, choice in choices.items():
         if callable(choice):
@@ -43,7 +36,19 @@ def from_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Path]:
             settings["choices"][group] = dotted_name(choice)
     for name, value in values.items():
         place(settings, name, value)
+    OmegaConf.clear_cache(config)  # It holds the time in the folder's name.
     return check(settings), Path(config.hydra.run.dir)
+
+
+@cache
+def _composed(choices: tuple[tuple[str, str], ...]) -> DictConfig:
+    for group, name in choices:
+        offer(group, name)
+    # Hydra's own `compose` is global, and would refuse to run inside the user's Hydra program.
+    setup_globals()
+    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    with plain_errors():
+        return loader.load_configuration("config", [f"{group}={name}" for group, name in choices], RunMode.RUN)
 
 
 def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
@@ -84,7 +89,7 @@ def resolve(config: DictConfig, choices: Mapping[str, str | None]) -> Settings:
 
 
 def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
-    settings = deepcopy(settings)
+    settings = {key: changed(value, {}) if isinstance(value, dict) else value for key, value in settings.items()}
     for name, value in values.items():
         place(settings, name, value)
     return settings

@@ -1,3 +1,3 @@
 # @package _global_
 algorithm:
-  restart_after: 40
+  restart_after: 30

@@ -1,0 +1,28 @@
+"""One layer of every network at once, by whichever product suits its shape."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+TINY = 64  # Weights in a layer for which calling a matrix library costs more than the arithmetic.
+LARGE = 2**22  # Multiplications that repay oneDNN's time to set up.
+
+
+def affine(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    """`[P, outputs, rows]` from `weight` `[P, outputs, inputs]` and `bias` `[P, outputs]`.
+
+    `inputs` are shared, `[inputs, rows]`, or each network's own, `[P, inputs, rows]`.
+    """
+    count, outputs, fan_in = weight.shape
+    if torch.compiler.is_compiling() and outputs * fan_in <= TINY:  # These sums fuse into one kernel.
+        terms = [weight[:, :, k, None] * inputs[..., k, None, :] for k in range(fan_in)]
+        return sum(terms[1:], terms[0] if bias is None else terms[0] + bias.unsqueeze(2))
+    shared, rows = inputs.dim() == 2, inputs.shape[-1]
+    if shared and weight.is_cpu and fan_in >= 16 and weight.numel() * rows >= LARGE:
+        # A 1×1 convolution is the same product, but by oneDNN, which on AMD processors is twice as fast.
+        product = F.conv2d(weight[:, None].permute(0, 3, 1, 2), inputs.T[:, :, None, None])[:, :, 0].mT
+        return product if bias is None else product.add_(bias.unsqueeze(2))
+    if shared and bias is not None and outputs * fan_in <= TINY and rows < 32:  # One call, not one for each network.
+        return torch.addmm(bias.reshape(-1, 1), weight.reshape(-1, fan_in), inputs).view(count, outputs, rows)
+    inputs = inputs.expand(count, -1, -1) if shared else inputs
+    return torch.bmm(weight, inputs) if bias is None else torch.baddbmm(bias.unsqueeze(2), weight, inputs)
