@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gaevo.errors import GaevoError
 from gaevo.models.layers import assemble, layer_names
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, require_file, replacing
+from gaevo.runs.folder import CHAMPION, CHECKPOINT, replacing, require_file
 from gaevo.settings.check import Settings
 from gaevo.state import State
 

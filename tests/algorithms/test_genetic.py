@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from everything import OPERATORS, search_for
+
+
+@pytest.mark.parametrize(("group", "name"), OPERATORS)
+def test_every_operator_helps_on_the_sphere(evolve, group, name):
+    best = evolve("function", algorithm={group: name}, population=63, generations=120).history["best"]
+    assert best[-1] < best[0] / 3
+    assert (np.diff(best) <= 0).all()  # The elites see to that.
+
+
+@pytest.mark.parametrize("population", [2, 3, 7])
+@pytest.mark.parametrize("elites", [0, 1])
+def test_odd_populations_and_zero_elites(evolve, population, elites):
+    result = evolve("adder", population=population, algorithm={"elites": elites, "twins": True}, generations=4)
+    assert result.population.shape == (population, 105) and result.evaluations == 4 * population
+
+
+@pytest.mark.parametrize(("elitism", "evaluations"), [("survivors", 20), ("archive", 16)])
+def test_survivors_are_scored_again_and_an_archive_is_not(elitism, evaluations):
+    search = search_for(problem="adder", population=10, algorithm={"elites": 4, "elitism": elitism})
+    search.step()
+    costs, order = search.algorithm.costs.sort()
+    best = search.algorithm.genomes[order[:4]]
+    search.step()
+    assert search.evaluations == evaluations
+    assert sorted(search.algorithm.genomes[6:].tolist()) == sorted(best.tolist())
+    assert torch.equal(search.algorithm.costs[6:].sort().values, costs[:4]) == (elitism == "archive")
+
+
+def test_simple_ga_mixes_two_of_the_better_half():
+    search = search_for(problem="function", population=40, algorithm={"name": "simple_ga", "mutation.sigma": 0})
+    search.step()
+    better = search.algorithm.genomes[search.algorithm.costs.argsort()[:20]]
+    sources = search.algorithm.ask()[:][:, None] == better
+    assert sources.any(1).all()
+    assert sources.any(2).sum(1).max() == 2
+
+
+def test_twins_are_complements():
+    algorithm = {"name": "simple_ga", "twins": True, "mutation.sigma": 0}
+    search = search_for(problem="function", population=20, algorithm=algorithm)
+    search.step()
+    sums = (search.algorithm.genomes[:, None] + search.algorithm.genomes).flatten(0, 1)
+    first, second = search.algorithm.ask()[:].chunk(2)
+    assert ((first + second)[:, None] == sums).all(2).any(1).all()
+
+
+def test_a_restart_keeps_the_champion(evolve):
+    algorithm = {"restart_after": 50, "restart_gain": 1.0}
+    result = evolve("function", algorithm=algorithm, generations=51)
+    assert result.history["best"][-1] > 100 * result.history["best"][-2]
+    assert result.objective == pytest.approx(result.history["best"][-2])

@@ -1,0 +1,78 @@
+import math
+import statistics
+
+import pytest
+import torch
+from everything import search_for
+
+import gaevo
+from gaevo.engine import scoring
+from gaevo.problems.function import Function
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "generations"), [("generations", 7, 7), ("evaluations", 41, 3), ("stop_at", 1e9, 10)]
+)
+def test_the_first_limit_ends_the_run(evolve, limit, value, generations):
+    result = evolve("function", population=20, algorithm={"name": "ga", "elites": 0}, **{limit: value})
+    assert (result.stop_reason, result.generations) == (limit, generations)
+
+
+def test_patience_and_time_limit(evolve):
+    result = evolve("phrase", stop_at=None, patience=50)
+    last_gain = result.history["generation"][result.history["validation"] == result.validation][0]
+    assert (result.stop_reason, result.generations) == ("patience", last_gain + 50)
+    assert evolve("phrase", stop_at=None, generations=None, time_limit=0.01).stop_reason == "time_limit"
+
+
+def test_under_noise_the_reported_error_is_honest(evolve):
+    problem = {"name": "function", "noise": 1.0, "dimensions": 5}
+    runs = [evolve(problem, algorithm="ga", population=32, generations=30, seed=seed) for seed in range(50)]
+    scores = [(run.objective - run.genome.square().sum().item()) / run.objective_error for run in runs]
+    assert 27 <= sum(abs(z) < 1 for z in scores) <= 41  # 34 are expected, give or take 3.3.
+    assert sum(abs(z) < 2 for z in scores) >= 44
+    assert abs(statistics.mean(scores)) < 0.4
+    assert statistics.median(run.history["best"].min() for run in runs) < 0  # The luckiest scores are impossible.
+
+
+def test_a_generation_with_no_finite_score_stops_the_run_and_keeps_the_champion(evolve, capsys):
+    class Breaks(Function):
+        calls = 0
+
+        def score(self, genomes, cases):
+            self.calls += 1
+            return super().score(genomes, cases) - (math.inf if self.calls > 14 else 0)
+
+    result = evolve({"name": Breaks, "function": "sphere", "dimensions": 3, "noise": 0})
+    assert (result.stop_reason, result.generations) == ("no_finite_score", 20)
+    assert result.objective <= result.history["validation"][9] * 1.0001
+    assert "no finite score" in capsys.readouterr().err
+
+
+def test_blocks_change_nothing_but_rounding(monkeypatch):
+    whole = search_for(experiment="classic_adder", population=101)
+    monkeypatch.setattr(scoring, "block_floats", lambda device: 1000)
+    pieces = search_for(experiment="classic_adder", population=101)
+    assert pieces.score.most == 8
+    for search in (whole, pieces):
+        search.step()
+        search.step()
+    assert torch.allclose(whole.algorithm.costs, pieces.algorithm.costs, atol=1e-4)
+
+
+def test_a_compiled_generation_is_one_graph_and_gives_the_same_costs():
+    counters = torch._dynamo.utils.counters
+    counters.clear()
+    eager, compiled = (search_for(problem="adder", algorithm="simple_ga", compile=flag) for flag in (False, True))
+    for _ in range(5):
+        eager.step()
+        compiled.step()
+    assert not counters["graph_break"]
+    assert counters["stats"]["unique_graphs"] == 2  # The first population, and every later one.
+    assert torch.allclose(eager.algorithm.costs, compiled.algorithm.costs, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("setting", "value"), [("population", 10**11), ("problem.batch", 10**12)])
+def test_a_run_that_cannot_fit_is_refused(evolve, setting, value):
+    with pytest.raises(gaevo.GaevoError, match=rf"needs [\d,.]+ GB.*Lower {setting}"):
+        evolve("adder", **{setting: value})
