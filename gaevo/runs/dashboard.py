@@ -41,7 +41,7 @@ class Dashboard:
         self._write(0, file_version="brain.Event:2")
         # This makes TensorBoard forget whatever was logged after the checkpoint.
         self._write(search.generation + 1, session_log=SessionLog(status=SessionLog.START))
-        self._write(search.generation + 1, summary=hparams_pb(_hparams(settings)))
+        self._write(search.generation + 1, summary=hparams_pb(_hparams(settings), trial_id=ascii(str(folder))[1:-1]))
 
     def __call__(self, search: Search) -> None:
         if self.every:

@@ -1,0 +1,33 @@
+"""Runs the examples of each page, in order, in an empty folder. Long searches are cut short."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from everything import ROOT
+
+from gaevo.engine.stopping import Stopping
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run_and_the_links_lead_somewhere(page, command, monkeypatch):
+    limits = Stopping.__call__
+    monkeypatch.setattr(Stopping, "__call__", lambda self, s: "generations" if s.generation >= 30 else limits(self, s))
+    monkeypatch.syspath_prepend(Path.cwd())
+    text, namespace = page.read_text("utf-8"), {"__name__": "example"}
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if named := re.fullmatch(r"# (\S+\.(?:py|yaml))\n(.*)", code, re.DOTALL):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(named[2])
+        elif language == "python":
+            exec(code, namespace)
+        elif language == "sh":
+            for line in code.replace("\\\n", "").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                assert program == "gaevo"
+                command(*arguments)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists()
