@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -51,9 +52,14 @@ class Result:
     model: Any = field(repr=False)
     """The champion, on the CPU: an `nn.Module` in eval mode, or the genome where there is no network."""
     genome: Tensor = field(repr=False)
-    population: Tensor = field(repr=False)
     history: dict[str, np.ndarray] = field(repr=False)
     """The columns of history.csv."""
+    _population: Callable[[], Tensor] = field(repr=False)
+
+    @cached_property
+    def population(self) -> Tensor:
+        """The last generation, or for an evolution strategy the one that it would score next."""
+        return self._population()
 
 
 def evolve(problem: Choice = None, *, run_dir: Folder | None = None, **settings: Any) -> Result:
@@ -112,11 +118,12 @@ def go_on(folder: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
 
 def _result(ending: Ending, folder: Path) -> Result:
     search, champion, figures = ending
+    search.streams.begin(search.generation + 1)
     return Result(
         **figures,
         run_dir=folder,
         model=search.problem.champion(champion.genome),
         genome=champion.genome.cpu(),
-        population=search.algorithm.population(),
+        _population=search.algorithm.population,
         history=read_history(folder / HISTORY),
     )

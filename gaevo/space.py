@@ -69,3 +69,22 @@ class Space:
     @cached_property
     def is_bias(self) -> Tensor:
         return self.per_gene([segment.role == "bias" for segment in self.segments])
+
+    @cached_property
+    def units(self) -> Tensor:
+        """What a step of 1 means for each gene: 1, or for a bounded gene the width of its range."""
+        return self.span([0, 1])[1].clamp(min=1e-30)
+
+    def fold(self, points: Tensor) -> Tensor:
+        """Genomes from `points`, which are in `units`, in place. Bounds act as mirrors.
+
+        Clamping would leave a plateau beyond each bound, on which a strategy can lose its way.
+        """
+        if not self.bounded:
+            return points
+        for segment, genes in zip(self.segments, self.views(points.mul_(self.units))):
+            if segment.bounds:
+                low, high = segment.reach(segment.bounds)
+                beyond = torch.remainder(genes - low, 2 * (high - low) or 1).sub_(high - low).abs_()
+                genes.copy_(genes.where((genes >= low) & (genes <= high), high - beyond))
+        return self.repair(points)

@@ -45,7 +45,8 @@ def time_gaevo(workload: str, seconds: float, device: str, compile: bool) -> flo
 
     import gaevo
     from gaevo.problems.base import Cases, Measure, Report
-    from gaevo.problems.supervised import ModelFactory, Supervised, cross_entropy, squared_error
+    from gaevo.problems.metrics import cross_entropy, mse
+    from gaevo.problems.supervised import ModelFactory, Supervised
 
     population, layers, inputs, targets = parse(workload)
 
@@ -60,7 +61,7 @@ def time_gaevo(workload: str, seconds: float, device: str, compile: bool) -> flo
             return self.validation
 
         def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-            return (squared_error if layers[-1] == 1 else cross_entropy)(outputs, targets)
+            return (mse if layers[-1] == 1 else cross_entropy)(outputs, targets)
 
         def test(self, champion: torch.nn.Module) -> Report:
             return Report(self.loss(champion(torch.tensor(inputs)).T[None], torch.tensor(targets)).item(), 0, {})

@@ -1,6 +1,7 @@
 # @package _global_
 # Minimise a standard test function, in any number of dimensions.
 defaults:
+  - override /algorithm: cma
   - override /init: wide
 
 problem:

@@ -24,7 +24,7 @@ class Algorithm(Stateful, ABC):
             floats + 32 * size,  # Costs, ranks and indices.
             space.device,
             f"a population of {size:,} with {space.size:,} genes",
-            "Lower population, or the number of genes (model.hidden).",
+            "Lower population or the number of genes (model.hidden), or use algorithm=low_rank_es.",
         )
         self.space, self.size = space, size
         self.row_size = space.size  # How many numbers describe an individual.
@@ -45,7 +45,7 @@ class Algorithm(Stateful, ABC):
 
     @abstractmethod
     def population(self) -> Tensor:
-        """The population as one tensor, with a row for each individual."""
+        """A row for each individual. An algorithm that keeps none draws them."""
 
     @abstractmethod
     def statistics(self) -> dict[str, Tensor]:

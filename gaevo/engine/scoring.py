@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gaevo.devices import block_floats, require_memory
 from gaevo.errors import GaevoError
+from gaevo.low_rank import LowRank
 from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases, Problem
 
@@ -18,7 +19,8 @@ from gaevo.problems.base import Cases, Problem
 class Scorer:
     def __init__(self, problem: Problem, genes: int, population: int, compile: bool) -> None:
         """`genes` is how many numbers a row of the brood holds."""
-        device, floats = problem.space.device, max(genes, problem.footprint)
+        device = problem.space.device
+        floats = max(genes if problem.takes_low_rank else problem.space.size, problem.footprint)
         self.problem = problem
         # Block size changes rounding, so it depends on shapes and the device alone.
         self.most = max(4, block_floats(device) // floats // 4 * 4)
@@ -69,7 +71,10 @@ class Scorer:
 
 
 def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
-    scores = problem.score(brood.make(), cases)
+    genomes: Any = brood.make()
+    if isinstance(genomes, LowRank) and not problem.takes_low_rank:
+        genomes = genomes.written_out()
+    scores = problem.score(genomes, cases)
     if scores.shape != (len(brood),):
         raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
     return scores.float()

@@ -1,10 +1,13 @@
 """The multilayer perceptron."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from gaevo.low_rank import LowRank
 from gaevo.models.layers import ACTIVATIONS, linear
 from gaevo.models.products import affine
 from gaevo.settings.kinds import Activation, Count
@@ -13,6 +16,8 @@ from gaevo.space import Segment, Space
 
 class MLP:
     """A genome is each layer's weights `[outputs, inputs]` and then its biases, layer after layer."""
+
+    takes_low_rank = True
 
     def __init__(
         self,
@@ -35,7 +40,7 @@ class MLP:
         self.bias = bias
         self.activations = [activation] * len(hidden) + [output_activation]
 
-    def __call__(self, genomes: Tensor, inputs: Tensor) -> Tensor:
+    def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:
         """Outputs `[P, outputs, rows]` for shared `[inputs, rows]`, or each one's own `[P, inputs, rows]`."""
         hidden = inputs  # Rows last: the long axis is the one that vectorises.
         for (weight, bias), activation in zip(self._layers(genomes), self.activations):
@@ -51,6 +56,6 @@ class MLP:
                 network.append(ACTIVATIONS[activation][0]())
         return network
 
-    def _layers(self, genomes: Tensor) -> list[tuple[Tensor, Tensor | None]]:
-        views = self.space.views(genomes)
+    def _layers(self, genomes: Tensor | LowRank) -> list[tuple[Any, Any]]:
+        views: Sequence[Any] = genomes.views() if isinstance(genomes, LowRank) else self.space.views(genomes)
         return list(zip(views[::2], views[1::2])) if self.bias else [(weight, None) for weight in views]

@@ -4,15 +4,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gaevo.low_rank import Change
+
 TINY = 64  # Weights in a layer for which calling a matrix library costs more than the arithmetic.
 LARGE = 2**22  # Multiplications that repay oneDNN's time to set up.
 
 
-def affine(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tensor:
     """`[P, outputs, rows]` from `weight` `[P, outputs, inputs]` and `bias` `[P, outputs]`.
 
     `inputs` are shared, `[inputs, rows]`, or each network's own, `[P, inputs, rows]`.
     """
+    if isinstance(weight, Change):
+        return _low_rank_affine(weight, bias, inputs)
     count, outputs, fan_in = weight.shape
     if torch.compiler.is_compiling() and outputs * fan_in <= TINY:  # These sums fuse into one kernel.
         terms = [weight[:, :, k, None] * inputs[..., k, None, :] for k in range(fan_in)]
@@ -26,3 +30,14 @@ def affine(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
         return torch.addmm(bias.reshape(-1, 1), weight.reshape(-1, fan_in), inputs).view(count, outputs, rows)
     inputs = inputs.expand(count, -1, -1) if shared else inputs
     return torch.bmm(weight, inputs) if bias is None else torch.baddbmm(bias.unsqueeze(2), weight, inputs)
+
+
+def _low_rank_affine(weight: Change, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    """(W + left rightᵀ) x + bias, as W x + left (right · x) + bias."""
+    left = weight.left.unsqueeze(2)
+    if inputs.dim() == 2:
+        product = torch.addcmul(weight.centre_times(inputs), left, (weight.right @ inputs).unsqueeze(1))
+    else:
+        product = torch.bmm(weight.centre.expand(len(inputs), -1, -1), inputs)
+        product.addcmul_(left, torch.bmm(weight.right.unsqueeze(1), inputs))
+    return product if bias is None else product.add_(bias.unsqueeze(2))

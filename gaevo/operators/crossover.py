@@ -68,11 +68,14 @@ def column_shuffle(mothers: Brood, fathers: Brood, *, generator: Generator) -> T
     return shuffle_columns(mothers[:], generator)
 
 
-def shuffle_columns(genomes: Tensor, generator: Generator) -> Tensor:
-    """Shuffle each column of `genomes` in place."""
+def shuffle_columns(genomes: Tensor, generator: Generator, chances: Tensor | float = 1.0) -> Tensor:
+    """Shuffle each column of `genomes` in place. `chances` `[count]` are those of a row's gene taking part."""
     for columns in genomes.T.split(max(1, 2**20 // len(genomes))):  # Sorting takes several times their size.
         draws = torch.rand(columns.shape, generator=generator, device=genomes.device)
-        columns.copy_(columns.gather(1, draws.argsort(1)))
+        stays = draws >= chances
+        # Both orders end with the genes that stay, row by row, so those are put back where they were.
+        sources = (draws / chances).masked_fill_(stays, 2).argsort(dim=1, stable=True)
+        columns.scatter_(1, stays.byte().argsort(dim=1, stable=True), columns.gather(1, sources))
     return genomes
 
 

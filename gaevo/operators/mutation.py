@@ -30,20 +30,30 @@ def self_adaptive(
 
 
 def difference(
-    children: Brood, *, scale: Range, share: Share, sigma: PositiveRange, select: Callable[[int], Brood], noise: Noise
+    children: Brood,
+    *,
+    scale: Range,
+    share: Share,
+    sigma: PositiveRange,
+    select: Callable[[int], Brood],
+    space: Space,
+    noise: Noise,
 ) -> Brood:
     """Add `scale` times the difference of two selected parents (Storn and Price, 1997).
 
     Steps follow the population's own size and shape. A `share` of the children get normal noise
     too, since differences alone never leave the subspace that the parents span.
     """
-    count = len(children)
+    count, units = len(children), space.units
     draws = torch.rand(3, count, 1, generator=noise.generator, device=noise.device)
     scales = scale[0] + (scale[1] - scale[0]) * draws[0]
     sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * draws[1]).exp() * (draws[2] < share)
     others = select(2 * count)
     differences = Brood(lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None)))
-    return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), noise.normal(count), sigmas)
+    jitter: Brood | Tensor = noise.normal(count)
+    if space.bounded:
+        jitter = Brood(lambda draw: draw * units, jitter)
+    return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), jitter, sigmas)
 
 
 def reset(
@@ -81,7 +91,7 @@ def auto(
     """`reset` of one gene in a child, on average, where every gene is discrete; elsewhere `difference`."""
     if space.discrete:
         return reset(children, rate=None, share=1, span=[-1, 1], biases=True, space=space, noise=noise)
-    return difference(children, scale=scale, share=share, sigma=sigma, select=select, noise=noise)
+    return difference(children, scale=scale, share=share, sigma=sigma, select=select, space=space, noise=noise)
 
 
 def _add_scaled(block: Tensor, step: Tensor, scale: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
+from gaevo.devices import block_floats
+
 Transform = Callable[[Tensor], Tensor]
 
 SHARED_DRAWS = 4096  # Windows lie as far apart as this many draws allow; small populations share none.
@@ -35,3 +37,9 @@ class Noise:
         stride = min(self.genes, max(1, SHARED_DRAWS // count)) if self.shared else self.genes
         table = draw((count - 1) * stride + self.genes, generator=self.generator, device=self.device)
         return (transform(table) if transform else table).unfold(0, self.genes, stride)
+
+
+def weighted_sum(weights: Tensor, table: Tensor, power: int = 1) -> Tensor:
+    """`weights @ table**power`, a few columns at a time, since a product writes the windows out."""
+    pieces = table.split(max(64, block_floats(table.device) // 4 // len(table)), 1)
+    return torch.cat([weights @ (piece.contiguous() if power == 1 else piece**power) for piece in pieces])

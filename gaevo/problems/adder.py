@@ -7,7 +7,8 @@ from torch import Generator, Tensor, nn
 
 from gaevo.models.layers import Rescale
 from gaevo.problems.base import Cases, Measure, Report
-from gaevo.problems.supervised import ModelFactory, Supervised, squared_error
+from gaevo.problems.metrics import mse
+from gaevo.problems.supervised import ModelFactory, Supervised
 from gaevo.settings.kinds import Count, Positive, Share
 
 LARGEST = 99
@@ -45,7 +46,7 @@ class Adder(Supervised):
         answers = outputs.mul_(self.scale)
         if self.fitness.maximise:
             return answers[:, 0].sub_(targets).abs_().clamp_(min=1).reciprocal_().mean(1)
-        return squared_error(answers, targets)
+        return mse(answers, targets)
 
     def judge(self, outputs: Tensor, targets: Tensor) -> Tensor:
         answers = outputs[:, 0].mul_(self.scale)

@@ -60,6 +60,9 @@ class Problem(Stateful, ABC):
     own_cases = False
     """Whether each tensor of the cases has a row for each individual. Otherwise all share them."""
 
+    takes_low_rank = False
+    """Whether `score` can be given a `LowRank` in place of genomes."""
+
     footprint = 0
     """How many numbers the largest tensor holds while one individual is scored."""
 

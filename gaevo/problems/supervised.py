@@ -18,25 +18,28 @@ class Supervised(Problem):
 
     def __init__(self, model: MLP, batch: int, validation: Cases) -> None:
         self.model, self.space = model, model.space
+        self.takes_low_rank = model.takes_low_rank
         self.footprint = model.width * batch
         self.validation = tuple(tensor.to(self.space.device) for tensor in validation)
 
     @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, targets: Tensor, /) -> Tensor:
         """The fitness `[P]`. It may overwrite `outputs`."""
 
-    def judge(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def judge(self, outputs: Tensor, targets: Tensor, /) -> Tensor:
         """The objective `[P]`."""
         return self.loss(outputs, targets)
 
+    def outputs(self, genomes: Tensor, inputs: Tensor) -> Tensor:
+        return self.model(genomes, inputs)
+
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        inputs, targets = cases
-        return self.loss(self.model(genomes, inputs), targets)
+        return self.loss(self.outputs(genomes, cases[0]), *cases[1:])
 
     def validate(self, genomes: Tensor) -> Tensor:
-        inputs, targets = self.validation
+        inputs, *targets = self.validation
         rows = max(64, block_floats(self.space.device) // (len(genomes) * self.model.width))
-        return self.judge(torch.cat([self.model(genomes, x) for x in inputs.split(rows, 1)], 2), targets)
+        return self.judge(torch.cat([self.outputs(genomes, x) for x in inputs.split(rows, 1)], 2), *targets)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         return self.model.module(genome).eval()
@@ -61,11 +64,3 @@ class TruthTable(Supervised):
         outputs = self.model(genome[None], self.validation[0]).flatten().tolist()
         wanted = " ".join(f"{target:.0f}" for target in self.targets.tolist())
         return f"{' '.join(f'{output:.2f}' for output in outputs)} for {wanted}"
-
-
-def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
-    return outputs[:, 0].sub_(targets).square_().mean(1)
-
-
-def cross_entropy(outputs: Tensor, labels: Tensor) -> Tensor:
-    return outputs.log_softmax(1).gather(1, labels.expand(len(outputs), 1, -1)).mean((1, 2)).neg_()

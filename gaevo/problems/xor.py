@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from gaevo.problems.base import Measure
-from gaevo.problems.supervised import ModelFactory, TruthTable, squared_error
+from gaevo.problems.metrics import mse
+from gaevo.problems.supervised import ModelFactory, TruthTable
 
 
 class Xor(TruthTable):
@@ -13,4 +14,4 @@ class Xor(TruthTable):
         super().__init__(model, [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return squared_error(outputs, targets)
+        return mse(outputs, targets)

@@ -20,6 +20,7 @@ Positive = Annotated[float, Rule("a number above 0", lambda x: x > 0)]
 NonNegative = Annotated[float, Rule("a number, 0 or more", lambda x: x >= 0)]
 Share = Annotated[float, Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)]
 Fraction = Annotated[float, Rule("a number above 0 and at most 1", lambda x: 0 < x <= 1)]
+Momentum = Annotated[float, Rule("a number from 0 to below 1", lambda x: 0 <= x < 1)]
 Pressure = Annotated[float, Rule("a number from 1 to 2", lambda x: 1 <= x <= 2)]
 CountOrShare = Annotated[
     float, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
@@ -27,6 +28,7 @@ CountOrShare = Annotated[
 Range = Annotated[list[float], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
 PositiveRange = Annotated[list[float], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
 Text = Annotated[str, Rule("text that is not empty", len)]
+Location = Annotated[str, Rule("the path of your data", len)]
 Device = Annotated[str, Rule("auto, cpu, cuda or cuda:N", re.compile(r"auto|cpu|cuda(:(0|[1-9]\d?))?").fullmatch)]
 Activation = Literal["identity", "relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"]
 

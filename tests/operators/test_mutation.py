@@ -35,7 +35,7 @@ def test_difference_steps_between_two_selected_parents():
     def select(count):
         return as_brood(torch.randint(2, (count, 1), generator=seeded(1)) * torch.arange(20.0))
 
-    steps = mutated(mutation.difference, scale=[0.5, 1], share=0, sigma=[1, 1], select=select)
+    steps = mutated(mutation.difference, scale=[0.5, 1], share=0, sigma=[1, 1], select=select, space=SPACE)
     assert torch.allclose(steps, steps[:, 1:2] * torch.arange(20.0))
     scales = steps[:, 1][steps[:, 1] != 0].abs()
     assert (scales.min().item(), scales.max().item()) == pytest.approx((0.5, 1), abs=0.01)

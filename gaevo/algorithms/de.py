@@ -1,0 +1,78 @@
+"""Differential evolution (Storn and Price, 1997): each individual duels with a trial made from three others."""
+
+from typing import Literal
+
+import torch
+from torch import Generator, Tensor
+
+from gaevo.algorithms.base import PopulationAlgorithm
+from gaevo.errors import GaevoError
+from gaevo.operators.brood import Brood, as_brood, join, pick, stored
+from gaevo.operators.noise import Noise
+from gaevo.settings.kinds import Range, Share
+from gaevo.space import Space
+
+
+class DifferentialEvolution(PopulationAlgorithm):
+    """A generation's rows are the trials, and then the incumbents again if the cases have changed."""
+
+    def __init__(
+        self,
+        space: Space,
+        population: int | None,
+        generator: Generator,
+        noisy: bool,
+        *,
+        base: Literal["best", "random"],
+        scale: Range,
+        crossover_rate: Share,
+    ) -> None:
+        super().__init__(space, population or 128, copies=3)
+        if self.size < 4:
+            raise GaevoError(f"population is {self.size}, but differential evolution needs at least 4.")
+        self.generator, self.noise, self.noisy = generator, Noise(space.size, space.device, generator), noisy
+        self.base, self.scale, self.crossover_rate = base, scale, crossover_rate
+        self.places = torch.arange(space.size, device=space.device)
+        self._step: Brood | None = None
+
+    def ask(self) -> Brood:
+        self._trials = torch.empty(self.size, self.space.size, device=self.space.device)
+        if not self.generation:
+            return stored(as_brood(self.space.initialise(self.size)), self._trials)
+        device, places = self.space.device, self.places
+        base, one, other = distinct_others(self.size, 3, self.generator, device)
+        if self.base == "best":
+            base = self.costs.argmin().expand(self.size)
+        scale = torch.empty((), device=device).uniform_(*self.scale, generator=self.generator)
+        self._step = Brood(lambda a, b: a.sub_(b).mul_(scale), pick(self.genomes, one), pick(self.genomes, other))
+        chosen = self.noise.uniform(self.size, lambda draw: draw < self.crossover_rate)
+        forced = torch.randint(self.space.size, (self.size, 1), generator=self.generator, device=device)
+
+        def cross(start: Tensor, step: Tensor, incumbent: Tensor, chosen: Tensor, forced: Tensor) -> Tensor:
+            return torch.where(chosen | (places == forced), start.add_(step), incumbent)
+
+        trials = Brood(cross, pick(self.genomes, base), self._step, self.genomes, chosen, forced)
+        trials = stored(self.repaired(trials), self._trials)
+        return join(trials, as_brood(self.genomes)) if self.noisy else trials
+
+    def tell(self, costs: Tensor) -> None:
+        if self.generation:
+            costs, incumbents = costs[: self.size], costs[self.size :] if self.noisy else self.costs
+            torch.where((costs <= incumbents)[:, None], self._trials, self.genomes, out=self._trials)
+            costs = torch.minimum(costs, incumbents)
+        self.genomes, self.costs = self._trials, costs
+        self.generation += 1
+
+    def mutation_strength(self) -> Tensor | None:
+        return None if self._step is None else self._step[: self.sample].square().mean().sqrt()
+
+
+def distinct_others(size: int, count: int, generator: Generator, device: torch.device) -> Tensor:
+    """Indices `[count, size]`. Those in a column differ from each other, and from the column's own number."""
+    taken = torch.arange(size, device=device)[None]
+    for _ in range(count):
+        draw = torch.randint(size - len(taken), (size,), generator=generator, device=device)
+        for gap in taken.sort(0).values:  # Step over what is taken, from the lowest up.
+            draw += draw >= gap
+        taken = torch.cat([taken, draw[None]])
+    return taken[1:]

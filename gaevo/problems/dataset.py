@@ -1,0 +1,87 @@
+"""Supervised learning from rows that are split into training, validation and test."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Generator, Tensor, nn
+
+from gaevo.models.mlp import MLP
+from gaevo.problems.base import Cases, Measure, Report
+from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy
+from gaevo.problems.supervised import Supervised
+
+RESAMPLES = 200  # For the bootstrap's standard error.
+
+
+class Dataset(Supervised):
+    """Each part is inputs `[rows, inputs]`, targets `[rows]`, and any further columns that the metric takes.
+
+    The network sees training and validation inputs as they are. Test inputs are raw, and go through the champion.
+    """
+
+    def __init__(
+        self,
+        model: MLP,
+        training: Cases,
+        validation: Cases,
+        test: Cases,
+        batch: int,
+        labels: Sequence[str] | None,
+        metric: tuple[str, Metric] | None = None,
+        smoothing: float = 0.0,
+    ) -> None:
+        """With no `metric`, a smooth loss steers the search, and accuracy or squared error picks the champion."""
+        self.batch, self.labels = min(batch, len(training[0])), labels
+        super().__init__(model, self.batch, (validation[0].T.contiguous(), *validation[1:]))
+        self.training, self.testing = tuple(column.to(self.space.device) for column in training), test
+        self.noisy = self.batch < len(training[0])
+        self.standard = CLASSIFICATION if labels else REGRESSION
+        name, self.metric = metric or next(iter(self.standard.items()))
+        self.fitness = self.objective = Measure(name.replace("_", " "), self.metric.maximise)
+        self.steer = self.metric.function
+        if labels and not metric:
+            self.fitness, self.steer = Measure("cross entropy", False), partial(cross_entropy, smoothing=smoothing)
+
+    def draw_cases(self, count: int, generator: Generator) -> Cases:
+        inputs, *columns = self.training
+        if self.noisy:
+            rows = torch.randint(len(inputs), (self.batch,), generator=generator, device=self.space.device)
+            inputs, *columns = (column.index_select(0, rows) for column in self.training)
+        return inputs.T.contiguous(), *columns
+
+    def loss(self, outputs: Tensor, *columns: Tensor) -> Tensor:
+        return self.steer(outputs, *columns)
+
+    def judge(self, outputs: Tensor, *columns: Tensor) -> Tensor:
+        return self.metric.function(outputs, *columns)
+
+    def test(self, champion: nn.Module) -> Report:
+        outputs, columns = self.test_outputs(champion), self.testing[1:]
+        targets, generator, rows = columns[0], Generator().manual_seed(0), outputs.shape[2]
+        # Resamples of a large test set are smaller than it, and their spread is scaled to match.
+        resamples = torch.randint(rows, (RESAMPLES, min(rows, 5000)), generator=generator)
+        scores = torch.cat([self.judge(outputs[:, :, r], *(column[r] for column in columns)) for r in resamples])
+        error = scores[scores.isfinite()].double().std().item() * (resamples.shape[1] / rows) ** 0.5
+        metrics = {name: metric.function(outputs, targets).item() for name, metric in self.standard.items()}
+        baseline = self.judge(self._blind_guess().expand_as(outputs).clone(), *columns).item()
+        return Report(self.judge(outputs, *columns).item(), error, {"baseline": baseline, **metrics})
+
+    def test_outputs(self, champion: nn.Module) -> Tensor:
+        return torch.cat([champion(inputs) for inputs in self.testing[0].split(4096)]).T[None]
+
+    def sample(self, genome: Tensor, turn: int) -> str:
+        inputs, targets, *_ = self.validation
+        row = turn % len(targets)
+        outputs = self.outputs(genome[None], inputs[:, row, None]).flatten()
+        if not self.labels:
+            return f"predicted {outputs.item():.5g} for {targets[row].item():.5g}"
+        chance, guess = outputs.softmax(0).max(0)
+        return f"predicted {self.labels[int(guess)]!r} ({chance:.0%}) for {self.labels[int(targets[row])]!r}"
+
+    def _blind_guess(self) -> Tensor:
+        """The outputs `[outputs, 1]` of always guessing the commonest class, or the mean."""
+        targets = self.training[1].cpu()
+        if self.labels:
+            return targets.bincount(minlength=len(self.labels)).clamp(min=1e-9).log()[:, None]
+        return targets.mean().view(1, 1)
