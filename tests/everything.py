@@ -1,5 +1,8 @@
 """Whatever is in conf/, at a size that tests can afford. A new file there is tested with no change here."""
 
+import struct
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -17,9 +20,34 @@ OPERATORS = [
 ]
 
 
+DATA = tempfile.TemporaryDirectory()
+
+
+def write_idx(folder, rows=120):
+    """Images of 4×4 noisy pixels, in which the row with the label's number is bright."""
+    folder.mkdir(exist_ok=True)
+    for seed, part in enumerate(["train", "t10k"]):
+        labels = torch.arange(rows) % 3
+        images = torch.randint(100, (rows, 4, 4), generator=seeded(seed))
+        images[torch.arange(rows), labels] += 150
+        for name, values in [("images-idx3", images), ("labels-idx1", labels)]:
+            header = struct.pack(f">{1 + values.dim()}I", 0x800 + values.dim(), *values.shape)
+            (folder / f"{part}-{name}-ubyte").write_bytes(header + values.byte().numpy().tobytes())
+    return folder
+
+
+@cache
+def needs(problem):
+    """What a problem cannot run without, and what makes it quick."""
+    if problem == "mnist":
+        return {"problem.path": write_idx(Path(DATA.name, "images")), "model.hidden": [4]}
+    return {}
+
+
 def small(problem, algorithm=None):
     """Keywords for a short run that nothing but `generations` ends."""
-    return {"problem": problem, "algorithm": algorithm, "population": 44, "stop_at": None, "validate_every": 3}
+    limits = {"stop_at": None, "patience": None, "validate_every": 3, "compile": False}
+    return {"problem": problem, "algorithm": algorithm, "population": 44, **limits, **needs(problem)}
 
 
 def search_for(device=CPU, **keywords):

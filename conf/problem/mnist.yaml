@@ -8,7 +8,7 @@ problem:
   _target_: gaevo.problems.mnist.Mnist
   path: null
   batch: 128
-  whitening: 0.5  # 0 only centres and scales the pixels; 1 evens out their strong components fully
+  whitening: 0.4  # 0 only centres and scales the pixels; 1 evens out their strong components fully
 
 generations: 10000
 validate_every: 100

@@ -6,7 +6,7 @@ from everything import OPERATORS, search_for
 
 @pytest.mark.parametrize(("group", "name"), OPERATORS)
 def test_every_operator_helps_on_the_sphere(evolve, group, name):
-    best = evolve("function", algorithm={group: name}, population=63, generations=120).history["best"]
+    best = evolve("function", algorithm={"name": "ga", group: name}, population=63, generations=120).history["best"]
     assert best[-1] < best[0] / 3
     assert (np.diff(best) <= 0).all()  # The elites see to that.
 
@@ -49,7 +49,7 @@ def test_twins_are_complements():
 
 
 def test_a_restart_keeps_the_champion(evolve):
-    algorithm = {"restart_after": 50, "restart_gain": 1.0}
+    algorithm = {"name": "ga", "restart_after": 50, "restart_gain": 1.0}
     result = evolve("function", algorithm=algorithm, generations=51)
     assert result.history["best"][-1] > 100 * result.history["best"][-2]
     assert result.objective == pytest.approx(result.history["best"][-2])

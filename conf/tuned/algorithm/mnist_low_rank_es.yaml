@@ -1,6 +1,8 @@
 # @package _global_
 population: 1024
 algorithm:
-  sigma: 0.003
+  sigma: 0.01
+  half_life: 4000
   optimiser:
     learning_rate: 0.002
+    weight_decay: 0.15

@@ -1,0 +1,67 @@
+import pytest
+import torch
+from everything import CPU, search_for, seeded
+from scipy.stats import rankdata
+
+from gaevo.algorithms.de import distinct_others
+from gaevo.algorithms.strategy import by_rank
+from gaevo.operators.optimisers import adamw, clipup
+from gaevo.space import Segment, Space
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "function", "evaluations"),
+    [("cma", "ellipsoid", 6500), ("cma", "rosenbrock", 9000), ("snes", "ellipsoid", 9000), ("de", "sphere", 30000)],
+)
+def test_each_reaches_the_optimum_in_its_known_budget(evolve, algorithm, function, evaluations):
+    problem = {"name": "function", "function": function}
+    assert evolve(problem, algorithm=algorithm, evaluations=evaluations, stop_at=1e-6).stop_reason == "stop_at"
+
+
+def test_equal_costs_share_their_ranks():
+    costs = torch.tensor([3.0, 1, 3, torch.inf, 0, torch.inf, 3])
+    assert by_rank(torch.arange(1.0, 8), costs).tolist() == rankdata(costs).tolist()
+
+
+def test_a_trial_is_made_from_three_distinct_others_with_equal_chance():
+    generator = seeded()
+    draws = torch.stack([distinct_others(5, 3, generator, CPU) for _ in range(1000)])
+    for own, others in enumerate(draws.unbind(2)):
+        assert all(len({own, *row}) == 4 for row in others.tolist())
+        assert sorted(others[:, 2].bincount(minlength=5).tolist())[1:] == pytest.approx([250] * 4, abs=50)
+
+
+def test_adamw_matches_torch():
+    centre, memory = torch.randn(5, generator=seeded()), torch.zeros(2, 5)
+    reference = torch.nn.Parameter(centre.clone())
+    optimiser = torch.optim.AdamW([reference], lr=0.1, weight_decay=0.2, eps=1e-12)
+    for age, gradient in enumerate(torch.randn(20, 5, generator=seeded(1)), 1):
+        settings = {"learning_rate": 0.1, "weight_decay": 0.2, "beta1": 0.9, "beta2": 0.999}
+        step, memory = adamw(gradient, centre, memory, torch.tensor(float(age)), **settings)
+        centre, reference.grad = centre - step, gradient
+        optimiser.step()
+    assert torch.allclose(centre, reference, atol=1e-4)
+
+
+def test_clipup_gathers_speed_up_to_its_limit():
+    gradient, memory, speeds = torch.tensor([30.0, 40]), torch.zeros(2, 2), []
+    for _ in range(4):
+        step, memory = clipup(gradient, gradient, memory, None, learning_rate=1.0, max_speed=None, momentum=0.9)
+        speeds.append(step.norm().item())
+    assert speeds == pytest.approx([1, 1.9, 2, 2])
+
+
+def test_bounds_act_as_mirrors():
+    space = Space([Segment("x", (5,), bounds=(1, 3))], CPU)
+    assert space.fold(torch.tensor([[2.5, 3.5, 0.25, 6, -2.5]]) / space.units).tolist() == [[2.5, 2.5, 1.75, 2, 1.5]]
+
+
+def test_the_low_rank_pass_equals_that_of_the_weights_written_out():
+    search = search_for(problem="adder", algorithm="low_rank_es", population=11)
+    individuals, model = search.algorithm.ask().make(), search.problem.model
+    genomes = individuals.written_out()
+    for inputs in (torch.rand(2, 9, generator=seeded()), torch.rand(11, 2, 9, generator=seeded())):
+        assert torch.allclose(model(individuals, inputs), model(genomes, inputs), atol=1e-5)
+    changes = genomes - search.algorithm.centre
+    assert torch.allclose(changes[:5], -changes[6:], atol=1e-6)
+    assert torch.linalg.matrix_rank(model.space.views(changes)[2], atol=1e-5).tolist() == [1] * 11
