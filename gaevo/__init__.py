@@ -3,18 +3,45 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gaevo.directions import maximise, minimise
 from gaevo.errors import GaevoError
 
 if TYPE_CHECKING:
-    from gaevo.api import Result, evolve, load, resume
+    from gaevo.api import Result, evolve, resume
+    from gaevo.ask_tell import AskTell
+    from gaevo.champions.exporting import export
+    from gaevo.champions.loading import load
+    from gaevo.champions.predicting import evaluate, predict
 
-__all__ = ["GaevoError", "Result", "evolve", "load", "resume"]
+__all__ = [
+    "AskTell",
+    "GaevoError",
+    "Result",
+    "evaluate",
+    "evolve",
+    "export",
+    "load",
+    "maximise",
+    "minimise",
+    "predict",
+    "resume",
+]
+_HOMES = {
+    "AskTell": "ask_tell",
+    "Result": "api",
+    "evaluate": "champions.predicting",
+    "evolve": "api",
+    "export": "champions.exporting",
+    "load": "champions.loading",
+    "predict": "champions.predicting",
+    "resume": "api",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that help and a mistyped setting are answered before torch loads.
-    if name in __all__:
-        return getattr(import_module("gaevo.api"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"gaevo.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'gaevo' has no attribute {name!r}")
 
 

@@ -1,7 +1,7 @@
-"""`evolve`, `resume` and `load`."""
+"""`evolve` and `resume`."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from gaevo.build import build
 from gaevo.devices import find_device
 from gaevo.engine.champion import Champion
 from gaevo.engine.search import Search
 from gaevo.errors import GaevoError, say
+from gaevo.models.assembly import unwrapped
+from gaevo.runs.callbacks import Callback
 from gaevo.runs.conduct import conduct
 from gaevo.runs.folder import CHECKPOINT, HISTORY, locked, require_file, require_vacant
 from gaevo.runs.history import read_history
-from gaevo.runs.storage import open_champion, open_checkpoint
+from gaevo.runs.storage import open_checkpoint
 from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords
 from gaevo.settings.stored import for_resuming
@@ -62,44 +64,43 @@ class Result:
         return self._population()
 
 
-def evolve(problem: Choice = None, *, run_dir: Folder | None = None, **settings: Any) -> Result:
+def evolve(
+    problem: Choice = None, *, run_dir: Folder | None = None, callbacks: Sequence[Callback] = (), **settings: Any
+) -> Result:
     """Run a search to its end, in `run_dir` or in a new folder under outputs/.
 
     The settings are those of the command line. A group takes a name, a function of your own, or a
     dict of its settings, with its `name` if that is to change:
 
         evolve("adder", seed=0, model={"hidden": [16]}, algorithm={"selection": "roulette", "elites": 4})
+
+    Each of the `callbacks` is given a `Snapshot` after each generation, and may return `True` to end the run.
     """
     checked, new_folder = from_keywords({"problem": problem, **settings})
     folder = new_folder if run_dir is None else Path(run_dir).expanduser()
-    return _result(start(checked, folder, shell=False), folder)
+    return _result(start(checked, folder, shell=False, callbacks=callbacks), folder)
 
 
-def resume(run_dir: Folder, **settings: Any) -> Result:
+def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: Any) -> Result:
     """Go on from a run's checkpoint, exactly as if it had never stopped.
 
     `settings` may change when to stop, the device, logging and checkpointing. Functions of your own
     are passed again as they were to `evolve`.
     """
     folder = Path(run_dir).expanduser()
-    return _result(go_on(folder, settings, shell=False), folder)
+    return _result(go_on(folder, settings, shell=False, callbacks=callbacks), folder)
 
 
-def load(run_dir: Folder) -> nn.Module | Tensor:
-    """A run's champion on the CPU: a network in eval mode, or the genome where there is no network."""
-    return open_champion(Path(run_dir).expanduser())
-
-
-def start(settings: Settings, folder: Path, shell: bool) -> Ending:
+def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
     if settings["seed"] is None:
         settings = {**settings, "seed": secrets.randbelow(2**31)}
     search = build(settings, find_device(settings["device"]))
     with locked(folder):
         require_vacant(folder)
-        return search, *conduct(search, {**settings, "population": search.algorithm.size}, folder, shell)
+        return search, *conduct(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
 
 
-def go_on(folder: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
+def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
     require_file(folder / CHECKPOINT)
     with locked(folder):
         state, stored, old_device = open_checkpoint(folder)
@@ -113,7 +114,7 @@ def go_on(folder: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
         del state
         if device.type != old_device:
             say(f"This run moves from {old_device} to {device.type}, so its random stream is new from here on.")
-        return search, *conduct(search, settings, folder, shell)
+        return search, *conduct(search, settings, folder, shell, callbacks)
 
 
 def _result(ending: Ending, folder: Path) -> Result:
@@ -122,7 +123,7 @@ def _result(ending: Ending, folder: Path) -> Result:
     return Result(
         **figures,
         run_dir=folder,
-        model=search.problem.champion(champion.genome),
+        model=unwrapped(search.problem.champion(champion.genome)),
         genome=champion.genome.cpu(),
         _population=search.algorithm.population,
         history=read_history(folder / HISTORY),

@@ -1,31 +1,56 @@
 """Builds a search from checked settings. The command line and Python both come through here."""
 
-from functools import partial
+import inspect
 
 import torch
 
+from gaevo.algorithms.base import Algorithm
+from gaevo.engine.scoring import Scorer
 from gaevo.engine.search import Search
 from gaevo.engine.streams import Streams
 from gaevo.errors import GaevoError
+from gaevo.models.factory import Factory
 from gaevo.operators.calling import operator
+from gaevo.problems.base import Problem
+from gaevo.settings.catalogue import own_targets
 from gaevo.settings.check import Settings
-from gaevo.settings.parts import bind, supply, wants
+from gaevo.settings.parts import bind, supply
+from gaevo.space import Space
 
 
+@torch.no_grad()
 def build(settings: Settings, device: torch.device) -> Search:
     streams = Streams(settings["seed"], device)
+    problem = build_problem(settings, streams)
+    set_initialiser(settings, streams, problem.space)
+    problem.prepare()
+    streams.begin(0)
+    algorithm = build_algorithm(settings, streams, problem.space, problem.noisy)
+    scorer = Scorer(problem, algorithm.row_size, algorithm.size, settings["compile"])
+    return Search(problem, algorithm, scorer, streams, settings["validate_every"])
 
-    make_problem = bind("problem", settings["problem"])
-    if wants(make_problem, "model") != ("model" in settings):
-        need = "has no model. Leave that out" if "model" in settings else "needs a model, such as model=mlp"
-        raise GaevoError(f"problem {settings['choices']['problem']} {need}.")
-    model = partial(bind("model", settings["model"]), device=device) if "model" in settings else None
-    problem = supply(make_problem, {"model": model, "device": device, "generator": streams.held_out})()
 
-    context = {"space": problem.space, "generator": streams.breeding}
-    initialise = operator("init", bind("init", settings["init"]), context)
-    problem.space.initialise = lambda count: problem.space.repair(initialise(count))
-    make_algorithm = bind("algorithm", settings["algorithm"])
-    algorithm = supply(make_algorithm, {**context, "population": settings["population"], "noisy": problem.noisy})()
+def build_problem(settings: Settings, streams: Streams) -> Problem:
+    make, name = bind("problem", settings["problem"]), settings["choices"]["problem"]
+    if not (isinstance(make.func, type) and issubclass(make.func, Problem)):
+        raise GaevoError(f"{name} is not a Problem. For a fitness function, use problem=custom problem.fitness={name}.")
+    parameter, model = inspect.signature(make).parameters.get("model"), None
+    if "model" in settings:
+        if not parameter:
+            raise GaevoError(f"problem {name} has no model. Leave that out.")
+        target = settings["model"]["_target_"]
+        own = callable(target) or target not in own_targets()
+        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed)
+    elif parameter and parameter.default is parameter.empty:
+        raise GaevoError(f"problem {name} needs a model, such as model=mlp.")
+    return supply(make, {"model": model, "device": streams.device, "generator": streams.held_out})()
 
-    return Search(problem, algorithm, streams, settings["validate_every"], settings["compile"])
+
+def set_initialiser(settings: Settings, streams: Streams, space: Space) -> None:
+    initialise = operator("init", bind("init", settings["init"]), {"space": space, "generator": streams.breeding})
+    space.initialise = lambda count: space.repair(initialise(count))
+
+
+def build_algorithm(settings: Settings, streams: Streams, space: Space, noisy: bool) -> Algorithm:
+    context = {"space": space, "generator": streams.breeding, "population": settings["population"], "noisy": noisy}
+    return supply(bind("algorithm", settings["algorithm"]), context)()

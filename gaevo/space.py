@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 
 class Segment(NamedTuple):
@@ -35,6 +34,9 @@ class Space:
     initialise: Callable[[int], Tensor]
     """Draws `[count, size]` starting genomes. The run sets it from the `init` settings."""
 
+    suggest: Callable[[int, Generator], Tensor] | None = None
+    """How a model or problem would rather start, if `init=auto` leaves the choice to it."""
+
     def __init__(self, segments: Sequence[Segment], device: torch.device) -> None:
         self.segments = tuple(segments)
         self.device = device
@@ -42,11 +44,19 @@ class Space:
         self.size = sum(self.sizes)
         self.bounded = any(segment.bounds for segment in segments)
         self.discrete = all(segment.kind == "integer" for segment in segments)
+        self._rounds = any(segment.kind == "integer" for segment in segments)
+        if self.bounded:
+            self.low, self.high = (
+                self.per_gene([float((segment.bounds or (-math.inf, math.inf))[end]) for segment in segments])
+                for end in (0, 1)
+            )
+            self.is_integer = self.per_gene([segment.kind == "integer" for segment in segments])
+            self._start, self._width = self.span([0, 1])
 
     def views(self, genomes: Tensor) -> list[Tensor]:
         """Each segment of `genomes` `[count, size]` as `[count, *shape]`, sharing their memory."""
         pieces = genomes.split_with_sizes(self.sizes, 1)
-        return [piece.view(-1, *segment.shape) for piece, segment in zip(pieces, self.segments)]
+        return [piece.view(len(genomes), *segment.shape) for piece, segment in zip(pieces, self.segments)]
 
     def per_gene(self, values: Sequence[float]) -> Tensor:
         """One value for each segment, spread over its genes: `[size]`."""
@@ -59,12 +69,11 @@ class Space:
 
     def repair(self, genomes: Tensor) -> Tensor:
         """Round integer genes and clamp bounded ones, in place."""
-        for segment, stop in zip(self.segments, accumulate(self.sizes)):
-            if segment.kind == "integer":
-                genomes[:, stop - segment.size : stop].round_()
-            if segment.bounds:
-                genomes[:, stop - segment.size : stop].clamp_(*segment.bounds)
-        return genomes
+        if self.discrete:
+            genomes.round_()
+        elif self._rounds:
+            genomes.copy_(genomes.round().where(self.is_integer, genomes))
+        return genomes.clamp_(self.low, self.high) if self.bounded else genomes
 
     @cached_property
     def is_bias(self) -> Tensor:
@@ -76,15 +85,13 @@ class Space:
         return self.span([0, 1])[1].clamp(min=1e-30)
 
     def fold(self, points: Tensor) -> Tensor:
-        """Genomes from `points`, which are in `units`, in place. Bounds act as mirrors.
+        """Genomes from `points`, which are in `units` and may be overwritten. Bounds act as mirrors.
 
         Clamping would leave a plateau beyond each bound, on which a strategy can lose its way.
         """
         if not self.bounded:
             return points
-        for segment, genes in zip(self.segments, self.views(points.mul_(self.units))):
-            if segment.bounds:
-                low, high = segment.reach(segment.bounds)
-                beyond = torch.remainder(genes - low, 2 * (high - low) or 1).sub_(high - low).abs_()
-                genes.copy_(genes.where((genes >= low) & (genes <= high), high - beyond))
-        return self.repair(points)
+        width = self._width.clamp(min=1e-30)
+        genes = points.mul_(width)
+        mirrored = self._start + width - torch.remainder(genes - self._start, 2 * width).sub_(width).abs_()
+        return self.repair(genes.where((genes >= self.low) & (genes <= self.high), mirrored))

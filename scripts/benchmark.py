@@ -44,9 +44,10 @@ def time_gaevo(workload: str, seconds: float, device: str, compile: bool) -> flo
     import torch
 
     import gaevo
+    from gaevo.models.base import ModelFactory
     from gaevo.problems.base import Cases, Measure, Report
     from gaevo.problems.metrics import cross_entropy, mse
-    from gaevo.problems.supervised import ModelFactory, Supervised
+    from gaevo.problems.supervised import Supervised
 
     population, layers, inputs, targets = parse(workload)
 

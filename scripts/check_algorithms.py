@@ -11,7 +11,6 @@ import argparse
 import math
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from statistics import median
 from typing import Any
@@ -102,7 +101,9 @@ def compiled_evosax(name: str, n: int) -> tuple[Any, Any, Any]:
     else:  # With no matrix among the genes, low_rank_es is open_es.
         strategy = Open_ES(population, np.zeros(n), optimizer=adam, std_schedule=optax.constant_schedule(sigma))
         settings = strategy.default_params
-    ask = jax.jit(lambda seed, step, state: strategy.ask(jax.random.fold_in(jax.random.key(seed), step), state, settings))
+    ask = jax.jit(
+        lambda seed, step, state: strategy.ask(jax.random.fold_in(jax.random.key(seed), step), state, settings)
+    )
     tell = jax.jit(lambda points, values, state: strategy.tell(jax.random.key(0), points, values, state, settings)[0])
     return partial(strategy.init, jax.random.key(0), params=settings), ask, tell
 

@@ -40,7 +40,9 @@ def tunings(problem: str, genes: int) -> Iterator[tuple[str, Any, dict[str, floa
     else:
         for size, sigma, rate in [(64, 0.01, 0.002), (128, 0.01, 0.004), (256, 0.01, 0.006)]:
             optimiser = optax.adamw(lambda step, rate=rate: rate / (1 + step / 1000), weight_decay=0.15)
-            strategy = algorithms.Open_ES(size, origin, optimizer=optimiser, std_schedule=optax.constant_schedule(sigma))
+            strategy = algorithms.Open_ES(
+                size, origin, optimizer=optimiser, std_schedule=optax.constant_schedule(sigma)
+            )
             yield f"Open_ES, {size}, σ {sigma}, AdamW {rate}", strategy, {}
 
 

@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from sklearn.datasets import load_iris
 
+import gaevo
 from gaevo.build import build
 from gaevo.settings.catalogue import options
 from gaevo.settings.compose import from_keywords
@@ -36,12 +38,28 @@ def write_idx(folder, rows=120):
     return folder
 
 
+@gaevo.minimise
+def bowl(genomes):
+    return (genomes - 0.5).square().sum(1)
+
+
 @cache
 def needs(problem):
     """What a problem cannot run without, and what makes it quick."""
     if problem == "mnist":
         return {"problem.path": write_idx(Path(DATA.name, "images")), "model.hidden": [4]}
+    if problem in ("table", "tune"):
+        load_iris(as_frame=True).frame.to_csv(path := Path(DATA.name, "iris.csv"), index=False)
+        quick = {"model.hidden": [4]} if problem == "table" else {"problem.epochs": 1, "problem.width": [2, 6]}
+        return {"problem.path": path, "problem.target": "target", **quick}
+    if problem == "custom":
+        return {"problem.fitness": bowl, "problem.genes": 5}
     return {}
+
+
+def passed_again(keywords):
+    """The live objects among `keywords`, which resuming needs."""
+    return {name: value for name, value in keywords.items() if callable(value)}
 
 
 def small(problem, algorithm=None):

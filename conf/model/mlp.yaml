@@ -1,5 +1,5 @@
 # A multilayer perceptron.
-_target_: gaevo.models.mlp.MLP
+_target_: gaevo.models.mlp.perceptron
 hidden: [32]
 activation: relu
 output_activation: identity

@@ -13,7 +13,6 @@ from gaevo.operators.brood import Brood, as_brood, pick
 from gaevo.operators.crossover import one_point, shuffle_columns
 from gaevo.operators.mutation import gaussian
 from gaevo.operators.noise import Noise
-from gaevo.operators.selection import tournament
 from gaevo.settings.kinds import Count, NonNegative, Share
 from gaevo.space import Space
 
@@ -48,10 +47,12 @@ class CoSyNE(PopulationAlgorithm):
         return self.costs.new_full((), self.sigma * math.sqrt(self.mutation_rate))
 
     def _next_generation(self) -> Tensor:
-        quarter, count, units = self.costs[: math.ceil(self.size / 4)], self.size // 2, self.space.units
-        parents = tournament(quarter, 2 * count, size=self.tournament_size, generator=self.generator)
-        mothers, fathers = (pick(self.genomes, half) for half in parents.chunk(2))
-        crossed = one_point(mothers, fathers, per="genome", space=self.space, generator=self.generator)
+        pairs, units = math.ceil(self.size / 4), self.space.units
+        # The population is in order, so the lowest index wins a tournament among the best quarter.
+        entrants = torch.randint(pairs, (2, pairs, self.tournament_size), generator=self.generator, device=units.device)
+        mothers, fathers = (pick(self.genomes, winners) for winners in entrants.amin(2))
+        first = one_point(mothers, fathers, per="genome", space=self.space, generator=self.generator)[:]
+        crossed = as_brood(torch.cat([first, torch.where(first == mothers[:], fathers[:], mothers[:])]))
         mutated = gaussian(
             Brood(lambda genes: genes.div_(units), crossed), sigma=self.sigma, rate=self.mutation_rate, noise=self.noise
         )

@@ -1,5 +1,6 @@
 """The entry point: picks the command, and turns errors into one line and an exit code."""
 
+import os
 import sys
 
 from gaevo.errors import GaevoError
@@ -12,6 +13,8 @@ def main() -> None:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -24,10 +27,10 @@ def _dispatch(arguments: list[str]) -> None:
         from importlib.metadata import version
 
         print(f"gaevo {version('gaevo')}")
-    elif arguments[:1] == ["resume"]:
-        from gaevo.cli.resume import resume
+    elif arguments and "=" not in arguments[0] and not arguments[0].startswith(("-", "~")):
+        from gaevo.cli.commands import call
 
-        resume(arguments[1:])
+        call(arguments[0], arguments[1:])
     else:
         from gaevo.cli.run import run
 

@@ -10,7 +10,17 @@ from gaevo.errors import GaevoError
 from gaevo.settings.catalogue import groups
 
 OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
-TEXT = ("text", "path", "dir")  # Settings with these last names are text, whatever they look like.
+TEXT = (
+    "text",
+    "path",
+    "dir",
+    "target",
+    "time",
+    "group",
+    "decimal",
+    "sheet",
+    "file",
+)  # Settings with these last names are text, whatever they look like.
 
 
 def parse(argument: str) -> Override:

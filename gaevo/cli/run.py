@@ -13,17 +13,13 @@ from hydra.core.override_parser.types import ChoiceSweep
 from omegaconf import DictConfig
 
 from gaevo.cli.overrides import mend, parse
-from gaevo.errors import GaevoError, say, unknown
+from gaevo.errors import GaevoError, say
 from gaevo.settings.catalogue import CONF, groups
 from gaevo.settings.check import check
 from gaevo.settings.compose import offer, plain_errors, resolve
 
-COMMANDS = ("resume",)
-
 
 def run(arguments: list[str]) -> None:
-    if arguments and "=" not in arguments[0] and not arguments[0].startswith(("-", "~")):
-        raise GaevoError(f"{unknown('command', arguments[0], COMMANDS)} A run starts with problem=NAME.")
     sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & {*arguments})
     arguments = [mend(argument, sweep) for argument in arguments]
     for argument in arguments:

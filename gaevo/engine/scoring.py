@@ -1,15 +1,13 @@
 """Breeds and scores a brood block by block, so that memory is bounded and a block stays in cache."""
 
 import math
-import time
-from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gaevo.devices import block_floats, require_memory
+from gaevo.engine.compiling import Compiler
 from gaevo.errors import GaevoError
 from gaevo.low_rank import LowRank
 from gaevo.operators.brood import Brood
@@ -28,8 +26,9 @@ class Scorer:
         require_memory(
             4 * min(self.most, population) * floats + cases, device, "scoring", "Lower problem.batch or model.hidden."
         )
-        self.compile_seconds = 0.0
-        self._score_block = self._compiled() if compile else _score_block
+        self.compiler = Compiler()
+        whole = compile and not problem.compile_itself(self.compiler)
+        self._score_block = self.compiler(_score_block) if whole else _score_block
         # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
         # block's memory back to the system, and faulting it in again can triple a generation's time.
         torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
@@ -48,27 +47,6 @@ class Scorer:
             scores.append(self._score_block(problem, brood.part(rows), own))
         return problem.fitness.cost(torch.cat(scores))
 
-    def _compiled(self) -> Callable[..., Tensor]:
-        graphs = 0
-
-        def backend(graph: Any, inputs: Any) -> Any:
-            nonlocal graphs
-            graphs += 1
-            return torch._dynamo.lookup_backend("inductor")(graph, inputs)
-
-        # Graphs are cached by code object, a few at most. With a copy, a sweep never runs out.
-        function = FunctionType(_score_block.__code__.replace(), globals())
-        compiled = torch.compile(function, backend=backend, dynamic=False)
-
-        def timed(*arguments: Any) -> Tensor:
-            known, start = graphs, time.perf_counter()
-            scores = compiled(*arguments)
-            if graphs > known:
-                self.compile_seconds += time.perf_counter() - start
-            return scores
-
-        return timed
-
 
 def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
     genomes: Any = brood.make()
@@ -77,4 +55,4 @@ def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
     scores = problem.score(genomes, cases)
     if scores.shape != (len(brood),):
         raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
-    return scores.float()
+    return scores if scores.dtype == torch.float64 else scores.float()

@@ -20,11 +20,10 @@ class Search(Stateful):
     remembered = ("algorithm", "problem", "champion", "evaluations", "seconds", "non_finite", "barren")
 
     def __init__(
-        self, problem: Problem, algorithm: Algorithm, streams: Streams, validate_every: int, compile: bool
+        self, problem: Problem, algorithm: Algorithm, score: Scorer, streams: Streams, validate_every: int
     ) -> None:
-        self.problem, self.algorithm, self.streams = problem, algorithm, streams
+        self.problem, self.algorithm, self.score, self.streams = problem, algorithm, score, streams
         self.validate_every = validate_every
-        self.score = Scorer(problem, algorithm.row_size, algorithm.size, compile)
         self.champion = Champion(problem)
         self.evaluations = 0
         self.seconds = 0.0
@@ -48,7 +47,7 @@ class Search(Stateful):
             self.step()
             if self.time_to_validate:
                 self.validate()
-            self.seconds = time.perf_counter() - origin - self.score.compile_seconds
+            self.seconds = time.perf_counter() - origin - self.score.compiler.seconds
             for observer in observers:
                 observer(self)
         return reason

@@ -1,6 +1,8 @@
 """When to stop."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from gaevo.engine.search import Search
 
@@ -14,6 +16,10 @@ class Stopping:
     time_limit: float | None
     stop_at: float | None
     patience: int | None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(*(settings[field.name] for field in fields(cls)))
 
     def __call__(self, search: Search) -> str | None:
         champion = search.champion

@@ -17,7 +17,7 @@ class Streams:
     """
 
     def __init__(self, seed: int, device: torch.device) -> None:
-        self.seed = seed
+        self.seed, self.device = seed, device
         self.breeding, self.cases = make_generator(device), make_generator(device)
         # On the CPU, so that validation and test cases are the same on every device.
         self.held_out = make_generator(torch.device("cpu")).manual_seed(self._hash("held out"))

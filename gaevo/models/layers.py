@@ -1,6 +1,6 @@
 """The layers that champions are made of, by the names under which they are stored."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -34,6 +34,33 @@ class Rescale(nn.Module):
         return inputs * self.scale + self.shift
 
 
+class Standardise(nn.Module):
+    """`(inputs - mean) * scale`, with the mean in place of a NaN."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, mean: Tensor, scale: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean.to("cpu", torch.float32))
+        self.register_buffer("scale", scale.to("cpu", torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.where(inputs.isnan(), 0, (inputs - self.mean) * self.scale)
+
+
+class Reshape(nn.Module):
+    """Gives each row this shape."""
+
+    def __init__(self, shape: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("shape", shape)
+        self.sizes = shape.tolist()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.reshape(-1, *self.sizes)
+
+
 def linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     """A layer on the CPU with copies of these values."""
     # Made on `meta`, since initialising it would draw from the user's global generator.
@@ -44,23 +71,19 @@ def linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     return layer
 
 
+PLAIN: dict[str, type[nn.Module]] = {"flatten": nn.Flatten} | {name: pair[0] for name, pair in ACTIVATIONS.items()}
 LAYERS: dict[str, type[nn.Module]] = {
     "linear": nn.Linear,
     "rescale": Rescale,
-    "flatten": nn.Flatten,
-    **{name: module for name, (module, _) in ACTIVATIONS.items()},
+    "standardise": Standardise,
+    "reshape": Reshape,
+    **PLAIN,
 }
 
 
-def layer_names(network: nn.Sequential) -> list[str]:
-    names = {module: name for name, module in LAYERS.items()}
-    return [names[type(layer)] for layer in network]
-
-
-def assemble(names: Sequence[str], tensors: Mapping[str, Tensor]) -> nn.Sequential:
-    """The network that had these `layer_names` and this `state_dict`."""
-    network = nn.Sequential()
-    for index, name in enumerate(names):
-        own = {key.split(".")[1]: value for key, value in tensors.items() if key.startswith(f"{index}.")}
-        network.append(linear(**own) if name == "linear" else LAYERS[name](**own))
-    return network.eval()
+def standard_name(layer: nn.Module) -> str | None:
+    """The layer's name in `LAYERS`, if that and its tensors are all that it takes to make it again."""
+    name = next((name for name, kind in LAYERS.items() if type(layer) is kind), None)
+    if name in PLAIN and repr(layer).replace("inplace=True", "").replace(", )", ")") != repr(PLAIN[name]()):
+        return None
+    return name

@@ -1,61 +1,70 @@
 """The multilayer perceptron."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from gaevo.low_rank import LowRank
+from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, linear
 from gaevo.models.products import affine
 from gaevo.settings.kinds import Activation, Count
 from gaevo.space import Segment, Space
 
 
-class MLP:
+class Layer(NamedTuple):
+    inputs: int
+    outputs: int
+    bias: bool
+    activation: str
+
+
+class MLP(Model):
     """A genome is each layer's weights `[outputs, inputs]` and then its biases, layer after layer."""
 
     takes_low_rank = True
 
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        device: torch.device,
-        *,
-        hidden: list[Count],
-        activation: Activation,
-        output_activation: Activation,
-        bias: bool,
-    ) -> None:
+    def __init__(self, layers: Sequence[Layer], device: torch.device) -> None:
         segments = []
-        for depth, (fan_in, fan_out) in enumerate(pairwise([inputs, *hidden, outputs])):
-            segments.append(Segment(f"weight{depth}", (fan_out, fan_in), "weight"))
-            if bias:
-                segments.append(Segment(f"bias{depth}", (fan_out,), "bias"))
-        self.space = Space(segments, device)
-        self.width = max([*hidden, outputs])
-        self.bias = bias
-        self.activations = [activation] * len(hidden) + [output_activation]
+        for depth, layer in enumerate(layers):
+            segments.append(Segment(f"weight{depth}", (layer.outputs, layer.inputs), "weight"))
+            if layer.bias:
+                segments.append(Segment(f"bias{depth}", (layer.outputs,), "bias"))
+        self.layers, self.space = layers, Space(segments, device)
+        self.width = max(layer.outputs for layer in layers)
 
     def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:
-        """Outputs `[P, outputs, rows]` for shared `[inputs, rows]`, or each one's own `[P, inputs, rows]`."""
-        hidden = inputs  # Rows last: the long axis is the one that vectorises.
-        for (weight, bias), activation in zip(self._layers(genomes), self.activations):
+        hidden = inputs
+        for weight, bias, activation in self.unpack(genomes):
             hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))
         return hidden
 
     def module(self, genome: Tensor) -> nn.Sequential:
-        """One genome as an ordinary network on the CPU, from `[rows, inputs]` to `[rows, outputs]`."""
         network = nn.Sequential()
-        for (weight, bias), activation in zip(self._layers(genome[None]), self.activations):
+        for weight, bias, activation in self.unpack(genome[None]):
             network.append(linear(weight[0], None if bias is None else bias[0]))
             if activation != "identity":
                 network.append(ACTIVATIONS[activation][0]())
         return network
 
-    def _layers(self, genomes: Tensor | LowRank) -> list[tuple[Any, Any]]:
-        views: Sequence[Any] = genomes.views() if isinstance(genomes, LowRank) else self.space.views(genomes)
-        return list(zip(views[::2], views[1::2])) if self.bias else [(weight, None) for weight in views]
+    def unpack(self, genomes: Tensor | LowRank) -> Iterator[tuple[Any, Any, str]]:
+        """Each layer's weights, biases and activation."""
+        views: Iterator[Any] = iter(genomes.views() if isinstance(genomes, LowRank) else self.space.views(genomes))
+        for layer in self.layers:
+            yield next(views), next(views) if layer.bias else None, layer.activation
+
+
+def perceptron(
+    inputs: int,
+    outputs: int,
+    device: torch.device,
+    *,
+    hidden: list[Count],
+    activation: Activation,
+    output_activation: Activation,
+    bias: bool,
+) -> MLP:
+    sizes, activations = [inputs, *hidden, outputs], [activation] * len(hidden) + [output_activation]
+    return MLP([Layer(n, m, bias, name) for n, m, name in zip(sizes, sizes[1:], activations)], device)

@@ -12,6 +12,8 @@ from gaevo.space import Space
 
 def auto(count: int, *, space: Space, generator: Generator) -> Tensor:
     """Bounded genes uniform, weights from N(0, 1 / fan-in), biases at zero, and others from N(0, 1)."""
+    if space.suggest:
+        return space.suggest(count, generator)
     genomes = torch.zeros(count, space.size, device=space.device)
     for segment, genes in zip(space.segments, space.views(genomes)):
         if segment.bounds:

@@ -5,10 +5,11 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
-from gaevo.problems.base import Cases, Measure, Report
+from gaevo.problems.base import Cases, Measure, Picture, Report
 from gaevo.problems.metrics import mse
-from gaevo.problems.supervised import ModelFactory, Supervised
+from gaevo.problems.supervised import Supervised
 from gaevo.settings.kinds import Count, Positive, Share
 
 LARGEST = 99
@@ -60,6 +61,10 @@ class Adder(Supervised):
         right, errors = int((answers.round() == sums).sum()), (answers - sums).abs()
         metrics = {"sums_right": right, "mean_error": errors.mean().item(), "worst_error": errors.max().item()}
         return Report(right / len(sums), 0.0, metrics)
+
+    def picture(self, champion: nn.Sequential) -> Picture:
+        errors = (champion(self.pairs)[:, 0] - self.pairs.sum(1)).abs().view(LARGEST + 1, -1).double()
+        return Picture("Absolute error", "second number", "first number", errors.round(decimals=3).tolist())
 
     def sample(self, genome: Tensor, turn: int) -> str:
         row = (3741 + 7919 * turn) % len(self.pairs)  # A prime stride visits every pair.

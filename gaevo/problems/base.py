@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torch import Generator, Tensor, nn
@@ -35,6 +36,18 @@ class Report(NamedTuple):
     metrics: dict[str, float]
 
 
+class Picture(NamedTuple):
+    """What to draw, as data: a grid with a row for each y and a column for each x, or else points `[[x], [y]]`."""
+
+    title: str
+    x_label: str
+    y_label: str
+    grid: list[list[float]] | None = None
+    labels: Sequence[str] | None = None
+    points: list[list[float]] | None = None
+    diagonal: bool = False
+
+
 def mean_and_error(values: Tensor) -> tuple[float, float]:
     """The mean of independent measurements, and its standard error."""
     values = values.double().flatten()
@@ -66,6 +79,23 @@ class Problem(Stateful, ABC):
     footprint = 0
     """How many numbers the largest tensor holds while one individual is scored."""
 
+    notices: Sequence[str] = ()
+    """What the user should hear before the search starts."""
+
+    about: Mapping[str, Any] = {}
+    """What it takes to use the champion, as JSON's types. It is stored with the champion."""
+
+    shows_picture = False
+    """Whether TensorBoard gets the `picture` too, which takes a moment to draw."""
+
+    def prepare(self) -> None:
+        """Called once `space.initialise` can draw genomes, and before anything else is asked."""
+        return
+
+    def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
+        """Compile only a part of the scoring, or none of it, and say so. By default it all is."""
+        return False
+
     def draw_cases(self, count: int, generator: Generator) -> Cases:
         """This generation's cases, for `count` individuals."""
         return ()
@@ -89,3 +119,7 @@ class Problem(Stateful, ABC):
     @abstractmethod
     def sample(self, genome: Tensor, turn: int) -> str:
         """One line that shows the genome at work. Another `turn` may show another case."""
+
+    def picture(self, champion: Any) -> Picture | None:
+        """What `champion` returned, at work on the test cases."""
+        return None

@@ -1,17 +1,34 @@
 """Supervised learning from rows that are split into training, validation and test."""
 
-from collections.abc import Sequence
+import math
+import zlib
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.models.mlp import MLP
-from gaevo.problems.base import Cases, Measure, Report
+from gaevo.errors import GaevoError
+from gaevo.models.base import Model
+from gaevo.problems.base import Cases, Measure, Picture, Report
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy
 from gaevo.problems.supervised import Supervised
 
 RESAMPLES = 200  # For the bootstrap's standard error.
+MOST_POINTS = 2000
+MOST_CLASSES = 100  # In a picture.
+
+
+def fingerprint(*tensors: Tensor) -> int:
+    checksum = 0
+    for tensor in tensors:
+        checksum = zlib.crc32(tensor.contiguous().numpy().data, checksum)
+    return checksum
+
+
+@torch.no_grad()
+def outputs_for(champion: nn.Module, inputs: Tensor) -> Tensor:
+    return torch.cat([champion(rows.clone()).reshape(len(rows), -1) for rows in inputs.split(4096)])
 
 
 class Dataset(Supervised):
@@ -20,9 +37,15 @@ class Dataset(Supervised):
     The network sees training and validation inputs as they are. Test inputs are raw, and go through the champion.
     """
 
+    remembered = (*Supervised.remembered, "fingerprint")
+    fingerprint: int
+    """Of the data as it was read."""
+
+    shows_picture = True
+
     def __init__(
         self,
-        model: MLP,
+        model: Model,
         training: Cases,
         validation: Cases,
         test: Cases,
@@ -42,6 +65,11 @@ class Dataset(Supervised):
         self.steer = self.metric.function
         if labels and not metric:
             self.fitness, self.steer = Measure("cross entropy", False), partial(cross_entropy, smoothing=smoothing)
+
+    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
+        if state[f"{prefix}fingerprint"] != self.fingerprint:
+            raise GaevoError("the data has changed since this run began, which would make it another experiment.")
+        super().load_state_dict(state, prefix)
 
     def draw_cases(self, count: int, generator: Generator) -> Cases:
         inputs, *columns = self.training
@@ -68,7 +96,17 @@ class Dataset(Supervised):
         return Report(self.judge(outputs, *columns).item(), error, {"baseline": baseline, **metrics})
 
     def test_outputs(self, champion: nn.Module) -> Tensor:
-        return torch.cat([champion(inputs) for inputs in self.testing[0].split(4096)]).T[None]
+        return outputs_for(champion, self.testing[0]).T[None]
+
+    def picture(self, champion: nn.Module) -> Picture | None:
+        outputs, targets = self.test_outputs(champion)[0], self.testing[1]
+        if not self.labels:
+            points = torch.stack([targets, outputs[0]])[:, :: math.ceil(len(targets) / MOST_POINTS)]
+            return Picture("Test rows", "true", "predicted", points=points.tolist(), diagonal=True)
+        if (classes := len(self.labels)) > MOST_CLASSES:
+            return None
+        counts = (targets * classes + outputs.argmax(0)).bincount(minlength=classes**2).view(classes, classes)
+        return Picture("Test rows", "predicted", "true", counts.tolist(), self.labels)
 
     def sample(self, genome: Tensor, turn: int) -> str:
         inputs, targets, *_ = self.validation

@@ -11,20 +11,20 @@ from torch import Tensor
 
 
 def accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
-    return _unless_broken(outputs, (_guesses(outputs) == labels).sum(1).double() / len(labels))
+    return unless_broken(outputs, (_guesses(outputs) == labels).sum(1).double() / len(labels))
 
 
 def balanced_accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
     """The mean recall of the classes that occur."""
     hits, _, actual = _counts(outputs, labels)
-    return _unless_broken(outputs, (hits / actual).nanmean(1))
+    return unless_broken(outputs, (hits / actual).nanmean(1))
 
 
 def f1(outputs: Tensor, labels: Tensor) -> Tensor:
     """Of the second class if there are two; otherwise the mean over classes."""
     hits, guessed, actual = _counts(outputs, labels)
     scores = 2 * hits / (guessed + actual)
-    return _unless_broken(outputs, scores[:, 1].nan_to_num() if outputs.shape[1] == 2 else scores.nanmean(1))
+    return unless_broken(outputs, scores[:, 1].nan_to_num() if outputs.shape[1] == 2 else scores.nanmean(1))
 
 
 def auc(outputs: Tensor, labels: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ def auc(outputs: Tensor, labels: Tensor) -> Tensor:
     ranks = (torch.searchsorted(ordered, scores) + torch.searchsorted(ordered, scores, right=True) + 1).double() / 2
     count = members.sum(1).double()
     areas = ((ranks * members).sum(2) - count * (count + 1) / 2) / (count * (len(labels) - count))
-    return _unless_broken(outputs, areas.nanmean(1).nan_to_num(0.5))
+    return unless_broken(outputs, areas.nanmean(1).nan_to_num(0.5))
 
 
 def cross_entropy(outputs: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -81,6 +81,6 @@ def _counts(outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return hits, zeros.scatter_add(1, guesses, ones), zeros[0].scatter_add(0, labels, ones[0])
 
 
-def _unless_broken(outputs: Tensor, scores: Tensor) -> Tensor:
+def unless_broken(outputs: Tensor, scores: Tensor) -> Tensor:
     """NaN outputs still have an order, and would otherwise earn a finite score."""
     return scores.where(outputs.sum((1, 2)).isfinite(), torch.nan)

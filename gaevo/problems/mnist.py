@@ -10,9 +10,9 @@ import torch
 from torch import Generator, Tensor, nn
 
 from gaevo.errors import GaevoError
-from gaevo.models.layers import Rescale, linear
-from gaevo.problems.dataset import Dataset
-from gaevo.problems.supervised import ModelFactory
+from gaevo.models.base import ModelFactory
+from gaevo.models.layers import Rescale, Reshape, linear
+from gaevo.problems.dataset import Dataset, fingerprint
 from gaevo.settings.kinds import Count, Location, Share
 
 VALIDATION_SHARE = 1 / 12  # 5,000 of 60,000.
@@ -22,10 +22,12 @@ class Mnist(Dataset):
     def __init__(
         self, model: ModelFactory, generator: Generator, *, path: Location, batch: Count, whitening: Share
     ) -> None:
-        images, labels = _read_pair(Path(path).expanduser(), "train")
-        test_images, test_labels = _read_pair(Path(path).expanduser(), "t10k")
+        images, labels = _read_pair(Path(path), "train")
+        test_images, test_labels = _read_pair(Path(path), "t10k")
         if images.shape[1:] != test_images.shape[1:] or len(images) < 2:
             raise GaevoError(f"{path} needs at least two training images, of the same size as its test images.")
+        self.fingerprint, self.own = fingerprint(images, labels, test_images, test_labels), model.own
+        self.shape, self.about = (1, *images.shape[1:]), {"input_shape": list(images.shape[1:])}
         order = torch.randperm(len(images), generator=generator)
         pixels, labels, held = images[order].flatten(1).float(), labels[order], math.ceil(len(order) * VALIDATION_SHARE)
         self.mean = pixels[held:].mean(0)
@@ -34,15 +36,16 @@ class Mnist(Dataset):
             rows.copy_(rows @ self.projection.T)
         classes = [str(label) for label in range(int(max(labels.max(), test_labels.max())) + 1)]
         training, validation = (pixels[held:], labels[held:]), (pixels[:held], labels[:held])
-        network = model(pixels.shape[1], len(classes))
+        network = model(pixels.shape[1], len(classes), pixels[:2].view(2, *self.shape))
         super().__init__(network, training, validation, (test_images.float(), test_labels), batch, classes)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         first, *rest = super().champion(genome)
-        assert isinstance(first, nn.Linear)
-        # The projection is linear, so it disappears into the first layer.
-        merged = linear(first.weight.detach() @ self.projection, first.bias)
-        return nn.Sequential(nn.Flatten(), Rescale(1.0, -self.mean), merged, *rest).eval()
+        if isinstance(first, nn.Linear) and not self.own:  # The projection is linear too, and disappears into it.
+            opening: list[nn.Module] = [linear(first.weight.detach() @ self.projection, first.bias)]
+        else:
+            opening = [linear(self.projection), Reshape(torch.tensor(self.shape)), first]
+        return nn.Sequential(nn.Flatten(), Rescale(1.0, -self.mean), *opening, *rest).eval()
 
 
 def _whitening(centred: Tensor, power: float) -> Tensor:

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from gaevo.models.base import ModelFactory
 from gaevo.problems.base import Measure
-from gaevo.problems.supervised import ModelFactory, TruthTable
+from gaevo.problems.supervised import TruthTable
 
 ROWS = [[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1], [1, 0, 1], [0, 0, 1], [0, 1, 1]]
 

@@ -1,24 +1,26 @@
 """Problems in which a network maps inputs to targets."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from gaevo.devices import block_floats
-from gaevo.models.mlp import MLP
+from gaevo.models.base import Model, ModelFactory
 from gaevo.problems.base import Cases, Problem, Report
-
-ModelFactory = Callable[[int, int], MLP]
 
 
 class Supervised(Problem):
     """Outputs are `[P, outputs, rows]`. Cases are inputs `[inputs, rows]` and targets `[rows]`."""
 
-    def __init__(self, model: MLP, batch: int, validation: Cases) -> None:
+    remembered: ClassVar[tuple[str, ...]] = ("model",)
+
+    def __init__(self, model: Model, batch: int, validation: Cases) -> None:
         self.model, self.space = model, model.space
         self.takes_low_rank = model.takes_low_rank
+        self.notices = [*self.notices, *model.notices]
+        self.about = {"input_shape": [len(validation[0])], "sizes": model.sizes, **self.about}
         self.footprint = model.width * batch
         self.validation = tuple(tensor.to(self.space.device) for tensor in validation)
 

@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
+from gaevo.models.base import ModelFactory
 from gaevo.problems.base import Measure
 from gaevo.problems.metrics import mse
-from gaevo.problems.supervised import ModelFactory, TruthTable
+from gaevo.problems.supervised import TruthTable
 
 
 class Xor(TruthTable):

@@ -1,5 +1,6 @@
 """Takes a search to its end in a run folder, and loses nothing on the way."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,26 @@ from gaevo.engine.champion import Champion
 from gaevo.engine.search import Observer, Search
 from gaevo.engine.stopping import Stopping
 from gaevo.errors import GaevoError, say
+from gaevo.runs.callbacks import Callback, Callbacks
 from gaevo.runs.console import Progress, summary
 from gaevo.runs.folder import WriteError
 from gaevo.runs.interrupts import deferred_signals
 from gaevo.runs.recorder import Recorder
-from gaevo.settings.check import STOPPING, Settings
+from gaevo.settings.check import Settings
 from gaevo.settings.stored import as_data, resume_command
 
 
-def conduct(search: Search, settings: Settings, folder: Path, shell: bool) -> tuple[Champion, dict[str, Any]]:
+def conduct(
+    search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()
+) -> tuple[Champion, dict[str, Any]]:
     """The champion and the content of result.json. `shell` says how the user would resume."""
     stored = as_data(settings)
-    stopping = Stopping(**{name: settings[name] for name in STOPPING})
+    stopping = Stopping.of(settings)
+
+    users = Callbacks(callbacks)
+
+    def reason_to_stop(search: Search) -> str | None:
+        return "signal" if signals else stopping(search) or ("callback" if users.stopped else None)
 
     def tell_how_to_resume() -> None:
         command = resume_command(folder, stored, shell)
@@ -31,11 +40,13 @@ def conduct(search: Search, settings: Settings, folder: Path, shell: bool) -> tu
         recorder = Recorder(folder, search, stored)
         try:
             with ExitStack() as stack:
-                observers: list[Observer] = [recorder]
+                observers: list[Observer] = [recorder, users] if callbacks else [recorder]
                 if not settings["quiet"]:
+                    for notice in search.problem.notices:
+                        say(notice)
                     observers.append(progress := Progress(search, settings["generations"]))
                     stack.callback(progress.close)
-                reason = search.run(lambda search: "signal" if signals else stopping(search), observers)
+                reason = search.run(reason_to_stop, observers)
             champion = recorder.close()
             if reason == "signal":
                 tell_how_to_resume()

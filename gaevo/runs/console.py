@@ -15,6 +15,7 @@ REASONS = {
     "evaluations": "that is the limit on evaluations",
     "time_limit": "that is the time limit",
     "patience": "the champion had stopped improving",
+    "callback": "a callback asked for that",
     "no_finite_score": "a whole generation had no finite score",
 }
 

@@ -79,6 +79,10 @@ class Dashboard:
     def log_test(self, figures: dict[str, float]) -> None:
         self._write(self.generation, summary=_scalars({f"test/{name}": x for name, x in figures.items()}))
 
+    def log_image(self, tag: str, encoded: bytes) -> None:
+        image = Summary.Image(encoded_image_string=encoded)
+        self._write(self.generation, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
+
     def save(self) -> None:
         with writing(self.path), self.path.open("ab") as file:
             os.fsync(file.fileno())

@@ -14,6 +14,7 @@ CHECKPOINT = "checkpoint.safetensors"
 CHAMPION = "champion.safetensors"
 CONFIG = "config.yaml"
 HISTORY = "history.csv"
+PICTURE = "picture.json"
 RESULT = "result.json"
 
 
@@ -45,7 +46,7 @@ def require_file(path: Path) -> None:
 def require_vacant(folder: Path) -> None:
     if (folder / CHECKPOINT).exists():
         raise GaevoError(f"{folder} already holds a run. Resume that one, or choose another folder.")
-    for name in (CHAMPION, CONFIG, HISTORY, RESULT):
+    for name in (CHAMPION, CONFIG, HISTORY, PICTURE, RESULT):
         if (folder / name).exists():
             raise GaevoError(f"a run would write over {folder / name}. Choose another folder.")
 

@@ -12,8 +12,9 @@ from torch import Tensor
 from gaevo.engine.champion import Champion
 from gaevo.engine.search import Search
 from gaevo.runs.dashboard import Dashboard
-from gaevo.runs.folder import CONFIG, HISTORY, RESULT, write_text, writing
+from gaevo.runs.folder import CHAMPION, CONFIG, HISTORY, PICTURE, RESULT, write_text, writing
 from gaevo.runs.history import History
+from gaevo.runs.pictures import draw
 from gaevo.runs.storage import save_champion, save_checkpoint
 from gaevo.settings.check import Settings
 
@@ -60,9 +61,14 @@ class Recorder:
     def report(self, champion: Champion, reason: str) -> dict[str, Any]:
         """Test the champion, and write result.json."""
         search, problem = self.search, self.search.problem
-        test = problem.test(problem.champion(champion.genome))
+        network = problem.champion(champion.genome)
+        test, picture = problem.test(network), problem.picture(network)
+        if picture:
+            write_text(self.folder / PICTURE, json.dumps(picture._asdict()))
         if not (self.folder / RESULT).exists():
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
+            if picture and problem.shows_picture:
+                self.dashboard.log_image("test/picture", draw(picture, "png"))
         result = {
             "objective": _finite(test.objective),
             "objective_error": _finite(test.error),
@@ -75,7 +81,7 @@ class Recorder:
             "evaluations": search.evaluations,
             "non_finite": int(search.non_finite),
             "seconds": search.seconds,
-            "compile_seconds": search.score.compile_seconds,
+            "compile_seconds": search.score.compiler.seconds,
             "stop_reason": reason,
             "seed": self.settings["seed"],
             "device": str(problem.space.device),
@@ -89,7 +95,8 @@ class Recorder:
 
     def _save_champion(self, genome: Tensor) -> None:
         if len(genome):
-            save_champion(self.folder, genome, self.search.problem.champion(genome))
+            problem = self.search.problem
+            save_champion(self.folder / CHAMPION, genome, problem.champion(genome), problem.about)
 
 
 def _finite(value: float) -> float | None:

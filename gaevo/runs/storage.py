@@ -1,9 +1,9 @@
 """Checkpoints and champions on disk: safetensors files with a note in JSON, and nothing to execute."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from gaevo.errors import GaevoError
-from gaevo.models.layers import assemble, layer_names
+from gaevo.models.assembly import assemble, layer_names
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, replacing, require_file
 from gaevo.settings.check import Settings
 from gaevo.state import State
@@ -29,20 +29,32 @@ def open_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Settings, str]:
     return tensors, note["settings"], note["device"]
 
 
-def save_champion(folder: Path, genome: Tensor, champion: nn.Sequential | Tensor) -> None:
+def save_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, about: Mapping[str, Any]) -> None:
     """The file describes its own layers, so it opens with no need of the problem or its data."""
     if isinstance(champion, Tensor):
-        _write(folder / CHAMPION, "champion", {"genome": genome}, {"layers": None})
+        _write(path, "champion", {"genome": genome}, {"layers": None, "about": about})
     else:
-        tensors = {"genome": genome, **champion.state_dict()}
-        _write(folder / CHAMPION, "champion", tensors, {"layers": layer_names(champion)})
+        _write(
+            path,
+            "champion",
+            {"genome": genome, **champion.state_dict()},
+            {"layers": layer_names(champion), "about": about},
+        )
 
 
-def open_champion(folder: Path) -> nn.Sequential | Tensor:
-    if (folder / CHECKPOINT).exists() and not (folder / CHAMPION).exists():
-        raise GaevoError(f"the run in {folder} has saved no champion yet. Let it go on, or resume it.")
-    tensors, note = _read(folder / CHAMPION, "champion")
-    return tensors["genome"] if note["layers"] is None else assemble(note["layers"], tensors)
+class Stored(NamedTuple):
+    champion: nn.Sequential | Tensor
+    genome: Tensor
+    about: dict[str, Any]
+
+
+def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | None]) -> Stored:
+    """From a run folder or an exported file. `model` makes the user's module, from what is known `about` it."""
+    if (place / CHECKPOINT).exists() and not (place / CHAMPION).exists():
+        raise GaevoError(f"the run in {place} has saved no champion yet. Let it go on, or resume it.")
+    tensors, note = _read(place if place.is_file() else place / CHAMPION, "champion")
+    genome, about = tensors["genome"], note["about"]
+    return Stored(genome if note["layers"] is None else assemble(note["layers"], tensors, model(about)), genome, about)
 
 
 def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: dict[str, Any]) -> None:
@@ -51,7 +63,7 @@ def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: di
         if not isinstance(value, Tensor):
             value = torch.tensor(value, dtype=torch.int64 if isinstance(value, int) else torch.float64)
         memory = value.untyped_storage().data_ptr()  # The format refuses tensors that share theirs.
-        tensors[name] = value.to("cpu", copy=memory in seen).contiguous()
+        tensors[name] = value.detach().to("cpu", copy=memory in seen).contiguous()
         seen.add(memory)
     with replacing(path) as draft:
         try:

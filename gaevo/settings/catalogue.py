@@ -39,13 +39,24 @@ def settings_of(target: str) -> dict[str, Any]:
 
     The source is parsed, since importing it would load torch, and a mistake should be answered at once.
     """
-    *module, name = target.split(".")[1:]
-    tree = ast.parse(PACKAGE.joinpath(*module).with_suffix(".py").read_text("utf-8"))
-    definition: Any = next(node for node in tree.body if getattr(node, "name", None) == name)
+    definition, tree = _definition(target)
     if isinstance(definition, ast.ClassDef):
         definition = next(node for node in definition.body if getattr(node, "name", None) == "__init__")
+    annotations = {parameter.arg: parameter.annotation for parameter in definition.args.kwonlyargs}
+    if definition.args.kwarg:  # `**settings: Unpack[Shared]`, where several parts take the same ones.
+        shared = definition.args.kwarg.annotation.slice.id
+        imports = (node for node in tree.body if isinstance(node, ast.ImportFrom))
+        module = next(node.module for node in imports if shared in (alias.name for alias in node.names))
+        fields = (node for node in _definition(f"{module}.{shared}")[0].body if isinstance(node, ast.AnnAssign))
+        annotations = {ast.unparse(field.target): field.annotation for field in fields} | annotations
     found = {}
-    for parameter in definition.args.kwonlyargs:
+    for name, annotation in annotations.items():
         with suppress(NameError):  # A `Generator`, a `Space`: the run supplies those.
-            found[parameter.arg] = eval(ast.unparse(parameter.annotation), vars(kinds))
+            found[name] = eval(ast.unparse(annotation), vars(kinds))
     return found
+
+
+def _definition(target: str) -> tuple[Any, ast.Module]:
+    *module, name = target.split(".")[1:]
+    tree = ast.parse(PACKAGE.joinpath(*module).with_suffix(".py").read_text("utf-8"))
+    return next(node for node in tree.body if getattr(node, "name", None) == name), tree

@@ -67,6 +67,14 @@ def place(settings: Settings, name: str, value: Any) -> None:
     settings[last] = value
 
 
+def checked_value(value: Any, kind: Any, name: str) -> Any:
+    try:
+        return conform(value, kind)
+    except ValueError:
+        shown = json.dumps(value, ensure_ascii=False, default=lambda thing: f"a {type(thing).__name__}")
+        raise GaevoError(f"{name} is {shown[:200]}, but it must be {describe(kind)}.") from None
+
+
 def _check(given: Settings, kinds: dict[str, Any], prefix: str, everything: list[str]) -> Settings:
     for key in given:
         if key not in kinds:
@@ -87,11 +95,7 @@ def _check(given: Settings, kinds: dict[str, Any], prefix: str, everything: list
 
 def _check_value(value: Any, kind: Any, name: str, everything: list[str]) -> Any:
     if kind is not Part:
-        try:
-            return conform(value, kind)
-        except ValueError:
-            shown = json.dumps(value, ensure_ascii=False, default=repr)
-            raise GaevoError(f"{name} is {shown}, but it must be {describe(kind)}.") from None
+        return checked_value(value, kind, name)
     target = value.get("_target_") if isinstance(value, dict) else None
     if not (callable(target) or isinstance(target, str)):
         raise GaevoError(f"{name} names nothing to run. Choose one with {name.replace('.', '/')}=NAME.")

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -11,6 +12,13 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 class Rule(NamedTuple):
     words: str
     holds: Callable[[Any], object] = lambda value: True
+    tidy: Callable[[Any], object] = lambda value: value
+
+
+def _names_code(value: Any) -> bool:
+    if isinstance(value, dict):
+        return callable(value.get("_target_")) or isinstance(value.get("_target_"), str)
+    return callable(value) or (isinstance(value, str) and bool(re.fullmatch(r"\w+(\.\w+)+", value)))
 
 
 Count = Annotated[int, Rule("a whole number, 1 or more", lambda n: n >= 1)]
@@ -28,7 +36,20 @@ CountOrShare = Annotated[
 Range = Annotated[list[float], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
 PositiveRange = Annotated[list[float], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
 Text = Annotated[str, Rule("text that is not empty", len)]
-Location = Annotated[str, Rule("the path of your data", len)]
+Location = Annotated[str, Rule("the path of your data", len, lambda path: str(Path(path).expanduser().absolute()))]
+Data = Annotated[object, Rule("a DataFrame, or (inputs, targets)", lambda x: not isinstance(x, int | float | None))]
+Column = Annotated[str | int, Rule("a column's name", tidy=str)]
+Words = Annotated[
+    list[Annotated[str | float, Rule("text", tidy=str)]] | str,
+    Rule("a list such as [a,b]", tidy=lambda words: [words] if isinstance(words, str) else words),
+]
+Code = Annotated[
+    object,
+    Rule("a function or its dotted path", _names_code, lambda x: x if isinstance(x, dict) else {"_target_": x}),
+]
+"""The user's own. It is stored as a part, so that resuming treats it as it does any other code."""
+MetricName = Literal["accuracy", "balanced_accuracy", "f1", "auc", "cross_entropy", "mse", "mae", "r2"]
+GeneKind = Literal["real", "integer", "binary"]
 Device = Annotated[str, Rule("auto, cpu, cuda or cuda:N", re.compile(r"auto|cpu|cuda(:(0|[1-9]\d?))?").fullmatch)]
 Activation = Literal["identity", "relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"]
 
@@ -44,7 +65,7 @@ def conform(value: Any, kind: Any) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
     if origin is Annotated:
         if arguments[1].holds(value := conform(value, arguments[0])):
-            return value
+            return arguments[1].tidy(value)
     elif origin in (Union, UnionType):
         for option in arguments:
             try:
@@ -52,8 +73,9 @@ def conform(value: Any, kind: Any) -> Any:
             except ValueError:
                 continue
     elif origin is list:
-        if isinstance(value, list | tuple):
-            return [conform(item, arguments[0]) for item in value]
+        items = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(items, list | tuple):
+            return [conform(item, arguments[0]) for item in items]
     elif origin is Literal:
         if isinstance(value, str) and value in arguments:
             return value

@@ -16,7 +16,9 @@ from gaevo.settings.kinds import Part
 def bind(name: str, settings: Mapping[str, Any]) -> Part:
     """The part's `_target_`, with its other settings as keyword arguments."""
     target = settings["_target_"]
-    function = target if callable(target) else _imported(name, target)
+    function = target if callable(target) else imported(name, target)
+    if len(settings) == 1:
+        return partial(function)
     parameters = inspect.signature(function).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     arguments = {}
@@ -31,7 +33,10 @@ def bind(name: str, settings: Mapping[str, Any]) -> Part:
 
 
 def wants(part: Part, name: str) -> bool:
-    return name in inspect.signature(part).parameters and name not in part.keywords
+    try:
+        return name in inspect.signature(part).parameters and name not in part.keywords
+    except ValueError:  # A compiled function may have no signature.
+        return False
 
 
 def supply(part: Part, context: Mapping[str, Any]) -> Part:
@@ -46,7 +51,7 @@ def dotted_name(function: Callable[..., Any]) -> str:
     return f"{named.__module__}.{named.__qualname__}"
 
 
-def _imported(name: str, path: str) -> Callable[..., Any]:
+def imported(name: str, path: str) -> Callable[..., Any]:
     module, _, attribute = path.rpartition(".")
     if not module:
         raise GaevoError(f'{name} names "{path}", which is not a dotted path such as my_module.my_function.')

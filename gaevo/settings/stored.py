@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from gaevo.errors import GaevoError
-from gaevo.settings.catalogue import own_targets
+from gaevo.settings.catalogue import groups, own_targets
 from gaevo.settings.check import CHANGEABLE, Settings, check, leaves
 from gaevo.settings.compose import changed, split
 from gaevo.settings.parts import dotted_name
 
 OBJECT = "<Python object> "  # Marks the place of a value that is not data.
+MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the data is still the same.
 
 
 def as_data(value: Any, key: str = "") -> Any:
@@ -27,14 +28,20 @@ def as_data(value: Any, key: str = "") -> Any:
 
 def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     """The stored settings, with the user's changes and own objects, if it is still the same experiment."""
+    stored = check(stored)  # After this, whatever names code is a `_target_`.
     choices, values = split(keywords)
     for group, choice in choices.items():
         _require_same(group, stored["choices"].get(group), as_data(choice, "_target_"))
         if callable(choice) or "." in choice:
             values[f"{group.replace('/', '.')}._target_"] = choice
     before = dict(leaves(stored))
-    for name, value in leaves(values):
-        if name in before and name not in CHANGEABLE:
+    values = {
+        f"{name}._target_" if f"{name}._target_" in before and not isinstance(value, Mapping) else name: value
+        for name, value in values.items()
+    }
+    values = dict(leaves(values))
+    for name, value in values.items():
+        if name in before and name not in (*CHANGEABLE, *MOVABLE):
             _require_same(name, before[name], as_data(value, name.rpartition(".")[2]))
         elif name not in before:
             check(changed(stored, {name: value}))  # A misspelling gets its own message.
@@ -67,8 +74,9 @@ def resume_command(folder: Path, stored: Settings, shell: bool) -> str:
 
 
 def _as_override(name: str, value: Any, stored: Settings) -> str:
-    group = name.removesuffix("._target_").replace(".", "/")
-    return f"{group if stored['choices'].get(group) == value else name}={value}"
+    part = name.removesuffix("._target_")
+    group = part.replace(".", "/")
+    return f"{group if stored['choices'].get(group) == value else name if group in groups() else part}={value}"
 
 
 def _require_same(name: str, before: Any, now: Any) -> None:

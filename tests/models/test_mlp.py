@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 from gaevo.models.layers import ACTIVATIONS
-from gaevo.models.mlp import MLP
+from gaevo.models.mlp import perceptron
 
 
 def compare(sizes, activation, bias, count, rows, shared):
     settings = {"hidden": sizes[1:-1], "activation": activation, "output_activation": "identity", "bias": bias}
-    model = MLP(sizes[0], sizes[-1], CPU, **settings)
+    model = perceptron(sizes[0], sizes[-1], CPU, **settings)
     genomes = torch.randn(count, model.space.size, generator=seeded()) / 2
     inputs = torch.randn(count, rows, sizes[0], generator=seeded(1))
     outputs = model(genomes, inputs[0].T if shared else inputs.mT)

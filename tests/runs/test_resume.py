@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from everything import ALGORITHMS, OPERATORS, PROBLEMS, ROOT, small
+from everything import ALGORITHMS, OPERATORS, PROBLEMS, ROOT, passed_again, small
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -28,7 +28,7 @@ def check_resume(evolve, keywords):
     straight = evolve(**keywords, generations=7)
     torch.rand(3)
     first = evolve(**keywords, generations=4, log_every=1)
-    assert_same(gaevo.resume(first.run_dir, generations=7), straight)
+    assert_same(gaevo.resume(first.run_dir, generations=7, **passed_again(keywords)), straight)
 
 
 def edit_note(path, change):
@@ -136,3 +136,12 @@ def test_a_stored_run_opens_and_resumes(stored):
     resumed = gaevo.resume("run", generations=result["generations"] + 30)
     assert resumed.history["generation"].tolist() == list(range(1, result["generations"] + 31))
     assert resumed.objective < result["objective"]
+
+
+def test_nor_through_a_setting_that_names_a_function(evolve):
+    folder = evolve(**small("table"), generations=2).run_dir
+    Path("planted.py").write_text("open('ran', 'w')")
+    edit_note(folder / "checkpoint.safetensors", lambda note: note["settings"]["problem"].update(metric="planted.f"))
+    with pytest.raises(gaevo.GaevoError, match="imports nothing"):
+        gaevo.resume(folder)
+    assert not Path("ran").exists()

@@ -1,0 +1,1 @@
+"""Using a champion after its run: load, predict, evaluate and export."""

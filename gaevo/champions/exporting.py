@@ -1,0 +1,62 @@
+"""`export`: the champion as a file that needs no gaevo."""
+
+import json
+import logging
+import warnings
+from contextlib import redirect_stdout
+from importlib.util import find_spec
+from io import StringIO
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from gaevo.champions.loading import Module, Place, stored
+from gaevo.errors import GaevoError
+from gaevo.runs.folder import CHAMPION, CHECKPOINT, replacing, write_text
+from gaevo.runs.storage import save_champion
+
+
+def export(run_dir: Place, file: Place, model: Module = None, example: Tensor | None = None) -> list[Path]:
+    """Write the champion to `file`, .onnx or .safetensors, and a table's schema beside it. Gives what it wrote.
+
+    ONNX needs an `example` of a few input rows where the run never saw their shape.
+    """
+    path = Path(file).expanduser()
+    if path.suffix.lower() not in (".onnx", ".safetensors"):
+        raise GaevoError(f"{path.name} must end in .onnx or .safetensors.")
+    if path.name in (CHAMPION, CHECKPOINT) and (path.parent / CHECKPOINT).exists():
+        raise GaevoError(f"{path} belongs to a run. Choose another name.")
+    champion, genome, about = stored(run_dir, model)
+    if path.suffix.lower() == ".safetensors":
+        save_champion(path, genome, champion, about)
+    elif isinstance(champion, Tensor):
+        raise GaevoError("this champion is a genome and no network, so it has no ONNX form. Use .safetensors.")
+    elif example is None and "input_shape" not in about:
+        raise GaevoError("ONNX needs the inputs' shape. From Python, pass a few rows: gaevo.export(..., example=x).")
+    else:
+        if example is None:
+            example = torch.zeros(3, *about["input_shape"], dtype=torch.int64 if about.get("integers") else None)
+        _write_onnx(champion, example, path)
+    if "table" not in about:
+        return [path]
+    schema = path.with_suffix(".schema.json")
+    write_text(schema, json.dumps(about["table"], indent=2, ensure_ascii=False) + "\n")
+    return [path, schema]
+
+
+def _write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
+    if not find_spec("onnxscript"):
+        raise GaevoError('ONNX needs an extra. In gaevo\'s folder: pip install ".[onnx]"')
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    names = {"input_names": ["inputs"], "output_names": ["outputs"], "dynamic_shapes": [{0: "rows"}]}
+    with warnings.catch_warnings(), redirect_stdout(StringIO()):
+        warnings.simplefilter("ignore")
+        try:
+            program = torch.onnx.export(network, (example,), dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error.__cause__ or error).splitlines()[0]
+            raise GaevoError(f"PyTorch cannot put this module into ONNX: {cause} Use .safetensors.") from None
+    assert program is not None
+    with replacing(path) as draft:
+        program.save(draft, external_data=False)

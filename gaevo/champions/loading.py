@@ -1,0 +1,33 @@
+"""`load`."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from gaevo.models.assembly import unwrapped
+from gaevo.models.factory import make_module
+from gaevo.runs.storage import Stored, open_champion
+from gaevo.settings.parts import bind
+
+Place = str | PathLike[str]
+Module = nn.Module | Callable[..., nn.Module] | str | None
+
+
+def load(run_dir: Place, model: Module = None) -> Any:
+    """A run's champion on the CPU: a network in eval mode, or the genome where there is no network.
+
+    If the run evolved a module of your own, pass that again as `model`. It is copied, and not changed.
+    """
+    return unwrapped(stored(run_dir, model).champion)
+
+
+def stored(run_dir: Place, model: Module) -> Stored:
+    def make(about: dict[str, Any]) -> nn.Module | None:
+        if model is None:
+            return None
+        return make_module(bind("model", {"_target_": model}), *about.get("sizes", (None, None)))
+
+    return open_champion(Path(run_dir).expanduser(), make)

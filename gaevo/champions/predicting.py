@@ -1,0 +1,82 @@
+"""`predict` and `evaluate`: a table's champion on new rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from gaevo.champions.loading import Module, Place, stored
+from gaevo.errors import GaevoError, say
+from gaevo.problems.dataset import outputs_for
+from gaevo.problems.metrics import CLASSIFICATION, REGRESSION
+from gaevo.problems.table import chosen_metric
+from gaevo.settings.parts import bind
+from gaevo.tables.columns import encode, extra_columns
+from gaevo.tables.reading import read
+from gaevo.tables.sheet import Sheet, Spelling
+from gaevo.tables.targets import drop_unlabelled, encode_target
+
+
+def predict(run_dir: Place, data: Any, model: Module = None, **spelling: Any) -> pd.DataFrame:
+    """A row for each row of `data`, a file or a DataFrame: its identifiers, each class's chance, and `prediction`.
+
+    `spelling` is `decimal`, `day_first`, `missing` or `sheet`, as in problem=table.
+    """
+    network, schema = _open(run_dir, model)
+    sheet = _read(data, schema, [], spelling)
+    outputs, labels = _outputs(network, sheet, schema), schema["target"]["labels"]
+    if labels is None:
+        answers = {"prediction": outputs[:, 0].numpy()}
+    else:
+        answers = {f"p({label})": chances.numpy() for label, chances in zip(labels, outputs.softmax(1).T)}
+        answers["prediction"] = pd.Series(labels).to_numpy()[outputs.argmax(1).numpy()]
+    names = [name for name in schema["identifiers"] if sheet.find(name) and name not in answers]
+    index = data.index if isinstance(data, pd.DataFrame) else None
+    return pd.DataFrame({**{name: sheet[name].array for name in names}, **answers}, index=index)
+
+
+def evaluate(
+    run_dir: Place, data: Any, model: Module = None, metric: Any = None, maximise: bool | None = None, **spelling: Any
+) -> dict[str, float]:
+    """The usual metrics on the labelled rows of `data`, and your own `metric` if you pass it again."""
+    network, schema = _open(run_dir, model)
+    target, labels = schema["target"], schema["target"]["labels"]
+    sheet = _read(data, schema, [target["name"]], spelling)
+    sheet.verbatim |= {target["name"]} if target.get("verbatim") else set()
+    drop_unlabelled(sheet, target["name"])
+    targets = torch.from_numpy(encode_target(sheet, target))
+    outputs = _outputs(network, sheet, schema).T[None]
+    standard = CLASSIFICATION if labels else REGRESSION
+    scores = {"rows": len(targets)} | {name: m.function(outputs, targets).item() for name, m in standard.items()}
+    if metric is not None and metric not in standard:
+        name, own = chosen_metric(bind("metric", {"_target_": metric}), maximise, labels)
+        scores[name] = own.function(
+            outputs, targets, *map(torch.from_numpy, extra_columns(sheet, schema["extra"]))
+        ).item()
+    return scores
+
+
+def _open(run_dir: Place, model: Module) -> tuple[nn.Module, dict[str, Any]]:
+    champion, _, about = stored(run_dir, model)
+    if "table" not in about or isinstance(champion, Tensor):
+        raise GaevoError(f"the run in {run_dir} did not learn from a table. Call gaevo.load(RUN) on your inputs.")
+    return champion, about["table"]
+
+
+def _read(data: Any, schema: dict[str, Any], more: Sequence[str], spelling: dict[str, Any]) -> Sheet:
+    wanted = [*(column["name"] for column in schema["columns"]), *more]
+    given = Spelling.checked(spelling)
+    given.missing = [*given.missing, *schema["missing"]]
+    sheet = read(data, wanted, given)
+    sheet.habit = Spelling(decimal=schema["decimal"], day_first=schema["day_first"])
+    return sheet
+
+
+def _outputs(network: nn.Module, sheet: Sheet, schema: dict[str, Any]) -> Tensor:
+    inputs: np.ndarray = encode(sheet, schema["columns"])
+    for notice in sheet.notices:
+        say(notice)
+    return outputs_for(network, torch.from_numpy(inputs))

@@ -1,0 +1,61 @@
+"""The subcommands. Each takes its places and then `name=value` settings, and imports only what it needs."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gaevo.cli.overrides import OVERRIDE, mend, parse
+from gaevo.errors import GaevoError, say, unknown
+
+
+def resume(run: str, /, **changes: Any) -> None:
+    """gaevo resume RUN [generations=2000] [device=cuda]"""
+    from gaevo.api import go_on
+
+    go_on(Path(run), changes, shell=True)
+
+
+def predict(run: str, table: str, /, **settings: Any) -> None:
+    """gaevo predict RUN new.csv"""
+    from gaevo.champions import predicting
+    from gaevo.spreadsheets import write_csv
+
+    answers = predicting.predict(run, table, **settings)
+    write_csv(sys.stdout, list(answers), zip(*(answers[name].astype("string").fillna("") for name in answers)))
+
+
+def evaluate(run: str, table: str, /, **settings: Any) -> None:
+    """gaevo evaluate RUN labelled.csv"""
+    from gaevo.champions import predicting
+
+    scores = predicting.evaluate(run, table, **settings)
+    print(json.dumps({name: score if abs(score) < float("inf") else None for name, score in scores.items()}, indent=2))
+
+
+def export(run: str, file: str, /, model: str | None = None) -> None:
+    """gaevo export RUN model.onnx"""
+    from gaevo.champions import exporting
+
+    say(f"Wrote {' and '.join(map(str, exporting.export(run, file, model)))}.")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (resume, predict, evaluate, export)
+}
+
+
+def call(name: str, arguments: list[str]) -> None:
+    if name not in COMMANDS:
+        raise GaevoError(f"{unknown('command', name, COMMANDS)} A run starts with problem=NAME.")
+    # A sweep's job has "=" in its folder's name.
+    places = [word for word in arguments if not OVERRIDE.fullmatch(word) or Path(word).exists()]
+    overrides = [parse(mend(word)) for word in arguments if word not in places]
+    settings = {override.key_or_group: override.value() for override in overrides}
+    try:
+        inspect.signature(COMMANDS[name]).bind(*places, **settings)
+    except TypeError as error:
+        raise GaevoError(f"{error}. The command is: {COMMANDS[name].__doc__}") from None
+    COMMANDS[name](*places, **settings)

@@ -1,0 +1,44 @@
+"""How a function of the user's declares whether its score should be high or low."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from gaevo.errors import GaevoError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def maximise(function: Callable[P, R]) -> Callable[P, R]:
+    """Declares that higher is better."""
+    return _declared(function, True)
+
+
+def minimise(function: Callable[P, R]) -> Callable[P, R]:
+    """Declares that lower is better."""
+    return _declared(function, False)
+
+
+def direction(function: Any, setting: bool | None) -> bool:
+    """Whether to maximise. It is never guessed: libraries differ, and the wrong way finds the worst."""
+    while isinstance(function, partial):
+        function = function.func
+    declared = getattr(function, "maximise", None)
+    if declared is None and setting is None:
+        raise GaevoError(
+            "is a higher score better? Put @gaevo.maximise or @gaevo.minimise above your function, "
+            "or set problem.maximise to true or false."
+        )
+    if None not in (declared, setting) and declared != setting:
+        raise GaevoError(f"problem.maximise is {str(setting).lower()}, but the function declares the opposite.")
+    return bool(declared or setting)
+
+
+def _declared(function: Callable[P, R], higher: bool) -> Callable[P, R]:
+    @wraps(function)
+    def declared(*arguments: P.args, **keywords: P.kwargs) -> R:
+        return function(*arguments, **keywords)
+
+    declared.maximise = higher  # type: ignore[attr-defined]
+    return declared

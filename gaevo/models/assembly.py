@@ -1,0 +1,37 @@
+"""A champion as a list of its layers' names, and back."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+
+from torch import Tensor, nn
+
+from gaevo.errors import GaevoError
+from gaevo.models.layers import LAYERS, linear, standard_name
+from gaevo.models.own_module import fill
+
+OWN = "own"  # Stands for a module of the user's, of which only the tensors are stored.
+
+
+def layer_names(network: nn.Sequential) -> list[str]:
+    return [standard_name(layer) or OWN for layer in network]
+
+
+def assemble(names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Module | None) -> nn.Sequential:
+    """The network that had these `layer_names` and this `state_dict`."""
+    layers = []
+    for index, name in enumerate(names):
+        own = {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{index}.")}
+        if name != OWN:
+            layers.append(linear(**own) if name == "linear" else LAYERS[name](**own))
+        elif model is None:
+            raise GaevoError(
+                "this champion is a module of your own, and a run stores no code. Pass it again as model=."
+            )
+        else:
+            layers.append(fill(deepcopy(model).float().cpu(), own))
+    return nn.Sequential(*layers).eval()
+
+
+def unwrapped(champion: nn.Sequential | Tensor) -> nn.Module | Tensor:
+    """A module that needs no layers around it is handed back as the class that it came as."""
+    return champion[0] if isinstance(champion, nn.Sequential) and len(champion) == 1 else champion

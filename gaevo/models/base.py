@@ -1,0 +1,48 @@
+"""What a problem asks of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+
+from gaevo.space import Space
+from gaevo.state import Stateful
+
+
+class Model(Stateful, ABC):
+    space: Space
+
+    width: int
+    """The most numbers that one network holds at once, for each row of inputs."""
+
+    takes_low_rank = False
+    """Whether it can be given a `LowRank` in place of genomes."""
+
+    sizes: tuple[int | None, int | None] = (None, None)
+    """The inputs and outputs that it was made for."""
+
+    notices: Sequence[str] = ()
+
+    @abstractmethod
+    def __call__(self, genomes: Any, inputs: Tensor) -> Tensor:
+        """Outputs `[P, outputs, rows]` for shared `[inputs, rows]`, or each one's own `[P, inputs, rows]`.
+
+        Rows come last because the long axis is the one that vectorises.
+        """
+
+    def apply(self, genomes: Any, *inputs: Tensor, shared: bool = True) -> Any:
+        """The same in PyTorch's usual order, with rows first: `[P, rows, outputs]`."""
+        return self(genomes, inputs[0].mT).mT
+
+    @abstractmethod
+    def module(self, genome: Tensor) -> nn.Sequential:
+        """One genome as an ordinary network on the CPU, from `[rows, inputs]` to `[rows, outputs]`."""
+
+
+class ModelFactory(Protocol):
+    own: bool
+    """Whether the model is a module of the user's, which is given inputs in their own shape."""
+
+    def __call__(self, inputs: int | None, outputs: int | None, example: Tensor | None = None) -> Model:
+        """`example` is a few rows of inputs, where they are not flat float32."""

@@ -1,0 +1,45 @@
+"""From the model's settings to a model, once the problem knows its inputs and outputs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from gaevo.errors import GaevoError
+from gaevo.models.base import Model
+from gaevo.models.own_module import OwnModule
+from gaevo.settings.kinds import Part
+from gaevo.settings.parts import supply, wants
+
+
+@dataclass
+class Factory:
+    part: Part
+    own: bool
+    device: torch.device
+    seed: int
+
+    def __call__(self, inputs: int | None, outputs: int | None, example: Tensor | None = None) -> Model:
+        if wants(self.part, "inputs") and not (inputs and outputs):
+            raise GaevoError("this model needs to know its size. Set problem.inputs and problem.outputs.")
+        if not self.own:
+            return self.part(inputs, outputs, self.device)
+        model = OwnModule(make_module(self.part, inputs, outputs, self.seed), self.device)
+        model.sizes = inputs, outputs
+        if inputs and outputs:
+            model.expect(torch.linspace(-1, 1, 3 * inputs).view(3, inputs) if example is None else example, outputs)
+        return model
+
+
+def make_module(part: Part, inputs: int | None, outputs: int | None, seed: int = 0) -> nn.Module:
+    """The user's module, from itself, its class, or a function that makes it."""
+    if isinstance(part.func, nn.Module):
+        if part.keywords:
+            raise GaevoError(f"model is a finished module, so model.{next(iter(part.keywords))} cannot be set.")
+        return part.func
+    with torch.random.fork_rng(devices=[]):  # Layers initialise themselves from the global generator.
+        torch.default_generator.manual_seed(seed)
+        module = supply(part, {"inputs": inputs, "outputs": outputs})()
+    if not isinstance(module, nn.Module):
+        raise GaevoError(f"model must give a torch.nn.Module, but it gave {type(module).__name__}.")
+    return module

@@ -1,0 +1,46 @@
+"""The user's own observers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from gaevo.engine.search import Search
+from gaevo.models.assembly import unwrapped
+
+
+class Snapshot:
+    """What a callback is shown after a generation. Tensors are copies."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
+        self.validation = search.champion.score
+        """The champion's objective; `None` until the first validation."""
+
+    @property
+    def scores(self) -> Tensor:
+        """The population's fitness. A failure is the worst infinity."""
+        return self._search.problem.fitness.flip(self._search.algorithm.costs).clone()
+
+    @property
+    def model(self) -> Any:
+        """The champion, as in `Result.model`; `None` until the first validation."""
+        genome = self._search.champion.genome
+        return unwrapped(self._search.problem.champion(genome.clone())) if len(genome) else None
+
+
+Callback = Callable[[Snapshot], object]
+
+
+class Callbacks:
+    """An observer. A callback that returns `True` ends the run."""
+
+    def __init__(self, callbacks: Sequence[Callback]) -> None:
+        self.callbacks, self.stopped = callbacks, False
+
+    def __call__(self, search: Search) -> None:
+        for callback in self.callbacks:
+            answer = callback(Snapshot(search))
+            # NumPy's and PyTorch's booleans count too, but not whatever a logging call happens to return.
+            self.stopped |= (answer.item() if getattr(answer, "shape", None) == () else answer) is True  # type: ignore[attr-defined]

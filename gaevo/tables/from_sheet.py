@@ -1,0 +1,111 @@
+"""Rows from a file or a DataFrame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gaevo.errors import GaevoError
+from gaevo.tables import splitting
+from gaevo.tables.columns import (
+    Description,
+    Values,
+    describe,
+    encode,
+    extra_columns,
+    identifies,
+    infer,
+    stack,
+    values_as,
+)
+from gaevo.tables.reading import read
+from gaevo.tables.rows import Rows, TableSettings, share_for_test, take, words
+from gaevo.tables.sheet import Sheet, Spelling
+from gaevo.tables.targets import describe_target, drop_unlabelled, encode_target
+
+
+def from_sheet(source: Any, settings: TableSettings) -> Rows:
+    spelling = Spelling(settings["decimal"], settings["day_first"], words(settings["missing"]), None, "problem.")
+    spelling.sheet = None if settings["sheet"] is None else str(settings["sheet"])
+    named = [] if settings["target"] is None else [str(settings["target"])]
+    sheet = read(source, named, spelling)
+    if not named:
+        raise GaevoError(f"which column is to be predicted? Set problem.target to one of: {', '.join(sheet.frame)}.")
+    name = sheet.require(named[0])
+    sheet.verbatim = {*map(sheet.require, words(settings["categorical"]))}
+    drop_unlabelled(sheet, name)
+    target = describe_target(sheet, name, settings["task"])
+    targets = encode_target(sheet, target)
+    training, validation, test = _split(sheet, targets if target["labels"] else np.zeros(len(targets)), settings)
+
+    extra = [sheet.require(column) for column in words(settings["extra"])]
+    columns, values, identifiers = _inputs(sheet, training, {name, *extra}, settings)
+    everything = [stack(columns, values), targets, *extra_columns(sheet, extra)]
+    schema = {"columns": columns, "target": target, "extra": extra, "identifiers": identifiers}
+    day_first = sheet.habit.day_first if spelling.day_first is None else spelling.day_first
+    habits = {"decimal": sheet.spelling.decimal, "day_first": day_first, "missing": spelling.missing}
+    testing = take(everything, test)
+    if not share_for_test(settings):
+        other = read(settings["test"], [name], spelling)
+        other.habit, other.verbatim, other.notices = (
+            Spelling(sheet.spelling.decimal, day_first),
+            sheet.verbatim,
+            sheet.notices,
+        )
+        drop_unlabelled(other, name)
+        testing = take([encode(other, columns), encode_target(other, target), *extra_columns(other, extra)])
+    parts = take(everything, training), take(everything, validation), testing
+    return Rows(*parts, target["labels"], schema | habits, sheet.notices)
+
+
+def _split(sheet: Sheet, strata: np.ndarray, settings: TableSettings) -> splitting.Parts:
+    shares, time, group = (settings["validation"], share_for_test(settings)), settings["time"], settings["group"]
+    if time is None and group is None:
+        return splitting.at_random(strata, *shares, settings["split_seed"])
+    if time is not None and group is not None:
+        raise GaevoError("rows are split by problem.time or by problem.group. Set only one.")
+    name = str(group if time is None else time)
+    if (absent := sheet.cells(name).isna().to_numpy()).any():
+        raise sheet.complain(name, int(absent.argmax()), "but splitting by this column needs a value in every row.")
+    if time is None:
+        codes, groups = values_as("category", sheet, name).factorize(sort=True)
+        shuffle = np.random.default_rng(settings["split_seed"]).permutation(len(groups))
+        return splitting.in_order(shuffle[codes], *shares, "groups")
+    kind, moments = infer(sheet, name)
+    if kind not in ("number", "date"):
+        raise sheet.complain(name, 0, "but problem.time needs dates or numbers.")
+    return splitting.in_order(moments, *shares, "distinct times")
+
+
+def _inputs(
+    sheet: Sheet, training: np.ndarray, taken: set[str], settings: TableSettings
+) -> tuple[list[Description], list[Values], list[str]]:
+    """The inputs' descriptions and values, and the names of the identifiers."""
+    splitters = [str(name) for name in (settings["time"], settings["group"]) if name is not None]
+    unwanted = taken | {*map(sheet.require, [*words(settings["ignore"]), *splitters])}
+    forced = dict.fromkeys(sheet.verbatim, "category") | dict.fromkeys(
+        map(sheet.require, words(settings["numeric"])), "number"
+    )
+    names = [name for name in sheet.frame if name not in unwanted]
+    columns, values, identifiers, empty = [], [], [], []
+    for name in names:
+        kind, cells = (forced[name], values_as(forced[name], sheet, name)) if name in forced else infer(sheet, name)
+        own = cells.iloc[training] if kind == "category" else cells[training]
+        if name not in forced and identifies(name, kind, cells, name == sheet.frame.columns[0] and len(names) > 1):
+            identifiers.append(name)
+        elif pd.isna(own).all():
+            empty.append(name)
+        else:
+            columns.append(describe(name, kind, own) | ({"verbatim": True} if name in sheet.verbatim else {}))
+            values.append(cells)
+    if identifiers:
+        keep = "To keep one, name it in problem.numeric or problem.categorical."
+        sheet.notices.append(f"Left out as identifiers: {', '.join(identifiers)}. {keep}")
+    if empty:
+        sheet.notices.append(f"Left out as empty: {', '.join(empty)}.")
+    if not columns:
+        raise GaevoError(" ".join([f"{sheet.name} has no column left to learn from.", *sheet.notices]))
+    for kind, noun in [("category", "Categories"), ("date", "Dates"), ("yes_no", "Yes or no")]:
+        if alike := [str(column["name"]) for column in columns if column["kind"] == kind]:
+            sheet.notices.append(f"{noun}: {', '.join(alike[:12])}{', ...' * (len(alike) > 12)}.")
+    return columns, values, identifiers
