@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from gaevo.champions.exporting import export
     from gaevo.champions.loading import load
     from gaevo.champions.predicting import evaluate, predict
+    from gaevo.problems.control.environment import Environment
 
 __all__ = [
     "AskTell",
+    "Environment",
     "GaevoError",
     "Result",
     "evaluate",
@@ -28,6 +30,7 @@ __all__ = [
 ]
 _HOMES = {
     "AskTell": "ask_tell",
+    "Environment": "problems.control.environment",
     "Result": "api",
     "evaluate": "champions.predicting",
     "evolve": "api",

@@ -19,6 +19,10 @@ def find_device(name: str) -> torch.device:
     return device
 
 
+def make_generator(device: torch.device) -> torch.Generator:
+    return torch.Generator(device)
+
+
 def block_floats(device: torch.device) -> int:
     """How many numbers to work on at once: what a CPU keeps in cache, or what keeps a GPU busy."""
     return 2**21 if device.type == "cpu" else 2**26

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from gaevo.champions.loading import Module, Place, stored
 from gaevo.errors import GaevoError
+from gaevo.models.recurrent import Remembering
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, replacing, write_text
 from gaevo.runs.storage import save_champion
 
@@ -49,11 +50,16 @@ def _write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
     if not find_spec("onnxscript"):
         raise GaevoError('ONNX needs an extra. In gaevo\'s folder: pip install ".[onnx]"')
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    names = {"input_names": ["inputs"], "output_names": ["outputs"], "dynamic_shapes": [{0: "rows"}]}
+    examples = (example, torch.zeros(len(example), network.memory)) if isinstance(network, Remembering) else (example,)
+    names = {
+        "input_names": ["inputs", "memory"][: len(examples)],
+        "output_names": ["outputs", "next_memory"][: len(examples)],
+        "dynamic_shapes": [{0: "rows"}] * len(examples),
+    }
     with warnings.catch_warnings(), redirect_stdout(StringIO()):
         warnings.simplefilter("ignore")
         try:
-            program = torch.onnx.export(network, (example,), dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
+            program = torch.onnx.export(network, examples, dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
         except torch.onnx.OnnxExporterError as error:
             cause = str(error.__cause__ or error).splitlines()[0]
             raise GaevoError(f"PyTorch cannot put this module into ONNX: {cause} Use .safetensors.") from None

@@ -9,6 +9,8 @@ from typing import Any
 
 from gaevo.cli.overrides import OVERRIDE, mend, parse
 from gaevo.errors import GaevoError, say, unknown
+from gaevo.settings.check import checked_value
+from gaevo.settings.kinds import Whole
 
 
 def resume(run: str, /, **changes: Any) -> None:
@@ -42,8 +44,15 @@ def export(run: str, file: str, /, model: str | None = None) -> None:
     say(f"Wrote {' and '.join(map(str, exporting.export(run, file, model)))}.")
 
 
+def play(run: str, /, seat: str | None = None, file: str | None = None, episode: int = 0, **own: Any) -> None:
+    """gaevo play RUN [seat=O] [file=episode.gif] [episode=3]"""
+    from gaevo.champions import playing
+
+    playing.play(Path(run), None if seat is None else str(seat), file, checked_value(episode, Whole, "episode"), own)
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (resume, predict, evaluate, export)
+    command.__name__: command for command in (resume, predict, evaluate, export, play)
 }
 
 

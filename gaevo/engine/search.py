@@ -64,7 +64,9 @@ class Search(Stateful):
         self.barren = self.barren | (failures == len(costs))
 
     def validate(self) -> None:
-        self.champion.challenge(self.algorithm.candidates(), self.generation)
+        candidates = self.algorithm.candidates()
+        self.champion.challenge(candidates, self.generation)
+        self.problem.meet(candidates)
         if self.barren:
             self.stranded, self.barren = True, ~self.barren
 

@@ -3,11 +3,8 @@
 from hashlib import blake2b
 
 import torch
-from torch import Generator
 
-
-def make_generator(device: torch.device) -> Generator:
-    return Generator(device)
+from gaevo import devices
 
 
 class Streams:
@@ -18,9 +15,9 @@ class Streams:
 
     def __init__(self, seed: int, device: torch.device) -> None:
         self.seed, self.device = seed, device
-        self.breeding, self.cases = make_generator(device), make_generator(device)
+        self.breeding, self.cases = devices.make_generator(device), devices.make_generator(device)
         # On the CPU, so that validation and test cases are the same on every device.
-        self.held_out = make_generator(torch.device("cpu")).manual_seed(self._hash("held out"))
+        self.held_out = devices.make_generator(torch.device("cpu")).manual_seed(self._hash("held out"))
         self._starts = self._hash("breeding"), self._hash("cases")
         self.begin(0)
 

@@ -6,20 +6,25 @@ from copy import deepcopy
 from torch import Tensor, nn
 
 from gaevo.errors import GaevoError
+from gaevo.models.board import BoardPlayer
 from gaevo.models.layers import LAYERS, linear, standard_name
 from gaevo.models.own_module import fill
+from gaevo.models.recurrent import Remembering
 
 OWN = "own"  # Stands for a module of the user's, of which only the tensors are stored.
+FRAMES: dict[str, type[nn.Sequential]] = {"sequential": nn.Sequential, "remembering": Remembering, "board": BoardPlayer}
 
 
 def layer_names(network: nn.Sequential) -> list[str]:
-    return [standard_name(layer) or OWN for layer in network]
+    """The name of the frame that holds the layers, and then theirs."""
+    frame = next(name for name, kind in FRAMES.items() if type(network) is kind)
+    return [frame, *(standard_name(layer) or OWN for layer in network)]
 
 
 def assemble(names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Module | None) -> nn.Sequential:
     """The network that had these `layer_names` and this `state_dict`."""
     layers = []
-    for index, name in enumerate(names):
+    for index, name in enumerate(names[1:]):
         own = {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{index}.")}
         if name != OWN:
             layers.append(linear(**own) if name == "linear" else LAYERS[name](**own))
@@ -29,9 +34,9 @@ def assemble(names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Modu
             )
         else:
             layers.append(fill(deepcopy(model).float().cpu(), own))
-    return nn.Sequential(*layers).eval()
+    return FRAMES[names[0]](*layers).eval()
 
 
 def unwrapped(champion: nn.Sequential | Tensor) -> nn.Module | Tensor:
     """A module that needs no layers around it is handed back as the class that it came as."""
-    return champion[0] if isinstance(champion, nn.Sequential) and len(champion) == 1 else champion
+    return champion[0] if type(champion) is nn.Sequential and len(champion) == 1 else champion

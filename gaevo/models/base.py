@@ -16,6 +16,9 @@ class Model(Stateful, ABC):
     width: int
     """The most numbers that one network holds at once, for each row of inputs."""
 
+    memory = 0
+    """How many numbers a network carries from one step of an episode to the next."""
+
     takes_low_rank = False
     """Whether it can be given a `LowRank` in place of genomes."""
 
@@ -34,6 +37,10 @@ class Model(Stateful, ABC):
     def apply(self, genomes: Any, *inputs: Tensor, shared: bool = True) -> Any:
         """The same in PyTorch's usual order, with rows first: `[P, rows, outputs]`."""
         return self(genomes, inputs[0].mT).mT
+
+    def step(self, genomes: Any, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs at one moment of an episode, and the memory `[P, self.memory, rows]` for the next."""
+        return self(genomes, inputs), memory
 
     @abstractmethod
     def module(self, genome: Tensor) -> nn.Sequential:

@@ -11,6 +11,7 @@ from torch import Generator, Tensor, nn
 from torch.func import functional_call, vmap
 from torch.utils._pytree import tree_leaves, tree_map
 
+from gaevo import devices
 from gaevo.errors import GaevoError
 from gaevo.low_rank import LowRank
 from gaevo.models.base import Model
@@ -119,7 +120,7 @@ class OwnModule(Model):
     def _try_out(self, *inputs: Tensor) -> None:
         """Measure the width, and keep only those faster ways that agree with the module itself."""
         device, sizes = self.space.device, [1]
-        genomes = self._around_own_weights(2, Generator(device).manual_seed(0))
+        genomes = self._around_own_weights(2, devices.make_generator(device).manual_seed(0))
 
         def measure(layer: nn.Module, given: Any, result: Any) -> None:
             sizes.extend(leaf.numel() for leaf in tree_leaves(result) if torch.is_tensor(leaf))

@@ -86,7 +86,7 @@ class Problem(Stateful, ABC):
     """What it takes to use the champion, as JSON's types. It is stored with the champion."""
 
     shows_picture = False
-    """Whether TensorBoard gets the `picture` too, which takes a moment to draw."""
+    """Whether TensorBoard gets the `picture` and the `film`, which take a moment to draw."""
 
     def prepare(self) -> None:
         """Called once `space.initialise` can draw genomes, and before anything else is asked."""
@@ -108,6 +108,10 @@ class Problem(Stateful, ABC):
     def validate(self, genomes: Tensor) -> Tensor:
         """The objective `[P]` of a few genomes, on cases that never change."""
 
+    def meet(self, candidates: Tensor) -> None:
+        """Shown the algorithm's favourites at each validation, for a problem that makes rivals of them."""
+        return
+
     def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
         """What the user takes away, on the CPU: a network in eval mode, or else the genome."""
         return genome.cpu()
@@ -122,4 +126,8 @@ class Problem(Stateful, ABC):
 
     def picture(self, champion: Any) -> Picture | None:
         """What `champion` returned, at work on the test cases."""
+        return None
+
+    def film(self, champion: Any, seed: int) -> bytes | None:
+        """One episode of what `champion` returned, as an animated GIF."""
         return None

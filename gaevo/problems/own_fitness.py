@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
+from gaevo import devices
 from gaevo.errors import GaevoError
 from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
@@ -41,7 +42,7 @@ class OwnFitness:
     def __init__(
         self, function: Part, model: Model | None, batched: bool, objectives: int, device: torch.device
     ) -> None:
-        self.generator = Generator(device)
+        self.generator = devices.make_generator(device)
         self.function = supply(function, {"generator": self.generator})
         self.model, self.batched = model, batched
         self.shape = (objectives,) if objectives > 1 else ()

@@ -69,6 +69,8 @@ class Recorder:
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
             if picture and problem.shows_picture:
                 self.dashboard.log_image("test/picture", draw(picture, "png"))
+            if film := problem.shows_picture and problem.film(network, 0):
+                self.dashboard.log_image("test/episode", film)
         result = {
             "objective": _finite(test.objective),
             "objective_error": _finite(test.error),

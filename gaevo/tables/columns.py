@@ -78,12 +78,16 @@ def identifies(name: str, kind: str, values: Values, is_first: bool) -> bool:
     return len(values) > 2 * FEW and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
-def describe(name: str, kind: str, training: Values) -> Description:
+def describe(name: str, kind: str, training: Values, verbatim: bool) -> Description:
     """Everything here is learnt from the `training` rows alone."""
     if kind == "category":
         counts = training.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
-        categories = sorted(counts.index[:MOST_CATEGORIES], key=lambda text: (text.casefold(), text))
-        return {"name": name, "kind": kind, "categories": categories, "features": [f"{name}={c}" for c in categories]}
+        commonest: dict[str, str] = {}  # "oslo" is one more way to write "Oslo".
+        for text in counts.index:
+            commonest.setdefault(text if verbatim else loosely(text), text)
+        categories = sorted([*commonest.values()][:MOST_CATEGORIES], key=lambda text: (loosely(text), text))
+        names = [f"{name}={category}" for category in categories]
+        return {"name": name, "kind": kind, "categories": categories, "verbatim": verbatim, "features": names}
     flag = bool(np.isnan(training).any())
     features = [f"{name}:{part}" for part in DATE_PARTS] if kind == "date" else [name]
     return {"name": name, "kind": kind, "flag": flag, "features": features + [f"{name}:missing"] * flag}
@@ -104,9 +108,9 @@ def features(column: Description, values: Values) -> list[np.ndarray]:
 def match(text: pd.Series, known: Sequence[str]) -> np.ndarray:
     """Each cell's place among `known`, or -1. Failing an exact match, case and the form of a number do not count."""
     exact = {word: place for place, word in enumerate(known)}
-    loose = {_loosely(word): place for word, place in reversed(exact.items())}
+    loose = {loosely(word): place for word, place in reversed(exact.items())}
     codes, distinct = text.factorize()
-    return np.array([*(exact.get(word, loose.get(_loosely(word), -1)) for word in distinct), -1])[codes]
+    return np.array([*(exact.get(word, loose.get(loosely(word), -1)) for word in distinct), -1])[codes]
 
 
 def encode(sheet: Sheet, columns: Sequence[Description]) -> np.ndarray:
@@ -149,7 +153,7 @@ def _all_yes_or_no(cells: pd.Series) -> bool:
     return bool(words) and any(words <= {*pair} for pair in [("yes", "no", "y", "n", "true", "false"), "tf"])
 
 
-def _loosely(word: str) -> str:
+def loosely(word: str) -> str:
     return re.sub(r"^0*(\d+)([.,]0*)?$", r"\1", " ".join(unicodedata.normalize("NFKC", word).casefold().split()))
 
 

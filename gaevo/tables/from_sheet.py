@@ -96,7 +96,7 @@ def _inputs(
         elif pd.isna(own).all():
             empty.append(name)
         else:
-            columns.append(describe(name, kind, own) | ({"verbatim": True} if name in sheet.verbatim else {}))
+            columns.append(describe(name, kind, own, name in sheet.verbatim))
             values.append(cells)
     if identifiers:
         keep = "To keep one, name it in problem.numeric or problem.categorical."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gaevo.errors import GaevoError
-from gaevo.tables.columns import Description, as_text, infer, match, values_as
+from gaevo.tables.columns import Description, as_text, infer, loosely, match, values_as
 from gaevo.tables.sheet import Sheet
 
 MOST_NUMBERED_CLASSES = 20  # More distinct whole numbers than this are taken for a quantity.
@@ -36,8 +36,8 @@ def describe_target(sheet: Sheet, name: str, task: str | None) -> Description:
     if kind == "category":
         labels = sorted(as_text(sheet.cells(name, LABEL_WORDS)).unique(), key=lambda text: (text.casefold(), text))
         target = {"name": name, "kind": kind, "labels": labels, "verbatim": name in sheet.verbatim}
-        if len({label.casefold() for label in labels}) < len(labels):
-            sheet.notices.append(f'Some labels in "{name}" differ only in letter case. Each is a class of its own.')
+        if len({*map(loosely, labels)}) < len(labels):
+            sheet.notices.append(f'Some labels in "{name}" differ only in case or spacing. Each is a class of its own.')
     else:
         distinct, first = np.unique(values, return_index=True)
         if task == "regression" or (task is None and not looks_like_classes(distinct, len(values))):

@@ -43,6 +43,7 @@ SAVED = {
     "dotted": lambda: csv(date_format="%d.%m.%Y %H:%M"),
     "named month": lambda: csv(date_format="%b %d, %Y"),
     "n/a": lambda: csv(na_rep="N/A"),
+    "case": lambda: csv().replace("Oslo", "OSLO", 2),
     "dash": lambda: csv(na_rep="-"),
     "yes": lambda: csv(spelt("member", {True: "Yes", False: "NO"}.get)),
 }

@@ -1,0 +1,4 @@
+# @package _global_
+model:
+  hidden: [16]
+  activation: tanh

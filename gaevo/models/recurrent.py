@@ -1,0 +1,61 @@
+"""A network with a memory (Elman, 1990): its first hidden layer also sees what that layer held a step ago."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gaevo.errors import GaevoError
+from gaevo.models.base import Model
+from gaevo.models.layers import ACTIVATIONS
+from gaevo.models.mlp import perceptron
+from gaevo.models.products import affine
+from gaevo.settings.kinds import Activation, Count
+
+
+class Recurrent(Model):
+    """The genome is that of a perceptron whose inputs are the observations and then the memory."""
+
+    takes_low_rank = True
+
+    def __init__(
+        self, inputs: int, outputs: int, device: torch.device, *, hidden: list[Count], activation: Activation
+    ) -> None:
+        if not hidden or activation == "identity":
+            raise GaevoError("a recurrent model needs a hidden layer with an activation, to hold its memory.")
+        self.memory = hidden[0]
+        settings: dict[str, Any] = {"hidden": hidden, "activation": activation, "output_activation": "identity"}
+        self.unrolled = perceptron(inputs + self.memory, outputs, device, bias=True, **settings)
+        self.space, self.width = self.unrolled.space, max(self.unrolled.width, inputs + self.memory)
+
+    def __call__(self, genomes: Any, inputs: Tensor) -> Tensor:
+        raise GaevoError("model=recurrent is for episodes, and this problem has nothing to remember. Use model=mlp.")
+
+    def step(self, genomes: Any, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        layers = [torch.cat([inputs, memory], 1)]
+        for weight, bias, activation in self.unrolled.unpack(genomes):
+            layers.append(ACTIVATIONS[activation][1](affine(weight, bias, layers[-1])))
+        return layers[-1], layers[1]
+
+    def module(self, genome: Tensor) -> nn.Sequential:
+        return Remembering(*self.unrolled.module(genome))
+
+
+class Remembering(nn.Sequential):
+    """`outputs, memory = network(inputs, memory)`. An episode starts with no memory, which is the same as zeros."""
+
+    @property
+    def memory(self) -> int:
+        return next(layer for layer in self if isinstance(layer, nn.Linear)).out_features
+
+    def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        layers = iter(self)
+        for layer in layers:
+            if isinstance(layer, nn.Linear):
+                break
+            inputs = layer(inputs)
+        memory = inputs.new_zeros(*inputs.shape[:-1], self.memory) if memory is None else memory
+        outputs = remembered = next(layers)(layer(torch.cat([inputs, memory], -1)))
+        for layer in layers:
+            outputs = layer(outputs)
+        return outputs, remembered

@@ -1,0 +1,1 @@
+"""Networks that act in a simulator, with `[population, episodes]` stepped at once."""

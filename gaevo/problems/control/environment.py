@@ -1,0 +1,58 @@
+"""What a simulator has to offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Generator, Tensor
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Environment(ABC):
+    """Steps `[population, episodes]` simulations at once. Its state is whatever `reset` gives."""
+
+    observations: int
+    actions: int
+    steps: int
+    """The most that an episode has."""
+
+    device = torch.device("cpu")
+    """Where its tensors belong. The run sets this."""
+
+    discrete = False
+    """Whether an action is the number of the highest output, and not the outputs themselves."""
+
+    batch_size: tuple[int, int] | None = None
+    """The only population and episodes that it can hold, if it is fixed."""
+
+    shift: Sequence[float] | None = None
+    scale: Sequence[float] | None = None
+    """The network sees `(observations - shift) * scale`. The champion does that itself."""
+
+    action_bounds: tuple[Sequence[float], Sequence[float]] | None = None
+    """The lowest and highest actions, if outputs are to be squashed between them. So does the champion."""
+
+    @abstractmethod
+    def reset(self, population: int, episodes: int, generator: Generator) -> Any:
+        """The starting state, on `self.device`. Keep the generator if later steps need chance.
+
+        In a tuple of tensors, those of shape `[episodes]` are given to every individual, which makes a fair race.
+        """
+
+    @abstractmethod
+    def observe(self, state: Any) -> Tensor | Sequence[Tensor]:
+        """`[population, episodes, observations]`, or a `[population, episodes]` for each observation."""
+
+    @abstractmethod
+    def step(self, state: Any, action: Tensor) -> tuple[Any, Tensor, Tensor]:
+        """The next state, and the reward and whether that was the last step, `[population, episodes]` each.
+
+        `action` is `[population, episodes, actions]`; if `discrete`, `[population, episodes]`.
+        """
+
+    def draw(self, state: Any) -> "Image | None":
+        """A picture of the first individual's first episode, if it can make one."""
+        return None

@@ -1,0 +1,181 @@
+"""The fitness of a network is its mean total reward in an `Environment`."""
+
+import io
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+import torch
+from torch import Generator, Tensor, nn
+
+from gaevo import devices
+from gaevo.errors import GaevoError
+from gaevo.models.base import ModelFactory
+from gaevo.models.layers import Rescale
+from gaevo.models.recurrent import Remembering
+from gaevo.problems.base import Cases, Measure, Picture, Problem, Report, genes_as_text, mean_and_error
+from gaevo.problems.control.counts import EpisodeCounts
+from gaevo.problems.control.environment import Environment
+from gaevo.settings.kinds import Code, Data
+from gaevo.settings.parts import supply
+
+Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""From observations `[P, observations, episodes]` and memory, to actions `[P, actions, episodes]` and memory."""
+
+CHECK_EVERY = 20  # Steps between looks at whether every episode is over, where looking is free.
+MOST_FRAMES = 250
+
+
+class Moment(NamedTuple):
+    state: Any
+    memory: Tensor
+    alive: Tensor
+    total: Tensor
+
+
+class Episodes(Problem):
+    remembered = ("model",)
+    fitness = objective = Measure("return", maximise=True)
+    noisy = shows_picture = True
+
+    def __init__(
+        self,
+        model: ModelFactory,
+        device: torch.device,
+        generator: Generator,
+        *,
+        environment: Code | Data,
+        **counts: Unpack[EpisodeCounts],
+    ) -> None:
+        made = supply(environment, {"device": device})() if isinstance(environment, partial) else environment
+        if not isinstance(made, Environment):
+            raise GaevoError(f"problem.environment must be a gaevo.Environment, and it is a {type(made).__name__}.")
+        self.environment, self.counts, self.device = made, counts, device
+        made.device = device
+        self.model = model(made.observations, made.actions)
+        self.space, self.notices = self.model.space, self.model.notices
+        self.about = {"input_shape": [made.observations], "sizes": self.model.sizes}
+        self.footprint = max(self.model.width, made.observations) * counts["batch"]
+        self.generator, self.seed = devices.make_generator(device), 0
+        self.validation_seed, self.test_seed = torch.randint(2**62, (2,), generator=generator).tolist()
+        self.advance: Callable[..., Moment] = advance
+
+        self.opening: list[nn.Module] = []
+        self.closing: list[nn.Module] = []
+        if made.scale is not None or made.shift is not None:
+            scale = torch.ones(made.observations) if made.scale is None else torch.tensor(made.scale)
+            self.opening = [Rescale(scale, -scale * torch.tensor(0.0 if made.shift is None else made.shift))]
+        if made.action_bounds:
+            low, high = torch.tensor(made.action_bounds)
+            self.closing = [nn.Tanh(), Rescale((high - low) / 2, (high + low) / 2)]
+        self.before, self.after = (
+            nn.Sequential(*map(_rows_last, ends)).to(device) for ends in (self.opening, self.closing)
+        )
+
+    def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
+        self.advance = compile(advance)
+        return True
+
+    def draw_cases(self, count: int, generator: Generator) -> Cases:
+        self.seed = generator.initial_seed()  # Every block starts from it, and so meets the same episodes.
+        return ()
+
+    def score(self, genomes: Tensor, cases: Cases) -> Tensor:
+        return self._mean_returns(genomes, self.counts["batch"], self.seed, self.advance)
+
+    def validate(self, genomes: Tensor) -> Tensor:
+        return self._mean_returns(genomes, self.counts["validation_episodes"], self.validation_seed, advance)
+
+    def champion(self, genome: Tensor) -> nn.Sequential:
+        network = self.model.module(genome)
+        return type(network)(*deepcopy(self.opening), *network, *deepcopy(self.closing)).eval()
+
+    def test(self, champion: nn.Module) -> Report:
+        count = (self.environment.batch_size or (1,))[0]
+        returns = self._returns(self._policy_of(champion), count, self.counts["test_episodes"], self.test_seed, advance)
+        self.tested = returns = returns[0].cpu()
+        return Report(*mean_and_error(returns), {"worst": returns.min().item(), "best": returns.max().item()})
+
+    def picture(self, champion: nn.Module) -> Picture:
+        points = [list(range(1, len(self.tested) + 1)), self.tested.sort().values.tolist()]
+        return Picture("Test episodes", "from worst to best", "return", points=points)
+
+    def sample(self, genome: Tensor, turn: int) -> str:
+        return genes_as_text(genome)
+
+    def film(self, champion: nn.Module, seed: int) -> bytes | None:
+        frames, stride = [], math.ceil(self.environment.steps / MOST_FRAMES)
+        count, episodes = self.environment.batch_size or (1, 1)
+        for step, moment in enumerate(self._moments(self._policy_of(champion), count, episodes, seed, advance)):
+            if step % stride == 0 or not moment.alive[0, 0]:
+                frames.append(self.environment.draw(moment.state))
+            if frames[0] is None or not moment.alive[0, 0]:
+                break
+        if frames[0] is None:
+            return None
+        frames[0].save(
+            buffer := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=40, loop=0, optimize=False
+        )
+        return buffer.getvalue()
+
+    def act(self, genomes: Tensor, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, memory = self.model.step(genomes, self.before(observations) if self.opening else observations, memory)
+        return self.after(outputs) if self.closing else outputs, memory
+
+    def _policy_of(self, champion: nn.Module) -> Policy:
+        def act(observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+            rows, past = (tensor.mT.flatten(0, 1).cpu() for tensor in (observations, memory))
+            answers = champion(rows, past) if isinstance(champion, Remembering) else (champion(rows), past)
+            shape = len(observations), observations.shape[2]
+            outputs, memory = (x.reshape(*shape, x[0].numel()).mT.to(self.device) for x in answers)
+            return outputs, memory
+
+        return act
+
+    def _mean_returns(self, genomes: Tensor, episodes: int, seed: int, advance: Callable[..., Moment]) -> Tensor:
+        count, returns = (self.environment.batch_size or (len(genomes),))[0], []
+        for block in genomes.split(count):
+            filled = block if len(block) == count else torch.cat([block, block[:1].expand(count - len(block), -1)])
+            returns.append(self._returns(partial(self.act, filled), count, episodes, seed, advance)[: len(block)])
+        return torch.cat(returns).double().mean(1)
+
+    def _returns(self, policy: Policy, count: int, episodes: int, seed: int, advance: Callable[..., Moment]) -> Tensor:
+        at_once, totals = (self.environment.batch_size or (0, episodes))[1], []
+        for round in range(math.ceil(episodes / at_once)):
+            totals.append(deque(self._moments(policy, count, at_once, seed + round, advance), maxlen=1)[0].total)
+        return torch.cat(totals, 1)[:, :episodes]
+
+    def _moments(
+        self, policy: Policy, count: int, episodes: int, seed: int, advance: Callable[..., Moment]
+    ) -> Iterator[Moment]:
+        state = self.environment.reset(count, episodes, self.generator.manual_seed(seed))
+        if isinstance(state, tuple) and not hasattr(state, "_fields"):
+            state = tuple(x.repeat(count, 1) if torch.is_tensor(x) and x.shape == (episodes,) else x for x in state)
+        total = torch.zeros(count, episodes, device=self.device)
+        yield (moment := Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total))
+        for step in range(1, self.environment.steps + 1):
+            yield (moment := advance(self.environment, policy, moment))
+            if step % CHECK_EVERY == 0 and total.is_cpu and not moment.alive.any():
+                return
+
+
+def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
+    seen = environment.observe(moment.state)
+    observations = (seen.mT if isinstance(seen, Tensor) else torch.stack(tuple(seen), 1)).float()
+    count, episodes = moment.total.shape
+    if observations.shape != (count, environment.observations, episodes):
+        wanted, came = [count, episodes, environment.observations], list(observations.mT.shape)
+        raise GaevoError(f"the environment's observations must make the shape {wanted}, but they make {came}.")
+    outputs, memory = policy(observations, moment.memory)
+    state, reward, done = environment.step(moment.state, outputs.max(1).indices if environment.discrete else outputs.mT)
+    if reward.shape != moment.total.shape or done.shape != reward.shape:
+        shapes = f"{[count, episodes]}, but they are {list(reward.shape)} and {list(done.shape)}"
+        raise GaevoError(f"the environment's reward and done must have the shape {shapes}.")
+    return Moment(state, memory, moment.alive > done, moment.total + reward.where(moment.alive, 0))
+
+
+def _rows_last(layer: nn.Module) -> nn.Module:
+    return Rescale(layer.scale[:, None], layer.shift[:, None]) if isinstance(layer, Rescale) else layer

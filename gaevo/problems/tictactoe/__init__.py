@@ -1,0 +1,1 @@
+"""Tic-tac-toe, learnt from the rules and from outcomes alone."""
