@@ -42,6 +42,8 @@ class Result:
     validation: float
     metrics: dict[str, float]
     sample: str
+    design: dict[str, Any] | None
+    front: list[dict[str, Any]] | None = field(repr=False)
     generations: int
     evaluations: int
     non_finite: int

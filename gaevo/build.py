@@ -25,7 +25,9 @@ def build(settings: Settings, device: torch.device) -> Search:
     set_initialiser(settings, streams, problem.space)
     problem.prepare()
     streams.begin(0)
-    algorithm = build_algorithm(settings, streams, problem.space, problem.noisy)
+    algorithm = build_algorithm(settings, streams, problem.space, problem.noisy, 1 + len(problem.others))
+    if problem.others and algorithm.objectives == 1 and not problem.carried:
+        raise GaevoError(f"there are {1 + len(problem.others)} objectives, and that takes algorithm=nsga2.")
     scorer = Scorer(problem, algorithm.row_size, algorithm.size, settings["compile"])
     return Search(problem, algorithm, scorer, streams, settings["validate_every"])
 
@@ -51,6 +53,12 @@ def set_initialiser(settings: Settings, streams: Streams, space: Space) -> None:
     space.initialise = lambda count: space.repair(initialise(count))
 
 
-def build_algorithm(settings: Settings, streams: Streams, space: Space, noisy: bool) -> Algorithm:
-    context = {"space": space, "generator": streams.breeding, "population": settings["population"], "noisy": noisy}
+def build_algorithm(settings: Settings, streams: Streams, space: Space, noisy: bool, objectives: int = 1) -> Algorithm:
+    context = {
+        "space": space,
+        "generator": streams.breeding,
+        "population": settings["population"],
+        "noisy": noisy,
+        "objectives": objectives,
+    }
     return supply(bind("algorithm", settings["algorithm"]), context)()

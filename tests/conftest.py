@@ -6,6 +6,7 @@ from hypothesis import settings
 
 import gaevo
 from gaevo.cli.main import main
+from gaevo.problems.control.carts import Balancing, Swinging
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
 settings.load_profile("seeded")
@@ -15,6 +16,12 @@ settings.load_profile("seeded")
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture
+def short_episodes(monkeypatch):
+    for environment in (Balancing, Swinging):
+        monkeypatch.setattr(environment, "steps", 12)
 
 
 @pytest.fixture

@@ -38,6 +38,22 @@ def write_idx(folder, rows=120):
     return folder
 
 
+class Homing(gaevo.Environment):
+    """A point on a line is to be steered to the origin."""
+
+    observations, actions, steps = 1, 1, 6
+
+    def reset(self, population, episodes, generator):
+        return (torch.randn(episodes, generator=generator, device=self.device),)
+
+    def observe(self, state):
+        return state
+
+    def step(self, state, action):
+        place = state[0] + action[..., 0].clamp(-0.5, 0.5)
+        return (place,), -place.abs(), place.abs() > 5
+
+
 @gaevo.minimise
 def bowl(genomes):
     return (genomes - 0.5).square().sum(1)
@@ -54,7 +70,12 @@ def needs(problem):
         return {"problem.path": path, "problem.target": "target", **quick}
     if problem == "custom":
         return {"problem.fitness": bowl, "problem.genes": 5}
-    return {}
+    few = {"problem.batch": 2, "problem.validation_episodes": 3, "problem.test_episodes": 4, "model.hidden": [3]}
+    if problem == "episodes":
+        return {"problem.environment": Homing, **few}
+    if problem == "gym":
+        return {"problem.env": "Pendulum-v1", "problem.steps": 3, **few}
+    return {"cartpole": few, "swingup": few, "tictactoe": {"model.hidden": [3]}}.get(problem, {})
 
 
 def passed_again(keywords):

@@ -8,8 +8,8 @@ problem:
   _target_: gaevo.problems.tictactoe.problem.TicTacToe
   opponent: exact  # exact: the expectation against random moves; sampled: games against them; self: past leaders
   batch: 256       # games a generation, unless the opponent is exact
-  loss_weight: 20  # what a loss costs, where a win gains 1
-  risk_weight: 30  # exact only: the cost of the share of all positions from which its own play can lose
+  loss_weight: 10  # what a loss costs, where a win gains 1
+  risk_weight: 15  # exact only: the cost of the share of all positions from which its own play can lose
 
 stop_at: 0.95  # No line is lost, and it beats random moves 95% of the time as X, and 80% as O.
 generations: 10000

@@ -19,6 +19,9 @@ class Algorithm(Stateful, ABC):
 
     remembered: ClassVar[tuple[str, ...]] = ("generation", "costs")
 
+    objectives = 1
+    """With more, `tell` takes `[P, objectives]`, and `costs` are those of the first."""
+
     def __init__(self, space: Space, size: int, floats: int) -> None:
         require_memory(
             floats + 32 * size,  # Costs, ranks and indices.

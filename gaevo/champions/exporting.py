@@ -14,11 +14,13 @@ from torch import Tensor, nn
 from gaevo.champions.loading import Module, Place, stored
 from gaevo.errors import GaevoError
 from gaevo.models.recurrent import Remembering
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, replacing, write_text
+from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, write_text
 from gaevo.runs.storage import save_champion
 
 
-def export(run_dir: Place, file: Place, model: Module = None, example: Tensor | None = None) -> list[Path]:
+def export(
+    run_dir: Place, file: Place, model: Module = None, member: int | None = None, example: Tensor | None = None
+) -> list[Path]:
     """Write the champion to `file`, .onnx or .safetensors, and a table's schema beside it. Gives what it wrote.
 
     ONNX needs an `example` of a few input rows where the run never saw their shape.
@@ -26,9 +28,9 @@ def export(run_dir: Place, file: Place, model: Module = None, example: Tensor | 
     path = Path(file).expanduser()
     if path.suffix.lower() not in (".onnx", ".safetensors"):
         raise GaevoError(f"{path.name} must end in .onnx or .safetensors.")
-    if path.name in (CHAMPION, CHECKPOINT) and (path.parent / CHECKPOINT).exists():
+    if path.name in (CHAMPION, CHECKPOINT, FRONT) and (path.parent / CHECKPOINT).exists():
         raise GaevoError(f"{path} belongs to a run. Choose another name.")
-    champion, genome, about = stored(run_dir, model)
+    champion, genome, about = stored(run_dir, model, member)
     if path.suffix.lower() == ".safetensors":
         save_champion(path, genome, champion, about)
     elif isinstance(champion, Tensor):

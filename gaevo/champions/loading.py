@@ -10,24 +10,27 @@ from torch import nn
 from gaevo.models.assembly import unwrapped
 from gaevo.models.factory import make_module
 from gaevo.runs.storage import Stored, open_champion
+from gaevo.settings.check import checked_value
+from gaevo.settings.kinds import Whole
 from gaevo.settings.parts import bind
 
 Place = str | PathLike[str]
 Module = nn.Module | Callable[..., nn.Module] | str | None
 
 
-def load(run_dir: Place, model: Module = None) -> Any:
+def load(run_dir: Place, model: Module = None, member: int | None = None) -> Any:
     """A run's champion on the CPU: a network in eval mode, or the genome where there is no network.
 
     If the run evolved a module of your own, pass that again as `model`. It is copied, and not changed.
+    With several objectives, `member` chooses another from the front.
     """
-    return unwrapped(stored(run_dir, model).champion)
+    return unwrapped(stored(run_dir, model, member).champion)
 
 
-def stored(run_dir: Place, model: Module) -> Stored:
+def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:
     def make(about: dict[str, Any]) -> nn.Module | None:
         if model is None:
             return None
         return make_module(bind("model", {"_target_": model}), *about.get("sizes", (None, None)))
 
-    return open_champion(Path(run_dir).expanduser(), make)
+    return open_champion(Path(run_dir).expanduser(), make, checked_value(member, Whole | None, "member"))

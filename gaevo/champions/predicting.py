@@ -20,12 +20,14 @@ from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import drop_unlabelled, encode_target
 
 
-def predict(run_dir: Place, data: Any, model: Module = None, **spelling: Any) -> pd.DataFrame:
+def predict(
+    run_dir: Place, data: Any, model: Module = None, member: int | None = None, **spelling: Any
+) -> pd.DataFrame:
     """A row for each row of `data`, a file or a DataFrame: its identifiers, each class's chance, and `prediction`.
 
     `spelling` is `decimal`, `day_first`, `missing` or `sheet`, as in problem=table.
     """
-    network, schema = _open(run_dir, model)
+    network, schema = _open(run_dir, model, member)
     sheet = _read(data, schema, [], spelling)
     outputs, labels = _outputs(network, sheet, schema), schema["target"]["labels"]
     if labels is None:
@@ -39,10 +41,16 @@ def predict(run_dir: Place, data: Any, model: Module = None, **spelling: Any) ->
 
 
 def evaluate(
-    run_dir: Place, data: Any, model: Module = None, metric: Any = None, maximise: bool | None = None, **spelling: Any
+    run_dir: Place,
+    data: Any,
+    model: Module = None,
+    member: int | None = None,
+    metric: Any = None,
+    maximise: bool | None = None,
+    **spelling: Any,
 ) -> dict[str, float]:
     """The usual metrics on the labelled rows of `data`, and your own `metric` if you pass it again."""
-    network, schema = _open(run_dir, model)
+    network, schema = _open(run_dir, model, member)
     target, labels = schema["target"], schema["target"]["labels"]
     sheet = _read(data, schema, [target["name"]], spelling)
     sheet.verbatim |= {target["name"]} if target.get("verbatim") else set()
@@ -59,8 +67,8 @@ def evaluate(
     return scores
 
 
-def _open(run_dir: Place, model: Module) -> tuple[nn.Module, dict[str, Any]]:
-    champion, _, about = stored(run_dir, model)
+def _open(run_dir: Place, model: Module, member: int | None) -> tuple[nn.Module, dict[str, Any]]:
+    champion, _, about = stored(run_dir, model, member)
     if "table" not in about or isinstance(champion, Tensor):
         raise GaevoError(f"the run in {run_dir} did not learn from a table. Call gaevo.load(RUN) on your inputs.")
     return champion, about["table"]

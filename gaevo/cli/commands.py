@@ -37,11 +37,11 @@ def evaluate(run: str, table: str, /, **settings: Any) -> None:
     print(json.dumps({name: score if abs(score) < float("inf") else None for name, score in scores.items()}, indent=2))
 
 
-def export(run: str, file: str, /, model: str | None = None) -> None:
+def export(run: str, file: str, /, model: str | None = None, member: int | None = None) -> None:
     """gaevo export RUN model.onnx"""
     from gaevo.champions import exporting
 
-    say(f"Wrote {' and '.join(map(str, exporting.export(run, file, model)))}.")
+    say(f"Wrote {' and '.join(map(str, exporting.export(run, file, model, member)))}.")
 
 
 def play(run: str, /, seat: str | None = None, file: str | None = None, episode: int = 0, **own: Any) -> None:

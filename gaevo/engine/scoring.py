@@ -22,7 +22,7 @@ class Scorer:
         self.problem = problem
         # Block size changes rounding, so it depends on shapes and the device alone.
         self.most = max(4, block_floats(device) // floats // 4 * 4)
-        cases = population * problem.footprint if problem.own_cases else 0
+        cases = population * (problem.footprint * problem.own_cases + 4 * problem.carried)
         require_memory(
             4 * min(self.most, population) * floats + cases, device, "scoring", "Lower problem.batch or model.hidden."
         )
@@ -34,10 +34,10 @@ class Scorer:
         torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
 
     def __call__(self, brood: Brood, cases: Cases) -> Tensor:
-        """The cost `[len(brood)]` of each individual."""
+        """What `problem.score` gives, for every individual."""
         problem, count = self.problem, len(brood)
         if count <= self.most:
-            return problem.fitness.cost(self._score_block(problem, brood, cases))
+            return self._score_block(problem, brood, cases)
         # Equal blocks, in multiples of four so that threads share them evenly.
         size = math.ceil(count / math.ceil(count / self.most) / 4) * 4
         scores = []
@@ -45,7 +45,7 @@ class Scorer:
             rows = slice(start, start + size)
             own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
             scores.append(self._score_block(problem, brood.part(rows), own))
-        return problem.fitness.cost(torch.cat(scores))
+        return torch.cat(scores)
 
 
 def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
@@ -53,6 +53,6 @@ def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
     if isinstance(genomes, LowRank) and not problem.takes_low_rank:
         genomes = genomes.written_out()
     scores = problem.score(genomes, cases)
-    if scores.shape != (len(brood),):
+    if scores.shape[:1] != (len(brood),) or scores.dim() != 1 + bool(problem.others):
         raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
     return scores if scores.dtype == torch.float64 else scores.float()

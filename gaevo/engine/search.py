@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from copy import copy
 
 import torch
+from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
-from gaevo.engine.champion import Champion
+from gaevo.engine.champion import Champion, Front
 from gaevo.engine.scoring import Scorer
 from gaevo.engine.streams import Streams
 from gaevo.problems.base import Problem
@@ -23,8 +24,9 @@ class Search(Stateful):
         self, problem: Problem, algorithm: Algorithm, score: Scorer, streams: Streams, validate_every: int
     ) -> None:
         self.problem, self.algorithm, self.score, self.streams = problem, algorithm, score, streams
-        self.validate_every = validate_every
-        self.champion = Champion(problem)
+        self.validate_every = 1 if problem.carried else validate_every  # What was trained is kept no longer.
+        self.champion = Front(problem, algorithm.size) if problem.others else Champion(problem)
+        self._trained: Tensor | None = None
         self.evaluations = 0
         self.seconds = 0.0
         # These stay on the device until the next validation.
@@ -56,15 +58,18 @@ class Search(Stateful):
         """One generation, with no trip to the host."""
         self.streams.begin(self.generation + 1)
         brood = self.algorithm.ask()
-        costs = self.score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
-        self.algorithm.tell(costs)
+        scores = self.score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
+        every = self.problem.costs(scores, self.problem.fitness)
+        costs = every[:, 0] if self.problem.others else every
+        self.algorithm.tell(every if self.algorithm.objectives > 1 else costs)
+        self._trained = scores if self.problem.carried else None
         failures = costs.isposinf().sum()
         self.evaluations += len(costs)
         self.non_finite = self.non_finite + failures
         self.barren = self.barren | (failures == len(costs))
 
     def validate(self) -> None:
-        candidates = self.algorithm.candidates()
+        candidates = self.algorithm.candidates() if self._trained is None else self._trained
         self.champion.challenge(candidates, self.generation)
         self.problem.meet(candidates)
         if self.barren:

@@ -49,6 +49,19 @@ class Standardise(nn.Module):
         return torch.where(inputs.isnan(), 0, (inputs - self.mean) * self.scale)
 
 
+class Select(nn.Module):
+    """Keeps these columns."""
+
+    columns: Tensor
+
+    def __init__(self, columns: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("columns", columns)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.index_select(-1, self.columns)
+
+
 class Reshape(nn.Module):
     """Gives each row this shape."""
 
@@ -76,6 +89,7 @@ LAYERS: dict[str, type[nn.Module]] = {
     "linear": nn.Linear,
     "rescale": Rescale,
     "standardise": Standardise,
+    "select": Select,
     "reshape": Reshape,
     **PLAIN,
 }

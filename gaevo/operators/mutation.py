@@ -78,6 +78,22 @@ def multiplicative(children: Brood, *, sigma: NonNegative, rate: Share, noise: N
     return Brood(lambda block, hit, factor: block.mul_(factor.where(hit, 1)), children, hits, factors)
 
 
+def polynomial(children: Brood, *, eta: NonNegative, rate: Share | None, space: Space, noise: Noise) -> Brood:
+    """Deb's (1996): with chance `rate`, a gene moves by a share of its range. An integer moves by at least 1."""
+    count, chance, units = len(children), 1 / space.size if rate is None else rate, space.units
+
+    def share(draw: Tensor) -> Tensor:
+        return (draw - 0.5).sign() * (1 - (2 * draw.minimum(1 - draw)) ** (1 / (eta + 1)))
+
+    def move(block: Tensor, shares: Tensor, hit: Tensor) -> Tensor:
+        steps = shares * units * hit
+        return block.add_(
+            (steps.sign() * steps.abs().ceil()).where(space.is_integer, steps) if space.bounded else steps
+        )
+
+    return Brood(move, children, noise.uniform(count, share), noise.uniform(count, lambda draw: draw.lt_(chance)))
+
+
 def auto(
     children: Brood,
     *,

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Generator, Tensor, nn
 
 from gaevo.space import Space
@@ -67,6 +68,13 @@ class Problem(Stateful, ABC):
     objective: Measure
     """What `validate` and `test` give: it picks the champion, and is reported."""
 
+    others: tuple[Measure, ...] = ()
+    """Further objectives. With any, `score` and `validate` give `[P, objectives]`, and the run keeps a front."""
+
+    carried = 0
+    """How many numbers it trains for a genome. If any, a row from `score` is the genome, those, and only then the
+    scores, and such rows are the candidates."""
+
     noisy = False
     """Whether a genome's score changes from one generation to the next."""
 
@@ -87,6 +95,14 @@ class Problem(Stateful, ABC):
 
     shows_picture = False
     """Whether TensorBoard gets the `picture` and the `film`, which take a moment to draw."""
+
+    def costs(self, scores: Tensor, first: Measure) -> Tensor:
+        """A failure in one objective is a failure in all."""
+        if not self.others:
+            return first.cost(scores)
+        columns = scores[:, -1 - len(self.others) :].T
+        costs = torch.stack([measure.cost(column) for measure, column in zip((first, *self.others), columns)], 1)
+        return costs.masked_fill(costs.isinf().any(1, keepdim=True), math.inf)
 
     def prepare(self) -> None:
         """Called once `space.initialise` can draw genomes, and before anything else is asked."""
@@ -123,6 +139,10 @@ class Problem(Stateful, ABC):
     @abstractmethod
     def sample(self, genome: Tensor, turn: int) -> str:
         """One line that shows the genome at work. Another `turn` may show another case."""
+
+    def design(self, genome: Tensor) -> dict[str, Any] | None:
+        """What the genome stands for, if that is more than weights."""
+        return None
 
     def picture(self, champion: Any) -> Picture | None:
         """What `champion` returned, at work on the test cases."""

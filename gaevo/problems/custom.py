@@ -12,7 +12,7 @@ from gaevo.models.base import ModelFactory
 from gaevo.problems.base import Cases, Measure, Problem, Report, genes_as_text, mean_and_error
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.own_fitness import OwnFitness
-from gaevo.settings.kinds import Code, Count, GeneKind, Range, Size
+from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
 from gaevo.state import Stateful
 
 TEST_REPEATS = 4  # For each one behind a validation score.
@@ -30,7 +30,7 @@ class Custom(Problem):
         model: ModelFactory | None = None,
         *,
         fitness: Code,
-        maximise: bool | None,
+        maximise: bool | Directions | None,
         batched: bool,
         genes: Count | None,
         kind: GeneKind | list[GeneKind],
@@ -45,8 +45,11 @@ class Custom(Problem):
         self.network = model(inputs, outputs) if model else None
         self.model = self.network or Stateful()
         self.space = self.network.space if self.network else space_of_genes(genes, kind, bounds, device)
-        self.fitness = self.objective = Measure("fitness", direction(fitness, maximise))
-        self.function = OwnFitness(fitness, self.network, batched, 1, device)  # type: ignore[arg-type]
+        directions = maximise if isinstance(maximise, list) else [direction(fitness, maximise)]
+        self.objective, *others = (Measure(f"objective {n}", higher) for n, higher in enumerate(directions, 1))
+        self.fitness = self.objective = self.objective if others else Measure("fitness", directions[0])
+        self.others = tuple(others)
+        self.function = OwnFitness(fitness, self.network, batched, len(directions), device)  # type: ignore[arg-type]
         self.about = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
         seeds = torch.randint(2**62, ((1 + TEST_REPEATS) * repeats,), generator=generator).tolist()
         self.validation_seeds, self.test_seeds = seeds[:repeats], seeds[repeats:]
@@ -93,10 +96,11 @@ class Custom(Problem):
         genome = champion.to(self.space.device)[None]
         scores = [self.function(genome, seed) for seed in self.test_seeds[:3]]
         # Noise that the first try missed would otherwise be reported as certainty.
-        if not self.noisy and all(torch.equal(score, scores[0]) for score in scores):
-            return Report(scores[0].item(), 0.0, {})
-        scores += [self.function(genome, seed) for seed in self.test_seeds[3:]]
-        return Report(*mean_and_error(torch.cat(scores)), {})
+        exact = not self.noisy and all(torch.equal(score, scores[0]) for score in scores)
+        scores = scores[:1] if exact else scores + [self.function(genome, seed) for seed in self.test_seeds[3:]]
+        first, *rest = torch.cat(scores).view(len(scores), -1).T
+        metrics = {measure.name.replace(" ", "_"): values.mean().item() for measure, values in zip(self.others, rest)}
+        return Report(first.item(), 0.0, metrics) if exact else Report(*mean_and_error(first), metrics)
 
     def sample(self, genome: Tensor, turn: int) -> str:
         return genes_as_text(genome)

@@ -58,6 +58,8 @@ def summary(result: dict[str, Any], folder: Path) -> str:
         "champion": f"{result['objective_name']} {_number(result['objective'])}{error}",
         "metrics": ", ".join(f"{name.replace('_', ' ')} {_number(x)}" for name, x in result["metrics"].items()),
         "sample": _clipped(result["sample"]),
+        "columns": _clipped(", ".join(map(str, (result["design"] or {}).get("columns", [])))),
+        "front": f"{len(result['front']):,} members, listed in front.csv" if result["front"] else "",
         "search": f"{result['evaluations']:,} evaluations on {result['device']}, seed {result['seed']}",
         "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",
         "folder": str(folder),
@@ -80,4 +82,4 @@ def _number(value: float | None) -> str:
 
 
 def _clipped(text: str) -> str:
-    return text if len(text) <= 100 else f"{text[:97]}..."
+    return text if len(text) <= 120 else f"{text[:117]}..."

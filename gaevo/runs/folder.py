@@ -13,8 +13,10 @@ from gaevo.errors import GaevoError
 CHECKPOINT = "checkpoint.safetensors"
 CHAMPION = "champion.safetensors"
 CONFIG = "config.yaml"
+FRONT = "front.safetensors"
+FRONT_TABLE = "front.csv"
 HISTORY = "history.csv"
-PICTURE = "picture.json"
+PICTURES = "pictures.json"
 RESULT = "result.json"
 
 
@@ -46,7 +48,7 @@ def require_file(path: Path) -> None:
 def require_vacant(folder: Path) -> None:
     if (folder / CHECKPOINT).exists():
         raise GaevoError(f"{folder} already holds a run. Resume that one, or choose another folder.")
-    for name in (CHAMPION, CONFIG, HISTORY, PICTURE, RESULT):
+    for name in (CHAMPION, CONFIG, FRONT, FRONT_TABLE, HISTORY, PICTURES, RESULT):
         if (folder / name).exists():
             raise GaevoError(f"a run would write over {folder / name}. Choose another folder.")
 

@@ -3,19 +3,20 @@
 import json
 import math
 import time
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import yaml
-from torch import Tensor
 
-from gaevo.engine.champion import Champion
+from gaevo.engine.champion import Champion, Front
 from gaevo.engine.search import Search
 from gaevo.runs.dashboard import Dashboard
-from gaevo.runs.folder import CHAMPION, CONFIG, HISTORY, PICTURE, RESULT, write_text, writing
+from gaevo.runs.folder import CONFIG, HISTORY, PICTURES, RESULT, write_text, writing
 from gaevo.runs.history import History
+from gaevo.runs.keepsakes import front_picture, front_rows, keep
 from gaevo.runs.pictures import draw
-from gaevo.runs.storage import save_champion, save_checkpoint
+from gaevo.runs.storage import save_checkpoint
 from gaevo.settings.check import Settings
 
 
@@ -24,7 +25,7 @@ class Recorder:
 
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
         self.folder, self.search, self.settings = folder, search, settings
-        self.state, self.genome = search.state_dict(), search.champion.genome
+        self.state, self.champion = search.state_dict(), copy(search.champion)
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
@@ -33,7 +34,9 @@ class Recorder:
 
     def __call__(self, search: Search) -> None:
         self.history(search)
-        self.state, self.genome = search.state_dict(), search.champion.genome
+        self.state = search.state_dict()
+        if search.time_to_validate:
+            self.champion = copy(search.champion)
         self.dashboard(search)
         interval = self.settings["checkpoint_every"]
         if interval is not None and time.perf_counter() >= self.saved_at + interval:
@@ -48,14 +51,14 @@ class Recorder:
         with writing(self.folder):  # An earlier ending no longer describes this run.
             (self.folder / RESULT).unlink(missing_ok=True)
         self._save_checkpoint()
-        self._save_champion(self.genome)
+        keep(self.folder, self.champion)
 
     def close(self) -> Champion:
         """Save everything, and the champion after its closing validation."""
         self.dashboard.log(self.search)
         self.save()
         champion = self.search.closing_champion()
-        self._save_champion(champion.genome)
+        keep(self.folder, champion)
         return champion
 
     def report(self, champion: Champion, reason: str) -> dict[str, Any]:
@@ -63,12 +66,13 @@ class Recorder:
         search, problem = self.search, self.search.problem
         network = problem.champion(champion.genome)
         test, picture = problem.test(network), problem.picture(network)
-        if picture:
-            write_text(self.folder / PICTURE, json.dumps(picture._asdict()))
+        pictures = [*filter(None, [picture]), *([front_picture(champion)] if isinstance(champion, Front) else [])]
+        if pictures:
+            write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures]))
         if not (self.folder / RESULT).exists():
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
-            if picture and problem.shows_picture:
-                self.dashboard.log_image("test/picture", draw(picture, "png"))
+            for shown in pictures if problem.shows_picture or problem.others else []:
+                self.dashboard.log_image("test/picture" if shown is picture else "validation/front", draw(shown, "png"))
             if film := problem.shows_picture and problem.film(network, 0):
                 self.dashboard.log_image("test/episode", film)
         result = {
@@ -79,6 +83,8 @@ class Recorder:
             "validation": champion.score,
             "metrics": {name: _finite(value) for name, value in test.metrics.items()},
             "sample": problem.sample(champion.genome, 0),
+            "design": problem.design(champion.genome),
+            "front": front_rows(champion) if isinstance(champion, Front) else None,
             "generations": search.generation,
             "evaluations": search.evaluations,
             "non_finite": int(search.non_finite),
@@ -94,11 +100,6 @@ class Recorder:
     def _save_checkpoint(self) -> None:
         save_checkpoint(self.folder, self.state, self.settings, self.search.problem.space.device)
         self.saved_generation, self.saved_at = self.state["algorithm.generation"], time.perf_counter()
-
-    def _save_champion(self, genome: Tensor) -> None:
-        if len(genome):
-            problem = self.search.problem
-            save_champion(self.folder / CHAMPION, genome, problem.champion(genome), problem.about)
 
 
 def _finite(value: float) -> float | None:

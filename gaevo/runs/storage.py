@@ -1,7 +1,7 @@
 """Checkpoints and champions on disk: safetensors files with a note in JSON, and nothing to execute."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gaevo.errors import GaevoError
 from gaevo.models.assembly import assemble, layer_names
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, replacing, require_file
+from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, require_file
 from gaevo.settings.check import Settings
 from gaevo.state import State
 
@@ -42,19 +42,37 @@ def save_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, 
         )
 
 
+def save_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential], about: Mapping[str, Any]) -> None:
+    """`champions` are the members as networks, or none where they are only genomes."""
+    tensors, layers = {"genomes": members}, []
+    for index, network in enumerate(champions):
+        tensors |= network.state_dict(prefix=f"{index}/")
+        layers.append(layer_names(network))
+    _write(folder / FRONT, "front", tensors, {"layers": layers, "about": about})
+
+
 class Stored(NamedTuple):
     champion: nn.Sequential | Tensor
     genome: Tensor
     about: dict[str, Any]
 
 
-def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | None]) -> Stored:
+def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | None], member: int | None) -> Stored:
     """From a run folder or an exported file. `model` makes the user's module, from what is known `about` it."""
     if (place / CHECKPOINT).exists() and not (place / CHAMPION).exists():
         raise GaevoError(f"the run in {place} has saved no champion yet. Let it go on, or resume it.")
-    tensors, note = _read(place if place.is_file() else place / CHAMPION, "champion")
-    genome, about = tensors["genome"], note["about"]
-    return Stored(genome if note["layers"] is None else assemble(note["layers"], tensors, model(about)), genome, about)
+    if member is None:
+        tensors, note = _read(place if place.is_file() else place / CHAMPION, "champion")
+        genome, layers = tensors["genome"], note["layers"]
+    elif not (place / FRONT).is_file():
+        raise GaevoError(f"{place} has no front to choose a member from: that takes several objectives.")
+    else:
+        tensors, note = _read(place / FRONT, "front")
+        if member >= len(tensors["genomes"]):
+            raise GaevoError(f"member is {member}, but the front's members are 0 to {len(tensors['genomes']) - 1}.")
+        genome, layers = tensors["genomes"][member], note["layers"][member] if note["layers"] else None
+        tensors = {name.removeprefix(f"{member}/"): tensor for name, tensor in tensors.items()}
+    return Stored(genome if layers is None else assemble(layers, tensors, model(note["about"])), genome, note["about"])
 
 
 def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: dict[str, Any]) -> None:

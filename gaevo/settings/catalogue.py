@@ -17,7 +17,7 @@ CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "co
 def groups() -> list[str]:
     """The groups that users choose from, such as `problem` and `algorithm/selection`."""
     folders = {file.parent.relative_to(CONF).as_posix() for file in CONF.rglob("*.yaml")}
-    return sorted(folder for folder in folders if folder.split("/")[0] not in (".", "tuned", "hydra"))
+    return sorted(folder for folder in folders if folder.split("/")[0] not in (".", "shared", "tuned", "hydra"))
 
 
 def options(group: str) -> dict[str, str]:

@@ -35,6 +35,9 @@ CountOrShare = Annotated[
 ]
 Range = Annotated[list[float], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
 PositiveRange = Annotated[list[float], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
+CountRange = Annotated[list[Count], Rule("[low, high], whole numbers from 1", lambda r: len(r) == 2 and r[0] <= r[1])]
+DropoutRange = Annotated[list[Momentum], Rule("[low, high], from 0 to below 1", lambda r: len(r) == 2 and r[0] <= r[1])]
+Activations = Annotated[list[Literal["relu", "tanh", "gelu", "silu"]], Rule("a list from relu, tanh, gelu, silu", len)]
 Text = Annotated[str, Rule("text that is not empty", len)]
 Location = Annotated[str, Rule("the path of your data", len, lambda path: str(Path(path).expanduser().absolute()))]
 Data = Annotated[object, Rule("a DataFrame, or (inputs, targets)", lambda x: not isinstance(x, int | float | None))]
@@ -51,6 +54,7 @@ Code = Annotated[
 # Gymnasium would import whatever comes before a colon.
 GymId = Annotated[str, Rule("an id such as Acrobot-v1", re.compile(r"[\w/-]+|[\w./-]+-v\d+").fullmatch)]
 MetricName = Literal["accuracy", "balanced_accuracy", "f1", "auc", "cross_entropy", "mse", "mae", "r2"]
+Directions = Annotated[list[bool], Rule("a list of those, one for each objective", len)]
 GeneKind = Literal["real", "integer", "binary"]
 Device = Annotated[str, Rule("auto, cpu, cuda or cuda:N", re.compile(r"auto|cpu|cuda(:(0|[1-9]\d?))?").fullmatch)]
 Activation = Literal["identity", "relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"]

@@ -5,7 +5,7 @@ import torch
 from everything import ALGORITHMS, OPERATORS, PROBLEMS, search_for, small
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from gaevo.engine import streams
+from gaevo import devices
 from gaevo.problems.base import Measure, Report
 from gaevo.problems.function import Function, sphere
 
@@ -45,7 +45,7 @@ def test_it_converges_when_a_tenth_of_the_scores_are_not_finite(evolve, algorith
 
 def step_on_meta(monkeypatch, **keywords):
     """Fake `meta` tensors raise on any mix with the CPU, and on any trip to the host."""
-    monkeypatch.setattr(streams, "make_generator", lambda device: torch.Generator())
+    monkeypatch.setattr(devices, "make_generator", lambda device: torch.Generator())
     search = search_for(torch.device("meta"), **keywords)
     with FakeTensorMode(allow_non_fake_inputs=True):
         for _ in range(3):
@@ -54,8 +54,11 @@ def step_on_meta(monkeypatch, **keywords):
         assert all(value.is_meta for value in [scores, search.algorithm.costs, *search.algorithm.statistics().values()])
 
 
-@pytest.mark.parametrize("problem", PROBLEMS)
-def test_each_problem_stays_on_its_device(monkeypatch, problem):
+ON_THE_HOST = ("custom", "gym", "tune")  # They try a user's function, step Gymnasium, or read designs there.
+
+
+@pytest.mark.parametrize("problem", [problem for problem in PROBLEMS if problem not in ON_THE_HOST])
+def test_each_problem_stays_on_its_device(monkeypatch, short_episodes, problem):
     step_on_meta(monkeypatch, **small(problem))
 
 

@@ -40,7 +40,7 @@ def edit_note(path, change):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("problem", PROBLEMS)
-def test_resuming_is_bit_identical(evolve, problem, algorithm):
+def test_resuming_is_bit_identical(evolve, short_episodes, problem, algorithm):
     check_resume(evolve, small(problem, algorithm))
 
 

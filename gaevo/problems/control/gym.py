@@ -125,8 +125,10 @@ class Gym(Episodes):
         steps: Count | None,
         **counts: Unpack[EpisodeCounts],
     ) -> None:
-        self.env: Any = env
-        self.make = partial(gymnasium.make, env, disable_env_checker=True) if isinstance(env, str) else self.env
+        self.named = isinstance(env, str)
+        self.make: Any = env
+        if isinstance(env, str):
+            self.make = partial(gymnasium.make, env, disable_env_checker=True)
         try:
             self.simulators = Simulators(self.make, steps, int(torch.randint(2**31, (), generator=generator)))
         except gymnasium.error.Error as error:
@@ -141,7 +143,7 @@ class Gym(Episodes):
     def film(self, champion: nn.Module, seed: int) -> bytes | None:
         self.simulators.close()
         try:
-            if isinstance(self.env, str) and "rgb_array" in self.make().metadata.get("render_modes", ()):
+            if self.named and "rgb_array" in self.make().metadata.get("render_modes", ()):
                 self.simulators.make = partial(self.make, render_mode="rgb_array")
             return super().film(champion, seed)
         except Exception as error:  # Renderers want displays and drivers, and a finished run must not depend on those.

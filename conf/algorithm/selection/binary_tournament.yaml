@@ -1,0 +1,3 @@
+# The better of two.
+defaults: [tournament, _self_]
+size: 2

@@ -1,0 +1,71 @@
+"""NSGA-II (Deb et al., 2002): parents and children compete by front, and within a front for room."""
+
+import torch
+from torch import Generator, Tensor
+
+from gaevo.algorithms.base import PopulationAlgorithm
+from gaevo.devices import require_memory
+from gaevo.errors import GaevoError
+from gaevo.operators.brood import Brood, as_brood, pick
+from gaevo.operators.calling import operator
+from gaevo.operators.noise import Noise
+from gaevo.operators.pareto import survivors
+from gaevo.settings.kinds import Part
+from gaevo.settings.parts import wants
+from gaevo.space import Space
+
+
+class NSGA2(PopulationAlgorithm):
+    """The population is kept in order. A generation's rows are the children, then the parents if cases have changed."""
+
+    remembered = (*PopulationAlgorithm.remembered, "all_costs", "ranks")
+
+    def __init__(
+        self,
+        space: Space,
+        population: int | None,
+        generator: Generator,
+        noisy: bool,
+        objectives: int,
+        *,
+        selection: Part,
+        crossover: Part,
+        mutation: Part,
+    ) -> None:
+        super().__init__(space, population or 128, copies=6)
+        if objectives > 2:
+            require_memory(3 * self.size**2, space.device, "sorting into fronts", "Lower population.")
+        if wants(mutation, "strengths"):
+            raise GaevoError("algorithm=nsga2 hands down no mutation strengths. Choose another algorithm/mutation.")
+        self.noisy, self.objectives = noisy, objectives
+        noise = Noise(space.size, space.device, generator)
+        context = {"space": space, "generator": generator, "noise": noise, "select": self._select}
+        self.selection = operator("algorithm.selection", selection, context)
+        self.crossover = operator("algorithm.crossover", crossover, context)
+        self.mutation = operator("algorithm.mutation", mutation, context)
+        self.places = torch.arange(self.size, dtype=torch.float32, device=space.device)
+        self.all_costs = self.ranks = self.costs
+
+    def ask(self) -> Brood:
+        if not self.generation:
+            self._entrants = self.space.initialise(self.size)
+            return as_brood(self._entrants)
+        crossed = as_brood(self.crossover(self._select(self.size), self._select(self.size)))
+        self._entrants = torch.cat([self.repaired(as_brood(self.mutation(crossed)))[:], self.genomes])
+        return as_brood(self._entrants if self.noisy else self._entrants[: self.size])
+
+    def tell(self, costs: Tensor) -> None:
+        costs = costs.view(len(costs), -1)
+        costs = costs if len(costs) == len(self._entrants) else torch.cat([costs, self.all_costs])
+        if self.objectives > 1:
+            kept, self.ranks = survivors(costs, self.size)
+        else:
+            kept = costs[:, 0].topk(self.size, largest=False).indices
+        self.genomes, self.all_costs, self.costs = self._entrants[kept], costs[kept], costs[kept, 0]
+        self.generation += 1
+
+    def candidates(self) -> Tensor:
+        return self.genomes[self.ranks == 0] if self.objectives > 1 else super().candidates()
+
+    def _select(self, count: int) -> Brood:
+        return pick(self.genomes, self.selection(self.places, count))

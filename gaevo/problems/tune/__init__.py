@@ -1,0 +1,1 @@
+"""Evolves a network's design, and leaves its weights to gradient descent."""

@@ -1,0 +1,43 @@
+"""Writes what a user takes away from a run: the champion, and with several objectives the front."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from gaevo.engine.champion import Champion, Front
+from gaevo.problems.base import Picture
+from gaevo.runs.folder import CHAMPION, FRONT_TABLE, write_text
+from gaevo.runs.storage import save_champion, save_front
+from gaevo.spreadsheets import write_csv
+
+
+def keep(folder: Path, champion: Champion) -> None:
+    if not len(champion.genome):
+        return
+    problem = champion.problem
+    network = problem.champion(champion.genome)
+    if isinstance(champion, Front):
+        networks: Any = map(problem.champion, champion.members) if isinstance(network, nn.Module) else ()
+        save_front(folder, champion.members, networks, problem.about)
+        rows = front_rows(champion)
+        cells = ([" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()] for row in rows)
+        write_csv(text := io.StringIO(), rows[0], cells)
+        write_text(folder / FRONT_TABLE, text.getvalue())
+    save_champion(folder / CHAMPION, champion.genome, network, problem.about)
+
+
+def front_rows(front: Front) -> list[dict[str, Any]]:
+    """Each member's number, validation objectives and design."""
+    problem = front.problem
+    names = [measure.name.replace(" ", "_") for measure in (problem.objective, *problem.others)]
+    return [
+        {"member": index, **dict(zip(names, scores)), **(problem.design(genome) or {})}
+        for index, (genome, scores) in enumerate(zip(front.members, front.scores.tolist()))
+    ]
+
+
+def front_picture(front: Front) -> Picture:
+    first, second = front.problem.objective, front.problem.others[0]
+    return Picture("The front, on validation", second.name, first.name, points=front.scores.T[[1, 0]].tolist())
