@@ -27,6 +27,8 @@ quiet: false
 
 device: auto
 compile: false
+precision: float32  # of scoring; bfloat16 is faster and rougher, and validation stays in float32
+block: null         # individuals scored at once; null: as many as suit the device
 
 hydra:
   job:
@@ -36,6 +38,7 @@ hydra:
     dir: outputs/${hydra.runtime.choices.problem}-${now:%Y%m%d-%H%M%S-%f}
   sweep:
     dir: outputs/sweep-${now:%Y%m%d-%H%M%S-%f}
+    subdir: ""  # gaevo names each job's folder after what is swept.
   hydra_logging:
     handlers:
       console:

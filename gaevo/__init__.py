@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from gaevo.champions.loading import load
     from gaevo.champions.predicting import evaluate, predict
     from gaevo.problems.control.environment import Environment
+    from gaevo.sweeps.page import report
+    from gaevo.sweeps.running import sweep
 
 __all__ = [
     "AskTell",
@@ -26,7 +28,9 @@ __all__ = [
     "maximise",
     "minimise",
     "predict",
+    "report",
     "resume",
+    "sweep",
 ]
 _HOMES = {
     "AskTell": "ask_tell",
@@ -37,7 +41,9 @@ _HOMES = {
     "export": "champions.exporting",
     "load": "champions.loading",
     "predict": "champions.predicting",
+    "report": "sweeps.page",
     "resume": "api",
+    "sweep": "sweeps.running",
 }
 
 

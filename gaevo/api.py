@@ -1,6 +1,5 @@
 """`evolve` and `resume`."""
 
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,24 +10,18 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from gaevo.build import build
-from gaevo.devices import find_device
-from gaevo.engine.champion import Champion
-from gaevo.engine.search import Search
-from gaevo.errors import GaevoError, say
 from gaevo.models.assembly import unwrapped
 from gaevo.runs.callbacks import Callback
-from gaevo.runs.conduct import conduct
-from gaevo.runs.folder import CHECKPOINT, HISTORY, locked, require_file, require_vacant
+from gaevo.runs.conduct import Ending
+from gaevo.runs.folder import HISTORY
 from gaevo.runs.history import read_history
-from gaevo.runs.storage import open_checkpoint
-from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords
-from gaevo.settings.stored import for_resuming
+from gaevo.starting import go_on, start
+from gaevo.sweeps.jobs import is_sweep
+from gaevo.sweeps.running import finish
 
 Folder = str | PathLike[str]
 Choice = str | Callable[..., Any] | Mapping[str, Any] | None
-Ending = tuple[Search, Champion, dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,53 +73,30 @@ def evolve(
     """
     checked, new_folder = from_keywords({"problem": problem, **settings})
     folder = new_folder if run_dir is None else Path(run_dir).expanduser()
-    return _result(start(checked, folder, shell=False, callbacks=callbacks), folder)
+    return _result(start(checked, folder, shell=False, callbacks=callbacks))
 
 
-def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: Any) -> Result:
+def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: Any) -> Any:
     """Go on from a run's checkpoint, exactly as if it had never stopped.
 
     `settings` may change when to stop, the device, logging and checkpointing. Functions of your own
-    are passed again as they were to `evolve`.
+    are passed again as they were to `evolve`. It gives a `Result`; for a sweep's folder, a `Sweep`.
     """
     folder = Path(run_dir).expanduser()
-    return _result(go_on(folder, settings, shell=False, callbacks=callbacks), folder)
+    if is_sweep(folder):
+        return finish(folder, settings, shell=False)
+    return _result(go_on(folder, settings, shell=False, callbacks=callbacks))
 
 
-def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
-    if settings["seed"] is None:
-        settings = {**settings, "seed": secrets.randbelow(2**31)}
-    search = build(settings, find_device(settings["device"]))
-    with locked(folder):
-        require_vacant(folder)
-        return search, *conduct(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
-
-
-def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
-    require_file(folder / CHECKPOINT)
-    with locked(folder):
-        state, stored, old_device = open_checkpoint(folder)
-        settings = for_resuming(stored, changes)
-        device = find_device(settings["device"])
-        search = build(settings, device)
-        try:
-            search.load_state_dict(state)
-        except KeyError as error:
-            raise GaevoError(f"the checkpoint in {folder} is damaged: it lacks {error}.") from None
-        del state
-        if device.type != old_device:
-            say(f"This run moves from {old_device} to {device.type}, so its random stream is new from here on.")
-        return search, *conduct(search, settings, folder, shell, callbacks)
-
-
-def _result(ending: Ending, folder: Path) -> Result:
-    search, champion, figures = ending
+def _result(ending: Ending) -> Result:
+    search, champion, figures, folder, _ = ending.announce()
     search.streams.begin(search.generation + 1)
+    ranks = search.score.ranks
     return Result(
         **figures,
         run_dir=folder,
         model=unwrapped(search.problem.champion(champion.genome)),
         genome=champion.genome.cpu(),
         _population=search.algorithm.population,
-        history=read_history(folder / HISTORY),
+        history=ranks.leaders({} if ranks.rank else read_history(folder / HISTORY)),
     )

@@ -1,6 +1,7 @@
 """Builds a search from checked settings. The command line and Python both come through here."""
 
 import inspect
+import math
 
 import torch
 
@@ -12,6 +13,7 @@ from gaevo.errors import GaevoError
 from gaevo.models.factory import Factory
 from gaevo.operators.calling import operator
 from gaevo.problems.base import Problem
+from gaevo.ranks import ALONE, Ranks
 from gaevo.settings.catalogue import own_targets
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind, supply
@@ -19,7 +21,7 @@ from gaevo.space import Space
 
 
 @torch.no_grad()
-def build(settings: Settings, device: torch.device) -> Search:
+def build(settings: Settings, device: torch.device, ranks: Ranks = ALONE) -> Search:
     streams = Streams(settings["seed"], device)
     problem = build_problem(settings, streams)
     set_initialiser(settings, streams, problem.space)
@@ -28,7 +30,14 @@ def build(settings: Settings, device: torch.device) -> Search:
     algorithm = build_algorithm(settings, streams, problem.space, problem.noisy, 1 + len(problem.others))
     if problem.others and algorithm.objectives == 1 and not problem.carried:
         raise GaevoError(f"there are {1 + len(problem.others)} objectives, and that takes algorithm=nsga2.")
-    scorer = Scorer(problem, algorithm.row_size, algorithm.size, settings["compile"])
+    manner = {name: settings[name] for name in ("block", "compile", "precision")}
+    scorer = Scorer(problem, algorithm.row_size, algorithm.size, ranks, **manner)
+    if (blocks := len(scorer.blocks(algorithm.size))) < ranks.size:
+        share = math.ceil(algorithm.size / ranks.size)
+        problem.notices = [
+            *problem.notices,
+            f"Only {blocks} of {ranks.size} ranks have a block to score. Try block={share}.",
+        ]
     return Search(problem, algorithm, scorer, streams, settings["validate_every"])
 
 

@@ -1,5 +1,7 @@
 """Which device a run uses, and how much fits on it."""
 
+import multiprocessing
+import os
 from pathlib import Path
 
 import psutil
@@ -13,10 +15,19 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 def find_device(name: str) -> torch.device:
     count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     device = torch.device(("cuda" if count else "cpu") if name == "auto" else name)
+    if count > 1 and device.index is None and (turn := _turn()) is not None:
+        device = torch.device("cuda", turn % count)
     if device.type == "cuda" and (device.index or 0) >= count:
         found = f"only {count} CUDA device(s), numbered from 0" if count else "no CUDA device"
         raise GaevoError(f"device is {name}, but PyTorch {torch.__version__} finds {found}. Use device=cpu.")
     return device
+
+
+def _turn() -> int | None:
+    """This process's number among torchrun's ranks or joblib's workers, which take the GPUs in turn."""
+    worker = multiprocessing.current_process().name.partition("LokyProcess-")[2]
+    number = os.environ.get("LOCAL_RANK", worker)
+    return int(number) if number.isdigit() else None
 
 
 def make_generator(device: torch.device) -> torch.Generator:

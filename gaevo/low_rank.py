@@ -31,10 +31,10 @@ class Change:
     def centre_times(self, inputs: Tensor) -> Tensor:
         """For inputs that everyone shares, this is worked out once for all the blocks of a generation."""
         if torch.compiler.is_compiling():
-            return self.centre @ inputs
+            return self.centre @ inputs.to(self.centre.dtype)
         key = int(self.centre.storage_offset())
         if key not in self.products or self.products[key][0] is not inputs:
-            self.products[key] = inputs, self.centre @ inputs
+            self.products[key] = inputs, self.centre @ inputs.to(self.centre.dtype)
         return self.products[key][1]
 
 
@@ -57,6 +57,9 @@ class LowRank:
             centre + left if right is None else Change(centre[0].flatten(1), left, right, self.products)
             for centre, (left, right) in pieces
         ]
+
+    def to(self, dtype: torch.dtype) -> "LowRank":
+        return LowRank(self.space, self.centre.to(dtype), self.factors.to(dtype), self.products)
 
     def written_out(self) -> Tensor:
         changes = [

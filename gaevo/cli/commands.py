@@ -15,9 +15,15 @@ from gaevo.settings.kinds import Whole
 
 def resume(run: str, /, **changes: Any) -> None:
     """gaevo resume RUN [generations=2000] [device=cuda]"""
-    from gaevo.api import go_on
+    from gaevo.cli.sweep import require_success
+    from gaevo.starting import go_on
+    from gaevo.sweeps.jobs import is_sweep
+    from gaevo.sweeps.running import finish
 
-    go_on(Path(run), changes, shell=True)
+    if is_sweep(Path(run)):
+        require_success(finish(Path(run), changes, shell=True))
+    else:
+        go_on(Path(run), changes, shell=True).announce()
 
 
 def predict(run: str, table: str, /, **settings: Any) -> None:
@@ -51,8 +57,17 @@ def play(run: str, /, seat: str | None = None, file: str | None = None, episode:
     playing.play(Path(run), None if seat is None else str(seat), file, checked_value(episode, Whole, "episode"), own)
 
 
+def report(path: str, /, *more: str, out: str | None = None) -> None:
+    """gaevo report RUN_OR_SWEEP... [out=FOLDER]"""
+    from gaevo.sweeps import page
+
+    table, html = page.report(path, *more, out=out)
+    print(table.read_text("utf-8"), end="")
+    say(f"Wrote {table} and {html}.")
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (resume, predict, evaluate, export, play)
+    command.__name__: command for command in (resume, predict, evaluate, export, play, report)
 }
 
 

@@ -12,14 +12,22 @@ Examples
   gaevo problem=adder model.hidden=[16] population=128 seed=3 device=cuda
   gaevo problem=adder algorithm/selection=roulette
   gaevo problem=phrase problem.text="To be, or not to be"
+  gaevo problem=table problem.path=iris.csv problem.target=species
   gaevo experiment=classic_adder
-  gaevo -m problem=adder,xor seed='range(10)'    a sweep: every combination
-  gaevo resume RUN generations=2000              go on from a run's checkpoint
-  tensorboard --logdir outputs                   see the curves
+  gaevo -m problem=adder algorithm=ga,cma seed='range(10)'    a sweep: every combination
+
+Afterwards
+  gaevo resume RUN generations=2000    go on with a run, or finish a sweep
+  gaevo predict RUN new.csv            a table's champion on new rows, as CSV
+  gaevo evaluate RUN labelled.csv      its scores on them
+  gaevo export RUN model.onnx          or model.safetensors
+  gaevo play RUN                       a game of tic-tac-toe, or a GIF of a controller
+  gaevo report RUN_OR_SWEEP...         a table as CSV, and a page of curves
+  tensorboard --logdir outputs         see the curves
 """
 CLOSING = """\
 Settings
-  population, seed, device, compile
+  population, seed, device, compile, precision
   generations, evaluations, time_limit, stop_at, patience    the first one reached ends the run
   hydra.run.dir                                              the run folder
 

@@ -20,6 +20,7 @@ TEXT = (
     "decimal",
     "sheet",
     "file",
+    "out",
 )  # Settings with these last names are text, whatever they look like.
 
 
@@ -39,12 +40,17 @@ def mend(argument: str, sweep: bool = False) -> str:
     if key.replace(".", "/") in groups():
         return f"{key.replace('.', '/')}={value}"
     is_hydra = key.startswith(("hydra.", "hydra/"))
-    if key.rpartition(".")[2] in TEXT and not _is_deliberate(argument, sweep):
+    is_text = key.rpartition(".")[2] in TEXT or (key == "problem.test" and not re.fullmatch(r"[\d.e,-]+", value))
+    if is_text and not _is_deliberate(argument, sweep):
         text = value if is_hydra else re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-        value = QuotedString(text, Quote.single).with_quotes()
+        value = quoted(text)
     # Hydra lets "++" set any name, so that gaevo's own check can say what is wrong with it.
     keep = is_hydra or "/" in key or (plus and "." not in key)
     return f"{plus if keep else '++'}{key}={value}"
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _is_deliberate(argument: str, sweep: bool) -> bool:

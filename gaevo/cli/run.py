@@ -1,19 +1,20 @@
-"""A run or a sweep, through Hydra."""
+"""A run, through Hydra."""
 
-import math
 import os
 import sys
-import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import ChoiceSweep
 from omegaconf import DictConfig
 
 from gaevo.cli.overrides import mend, parse
-from gaevo.errors import GaevoError, say
+from gaevo.errors import GaevoError
 from gaevo.settings.catalogue import CONF, groups
 from gaevo.settings.check import check
 from gaevo.settings.compose import offer, plain_errors, resolve
@@ -22,49 +23,55 @@ from gaevo.settings.compose import offer, plain_errors, resolve
 def run(arguments: list[str]) -> None:
     sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & {*arguments})
     arguments = [mend(argument, sweep) for argument in arguments]
-    for argument in arguments:
-        if "=" in argument and not argument.startswith("-"):
-            _prepare(argument, sweep)
     # Hydra's parser takes the settings only as one unbroken run of arguments.
-    sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument)
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Let errors through, to be reported in gaevo's words.
+    sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument and not argument.startswith("-"))
+    flags = get_args_parser().parse_args()
+    for argument in flags.overrides:
+        _prepare(argument, sweep)
+    if flags.config_dir:
+        _refuse_shadowed(Path(flags.config_dir))
+    if sweep and not (flags.cfg or flags.info):
+        from gaevo.cli.sweep import run_sweep
+
+        run_sweep(flags.overrides, flags.config_dir, through_hydra)
+        return
     failures: list[Exception] = []
 
-    def job(config: DictConfig) -> float:
-        """One run. Its objective goes back to Hydra's sweeper, and its error comes round Hydra."""
+    def job(config: DictConfig) -> None:
         try:
-            return _run_once(config)
-        except Exception as error:
+            _run_once(config)
+        except Exception as error:  # It comes round Hydra, which would reword it.
             failures.append(error)
-            if sweep:
-                say(f"error: {error}" if isinstance(error, GaevoError) else traceback.format_exc())
-            return math.nan
 
+    through_hydra(job)
+    if failures:
+        raise failures[0]
+
+
+def through_hydra(job: Callable[[DictConfig], Any]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Let errors through, to be reported in gaevo's words.
     try:
         with plain_errors():
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
     except OSError as error:
         raise GaevoError(f"cannot write {error.filename}: {error.strerror}.") from None
-    if failures:
-        raise GaevoError(f"{len(failures)} of the sweep's jobs failed.") if sweep else failures[0]
 
 
-def _run_once(config: DictConfig) -> float:
+def _run_once(config: DictConfig) -> None:
     runtime = HydraConfig.get().runtime
     folder = Path(runtime.output_dir)
     try:
-        _refuse_shadowed([source.path for source in runtime.config_sources if source.provider == "command-line"])
         settings = check(resolve(config, runtime.choices))
 
-        from gaevo.api import start
+        from gaevo.starting import start
 
-        nearby = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-        return start(settings, nearby, shell=True)[2]["objective"]
-    except GaevoError:
+        start(
+            settings, folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder, shell=True
+        ).announce()
+    finally:
         if folder != Path.cwd():
             with suppress(OSError):
                 folder.rmdir()  # Hydra made it, and it goes only if it is still empty.
-        raise
 
 
 def _prepare(argument: str, sweep: bool) -> None:
@@ -80,9 +87,10 @@ def _prepare(argument: str, sweep: bool) -> None:
             offer(override.key_or_group, str(name))
 
 
-def _refuse_shadowed(directories: list[str]) -> None:
+def _refuse_shadowed(directory: Path) -> None:
     """Hydra would quietly prefer gaevo's file to one of the same name in the user's --config-dir."""
-    for directory in map(Path, directories):
-        for file in directory.rglob("*.yaml"):
-            if file.parent != directory and (CONF / file.relative_to(directory)).exists():
-                raise GaevoError(f"{file} has the name of a built-in config, which would hide it. Rename it.")
+    if not directory.is_dir():
+        raise GaevoError(f"--config-dir is {directory}, which is not a folder.")
+    for file in directory.rglob("*.yaml"):
+        if file.parent != directory and (CONF / file.relative_to(directory)).exists():
+            raise GaevoError(f"{file} has the name of a built-in config, which would hide it. Rename it.")

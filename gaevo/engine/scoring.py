@@ -10,49 +10,80 @@ from gaevo.devices import block_floats, require_memory
 from gaevo.engine.compiling import Compiler
 from gaevo.errors import GaevoError
 from gaevo.low_rank import LowRank
+from gaevo.models.base import Model
 from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases, Problem
+from gaevo.ranks import Ranks
 
 
 class Scorer:
-    def __init__(self, problem: Problem, genes: int, population: int, compile: bool) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        genes: int,
+        population: int,
+        ranks: Ranks,
+        *,
+        block: int | None,
+        compile: bool,
+        precision: str,
+    ) -> None:
         """`genes` is how many numbers a row of the brood holds."""
         device = problem.space.device
         floats = max(genes if problem.takes_low_rank else problem.space.size, problem.footprint)
-        self.problem = problem
+        self.problem, self.ranks, self.dtype = problem, ranks, getattr(torch, precision)
+        if precision != "float32" and (problem.carried or not isinstance(getattr(problem, "model", None), Model)):
+            raise GaevoError(f"precision={precision} is for scoring evolved weights, and this problem has none.")
         # Block size changes rounding, so it depends on shapes and the device alone.
-        self.most = max(4, block_floats(device) // floats // 4 * 4)
-        cases = population * (problem.footprint * problem.own_cases + 4 * problem.carried)
-        require_memory(
-            4 * min(self.most, population) * floats + cases, device, "scoring", "Lower problem.batch or model.hidden."
-        )
+        self.most = block or max(4, block_floats(device) // floats // 4 * 4)
+        self.least_blocks = ranks.size if problem.divisible and not block else 1
+        whole = population * (problem.footprint * problem.own_cases + 4 * problem.carried)
+        advice = "Lower problem.batch or model.hidden."
+        require_memory(4 * min(self.most, population) * floats + whole, device, "scoring", advice)
+        self._layout: Any = None
         self.compiler = Compiler()
-        whole = compile and not problem.compile_itself(self.compiler)
-        self._score_block = self.compiler(_score_block) if whole else _score_block
+        compile = compile and not problem.compile_itself(self.compiler)
+        self._score_block = self.compiler(_score_block) if compile else _score_block
         # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
         # block's memory back to the system, and faulting it in again can triple a generation's time.
         torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
 
     def __call__(self, brood: Brood, cases: Cases) -> Tensor:
         """What `problem.score` gives, for every individual."""
-        problem, count = self.problem, len(brood)
-        if count <= self.most:
-            return self._score_block(problem, brood, cases)
-        # Equal blocks, in multiples of four so that threads share them evenly.
-        size = math.ceil(count / math.ceil(count / self.most) / 4) * 4
+        problem, ranks, count = self.problem, self.ranks, len(brood)
+        if count <= self.most and ranks.size == 1:
+            return self._score_block(problem, brood, cases, self.dtype)
         scores = []
-        for start in range(0, count, size):
-            rows = slice(start, start + size)
-            own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
-            scores.append(self._score_block(problem, brood.part(rows), own))
-        return torch.cat(scores)
+        for turn, rows in enumerate(self.blocks(count)):
+            if turn % ranks.size == ranks.rank:
+                own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
+                scores.append((rows, self._score_block(problem, brood.part(rows), own, self.dtype)))
+            else:
+                brood.part(rows).store()
+        return torch.cat([block for _, block in scores]) if ranks.size == 1 else self._exchanged(scores, count)
+
+    def blocks(self, count: int) -> list[slice]:
+        """Equal ones, and where they are large in multiples of four, so that threads share them evenly."""
+        size = math.ceil(count / max(self.least_blocks, math.ceil(count / self.most)))
+        size = min(self.most, math.ceil(size / 4) * 4) if self.least_blocks == 1 else size
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def _exchanged(self, own: list[tuple[slice, Tensor]], count: int) -> Tensor:
+        """Each rank leaves zeros in the others' rows, so the sum is exact."""
+        if not self._layout:  # A rank may have no block to tell it.
+            self._layout = self.ranks.leaders(own and (own[0][1].shape[1:], own[0][1].dtype))
+        shape, dtype = self._layout
+        scores = torch.zeros(count, *shape, dtype=dtype, device=self.problem.space.device)
+        for rows, block in own:
+            scores[rows] = block
+        return self.ranks.summed(scores)
 
 
-def _score_block(problem: Problem, brood: Brood, cases: Cases) -> Tensor:
+def _score_block(problem: Problem, brood: Brood, cases: Cases, dtype: torch.dtype) -> Tensor:
     genomes: Any = brood.make()
     if isinstance(genomes, LowRank) and not problem.takes_low_rank:
         genomes = genomes.written_out()
-    scores = problem.score(genomes, cases)
+    scores = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
     if scores.shape[:1] != (len(brood),) or scores.dim() != 1 + bool(problem.others):
         raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
     return scores if scores.dtype == torch.float64 else scores.float()

@@ -6,6 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+
+def _tanh(x: Tensor) -> Tensor:
+    # The compiler's own tanh takes twice as long as this.
+    return 2 * (2 * x).sigmoid() - 1 if torch.compiler.is_compiling() else x.tanh_()
+
+
 # Each as a module for the champion, and as a function that may overwrite its input for the population.
 ACTIVATIONS: dict[str, tuple[type[nn.Module], Callable[[Tensor], Tensor]]] = {
     "identity": (nn.Identity, lambda x: x),
@@ -14,7 +20,7 @@ ACTIVATIONS: dict[str, tuple[type[nn.Module], Callable[[Tensor], Tensor]]] = {
     "elu": (nn.ELU, F.elu_),
     "gelu": (nn.GELU, F.gelu),
     "silu": (nn.SiLU, F.silu),
-    "tanh": (nn.Tanh, torch.tanh_),
+    "tanh": (nn.Tanh, _tanh),
     "sigmoid": (nn.Sigmoid, torch.sigmoid_),
 }
 

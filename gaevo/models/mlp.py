@@ -39,7 +39,7 @@ class MLP(Model):
         hidden = inputs
         for weight, bias, activation in self.unpack(genomes):
             hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))
-        return hidden
+        return hidden.float()
 
     def module(self, genome: Tensor) -> nn.Sequential:
         network = nn.Sequential()

@@ -69,7 +69,11 @@ class OwnModule(Model):
             self._try_out(*(tensor if shared else tensor[0] for tensor in inputs))
         if self.plain and inputs[0].dim() == (2 if shared else 3):
             return self.plain.apply(genomes, *inputs)
-        return (self._all_at_once if self.batches else self._one_by_one)(genomes, inputs, shared)
+        forward = self._all_at_once if self.batches else self._one_by_one
+        if genomes.dtype == torch.float32:
+            return forward(genomes, inputs, shared)
+        with torch.autocast(genomes.device.type, genomes.dtype, cache_enabled=False):
+            return tree_map(Tensor.float, forward(genomes.float(), inputs, shared))
 
     def module(self, genome: Tensor) -> nn.Sequential:
         network = self._holding(deepcopy(self.network), genome).cpu()

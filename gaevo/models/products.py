@@ -19,6 +19,7 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
     if isinstance(weight, Change):
         return _low_rank_affine(weight, bias, inputs)
     count, outputs, fan_in = weight.shape
+    inputs = inputs if inputs.dtype == weight.dtype else inputs.to(weight.dtype)
     if torch.compiler.is_compiling() and outputs * fan_in <= FUSED:  # These sums fuse into one kernel.
         terms = [weight[:, :, k, None] * inputs[..., k, None, :] for k in range(fan_in)]
         return sum(terms[1:], terms[0] if bias is None else terms[0] + bias.unsqueeze(2))
@@ -35,9 +36,9 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
 
 def _low_rank_affine(weight: Change, bias: Tensor | None, inputs: Tensor) -> Tensor:
     """(W + left rightᵀ) x + bias, as W x + left (right · x) + bias."""
-    left = weight.left.unsqueeze(2)
+    left, given, inputs = weight.left.unsqueeze(2), inputs, inputs.to(weight.left.dtype)
     if inputs.dim() == 2:
-        product = torch.addcmul(weight.centre_times(inputs), left, (weight.right @ inputs).unsqueeze(1))
+        product = torch.addcmul(weight.centre_times(given), left, (weight.right @ inputs).unsqueeze(1))
     else:
         product = torch.bmm(weight.centre.expand(len(inputs), -1, -1), inputs)
         product.addcmul_(left, torch.bmm(weight.right.unsqueeze(1), inputs))

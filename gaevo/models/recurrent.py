@@ -35,7 +35,7 @@ class Recurrent(Model):
         layers = [torch.cat([inputs, memory], 1)]
         for weight, bias, activation in self.unrolled.unpack(genomes):
             layers.append(ACTIVATIONS[activation][1](affine(weight, bias, layers[-1])))
-        return layers[-1], layers[1]
+        return layers[-1].float(), layers[1].float()
 
     def module(self, genome: Tensor) -> nn.Sequential:
         return Remembering(*self.unrolled.module(genome))

@@ -36,6 +36,12 @@ class Brood:
         made = [c.make(None if n else room) if isinstance(c, Brood) else c for n, c in enumerate(self.columns)]
         return self.recipe(*made)
 
+    def store(self) -> None:
+        """Make only what the algorithm keeps, for rows that another rank scores."""
+        for column in self.columns:
+            if isinstance(column, Brood):
+                column.store()
+
 
 class _Picked(Brood):
     def make(self, room: Tensor | None = None) -> Tensor:
@@ -50,6 +56,9 @@ class _Stored(Brood):
         if block is not store:
             store.copy_(block)
         return block
+
+    def store(self) -> None:
+        self.make()
 
 
 class _Joined(Brood):

@@ -84,6 +84,9 @@ class Problem(Stateful, ABC):
     takes_low_rank = False
     """Whether `score` can be given a `LowRank` in place of genomes."""
 
+    divisible = False
+    """Whether ranks may share out a population that fits in one block."""
+
     footprint = 0
     """How many numbers the largest tensor holds while one individual is scored."""
 

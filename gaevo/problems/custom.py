@@ -65,6 +65,7 @@ class Custom(Problem):
         if self._noisy is None:
             self._noisy = draws or not first.allclose(self.function(genomes, self.seed + 2), 0, 0, equal_nan=True)
         self.noisy = self._noisy
+        self.divisible = not (self.function.batched and (self.noisy or self.network))  # Those would score differently.
         if self.noisy:
             self.notices = [f"The fitness is noisy, so a validation is the mean of {len(self.validation_seeds)} calls."]
         if self.network and self.function.batched:

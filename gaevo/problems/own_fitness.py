@@ -58,7 +58,9 @@ class OwnFitness:
     def _call(self, genomes: Tensor, seed: int | None) -> Tensor:
         subject: Any = genomes if self.batched else genomes[0]
         if self.model:
-            subject = Networks(self.model, genomes) if self.batched else unwrapped(self.model.module(subject).eval())
+            subject = (
+                Networks(self.model, genomes) if self.batched else unwrapped(self.model.module(subject.float()).eval())
+            )
         if seed is not None:
             self.generator.manual_seed(seed)
             _seed_global_generators(seed + 1, genomes.device)

@@ -64,7 +64,7 @@ class Table(Dataset):
 
     def outputs(self, genomes: Tensor, inputs: Tensor) -> Tensor:
         outputs = self.model(genomes, inputs)
-        return outputs if (self.scale, self.shift) == (1, 0) else outputs.float().mul_(self.scale).add_(self.shift)
+        return outputs if (self.scale, self.shift) == (1, 0) else outputs.mul_(self.scale).add_(self.shift)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         closing = [] if (self.scale, self.shift) == (1, 0) else [Rescale(self.scale, self.shift)]

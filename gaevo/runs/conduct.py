@@ -1,9 +1,10 @@
 """Takes a search to its end in a run folder, and loses nothing on the way."""
 
+import signal
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -20,17 +21,36 @@ from gaevo.settings.check import Settings
 from gaevo.settings.stored import as_data, resume_command
 
 
-def conduct(
-    search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()
-) -> tuple[Champion, dict[str, Any]]:
-    """The champion and the content of result.json. `shell` says how the user would resume."""
-    stored = as_data(settings)
-    stopping = Stopping.of(settings)
+class Ending(NamedTuple):
+    search: Search
+    champion: Champion
+    figures: dict[str, Any]
+    """The content of result.json."""
 
-    users = Callbacks(callbacks)
+    folder: Path
+    quiet: bool
+
+    def announce(self) -> Self:
+        if not self.quiet:
+            print(summary(self.figures, self.folder), flush=True)
+        return self
+
+
+def follow(search: Search, folder: Path) -> Ending:
+    """The part of every rank but the first: it scores its share, and writes nothing."""
+    ranks = search.score.ranks
+    with deferred_signals() as signals, torch.no_grad():
+        if search.run(lambda search: ranks.first_reason("signal" if signals else None), []) == "signal":
+            raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
+        return Ending(search, search.closing_champion(), ranks.leaders({}), folder, quiet=True)
+
+
+def conduct(search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback]) -> Ending:
+    """`shell` says how the user would resume."""
+    stored, stopping, users, ranks = as_data(settings), Stopping.of(settings), Callbacks(callbacks), search.score.ranks
 
     def reason_to_stop(search: Search) -> str | None:
-        return "signal" if signals else stopping(search) or ("callback" if users.stopped else None)
+        return ranks.first_reason("signal" if signals else stopping(search) or ("callback" if users.stopped else None))
 
     def tell_how_to_resume() -> None:
         command = resume_command(folder, stored, shell)
@@ -49,6 +69,7 @@ def conduct(
                 reason = search.run(reason_to_stop, observers)
             champion = recorder.close()
             if reason == "signal":
+                signals += [] if signals else [signal.SIGTERM]  # It came to another rank.
                 tell_how_to_resume()
             elif champion.score is None:
                 raise GaevoError(
@@ -57,7 +78,7 @@ def conduct(
                     "scores were NaN or infinite."
                 )
             else:
-                result = recorder.report(champion, reason)
+                result = ranks.leaders(recorder.report(champion, reason))
         except BaseException as error:
             # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
             if not isinstance(error, WriteError):
@@ -67,6 +88,4 @@ def conduct(
             raise
     if reason == "no_finite_score":
         say("warning: a whole generation had no finite score, so the run stopped. The champion is kept.")
-    if not settings["quiet"]:
-        print(summary(result, folder), flush=True)
-    return champion, result
+    return Ending(search, champion, result, folder, settings["quiet"])

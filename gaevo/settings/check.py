@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from gaevo.errors import GaevoError, unknown
 from gaevo.settings.catalogue import own_targets, settings_of
@@ -34,6 +34,8 @@ TOP: dict[str, Any] = {
     "seed": Whole | None,
     "validate_every": Count,
     "compile": bool,
+    "precision": Literal["float32", "bfloat16"],
+    "block": Count | None,
 }
 
 

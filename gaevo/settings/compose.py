@@ -10,6 +10,7 @@ from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
@@ -25,9 +26,11 @@ from gaevo.settings.parts import dotted_name
 LIVE = "own"  # The option that stands for a function passed from Python.
 
 
-def from_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Path]:
-    """The settings for `evolve(**keywords)`, and a new folder for the run."""
-    choices, values = split(keywords)
+def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
+    """The settings for `evolve(**keywords)`, and a new folder for the run. Later layers of keywords win."""
+    choices, values = (
+        {key: value for part in parts for key, value in part.items()} for parts in zip(*map(split, layers))
+    )
     config = _composed(tuple((group, LIVE if callable(choice) else choice) for group, choice in choices.items()))
     settings = resolve(config, config.hydra.runtime.choices)
     for group, choice in choices.items():
@@ -40,15 +43,26 @@ def from_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Path]:
     return check(settings), Path(config.hydra.run.dir)
 
 
+def new_sweep_folder() -> Path:
+    OmegaConf.clear_cache(config := _composed(()))
+    return Path(config.hydra.sweep.dir)
+
+
 @cache
 def _composed(choices: tuple[tuple[str, str], ...]) -> DictConfig:
     for group, name in choices:
         offer(group, name)
+    return compose([f"{group}={name}" for group, name in choices])
+
+
+def compose(overrides: list[str], config_dir: str | None = None, mode: RunMode = RunMode.RUN) -> DictConfig:
     # Hydra's own `compose` is global, and would refuse to run inside the user's Hydra program.
     setup_globals()
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    places = create_config_search_path(str(CONF))
+    if config_dir:
+        places.append("command-line", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
     with plain_errors():
-        return loader.load_configuration("config", [f"{group}={name}" for group, name in choices], RunMode.RUN)
+        return ConfigLoaderImpl(places).load_configuration("config", overrides, mode)
 
 
 def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
@@ -102,6 +116,9 @@ def plain_errors() -> Iterator[None]:
         yield
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        if group.startswith("hydra/") and name.startswith(("joblib", "submitit", "optuna")):
+            extra = name.partition("_")[0]
+            raise GaevoError(f'{group}={name} needs an extra. In gaevo\'s folder: pip install ".[{extra}]"') from None
         known = [option for option in error.options or options(group) if option != LIVE]
         raise unknown(group or "config", name, known) from None
     except (HydraException, OmegaConfBaseException) as error:

@@ -1,7 +1,19 @@
+import csv
 import json
+import multiprocessing
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
+import torch
+import yaml
+from everything import bowl
+
+import gaevo
+from gaevo.devices import find_device
 
 
 def test_a_sweep_runs_every_combination(command):
@@ -14,3 +26,87 @@ def test_a_failed_job_does_not_cost_the_others(command):
     with pytest.raises(SystemExit, match="1 of"):
         command("-m", "population=-1,8", "generations=2")
     assert len(list(Path("outputs").rglob("result.json"))) == 1
+
+
+def results(folder):
+    return [json.loads(path.read_text()) for path in sorted(Path(folder).glob("*/result.json"))]
+
+
+def test_a_sweep_ends_with_a_table_and_makes_a_report(command):
+    printed = command("-m", "problem=adder", "algorithm=ga,cma", "seed=range(3)", "generations=12", "hydra.sweep.dir=s")
+    assert [line.split()[:2] for line in printed.splitlines()[1:3]] == [["algorithm=ga", "3"], ["algorithm=cma", "3"]]
+    assert "Budgets of evaluations differ" in printed and Path("s/4_algorithm=cma,seed=1").is_dir()
+    first = next(csv.DictReader(command("report", "s").splitlines()))
+    assert float(first["median"]) == sorted(result["objective"] for result in results("s")[:3])[1]
+    assert Path("s/report.html").read_text().count("data:image/png") == 4 + 2
+    with pytest.raises(SystemExit, match="already holds a sweep"):
+        command("-m", "seed=1,2", "hydra.sweep.dir=s")
+
+
+def test_from_python_with_live_objects_whose_names_stay_text():
+    functions = {"<script>": bowl, "broken": gaevo.minimise(lambda x: 1 / 0)}
+    table = gaevo.sweep(
+        "custom",
+        over={"problem.fitness": functions, "seed": [0, 1]},
+        generations=2,
+        run_dir="s",
+        **{"problem.genes": 2},
+    )
+    assert [(row["setting"], row["runs"]) for row in table.rows] == [("problem.fitness=<script>", 2)]
+    assert list(table.failures.values()) == ["ZeroDivisionError: division by zero"] * 2
+    assert "<script>" not in gaevo.report("s")[1].read_text()
+
+
+def test_separate_runs_are_grouped_by_what_differs(evolve):
+    for population, seed in [(8, 0), (8, 1), (9, 0)]:
+        evolve("xor", population=population, seed=seed, generations=2)
+    rows = csv.DictReader(gaevo.report(".")[0].read_text().splitlines())
+    assert [(row["setting"], row["runs"]) for row in rows] == [
+        ("problem=xor population=8", "2"),
+        ("problem=xor population=9", "1"),
+    ]
+
+
+def test_ctrl_c_stops_the_whole_sweep_and_resume_finishes_it(command, evolve):
+    settings = ["-m", "problem=xor", "seed=range(3)", "stop_at=null", "generations=1500", "hydra.sweep.dir=s"]
+    process = subprocess.Popen([sys.executable, "-m", "gaevo", *settings], stderr=subprocess.PIPE, text=True)
+    while not list(Path().glob("s/1_*/events*")) and process.poll() is None:
+        time.sleep(0.005)
+    process.send_signal(signal.SIGINT)
+    assert "python -m gaevo resume s\n" in process.communicate()[1] and process.returncode == 130
+    assert len(results("s")) < 3
+    command("resume", "s")
+    assert [(result["seed"], result["generations"]) for result in results("s")] == [(seed, 1500) for seed in range(3)]
+    assert torch.equal(gaevo.resume("s/1_seed=1").genome, evolve("xor", seed=1, stop_at=None, generations=1500).genome)
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_launcher_gives_the_same_results_and_lists_failures(evolve, launcher):
+    settings = ["-m", f"hydra/launcher={launcher}", "problem=phrase", "population=8,-1", "seed=3", "generations=5"]
+    run = subprocess.run(
+        [sys.executable, "-m", "gaevo", *settings, "hydra.sweep.dir=s"], capture_output=True, text=True
+    )
+    assert run.returncode == 1 and "population is -1" in run.stdout
+    assert [result["sample"] for result in results("s")] == [
+        evolve("phrase", population=8, seed=3, generations=5).sample
+    ]
+
+
+@pytest.mark.parametrize(("problem", "best"), [("phrase", max), ("xor", min)])
+def test_optuna_optimises_in_the_problems_own_direction(command, problem, best):
+    sweeper = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0", "hydra.sweep.dir=s"]
+    command("-m", *sweeper, f"problem={problem}", "algorithm.elites=interval(0.05,0.9)", "generations=10", "seed=0")
+    scores = [result["validation"] for result in results("s")]
+    found = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
+    assert (
+        min(scores) < max(scores)
+        and found["best_value"] == best(scores)
+        and [*found["best_params"]] == ["algorithm.elites"]
+    )
+
+
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(multiprocessing.current_process(), "name", "LokyProcess-3")
+    assert [str(find_device(name)) for name in ("auto", "cuda:0", "cpu")] == ["cuda:1", "cuda:0", "cpu"]

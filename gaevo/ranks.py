@@ -1,0 +1,73 @@
+"""One run across the processes that `torchrun` starts. Scores are few, so they cross by gloo whatever the device."""
+
+import atexit
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from gaevo.errors import GaevoError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """This process among `size`. Rank 0 leads, and alone writes."""
+
+    rank: int = 0
+    size: int = 1
+    group: Any = None
+
+    def leaders(self, value: T) -> T:
+        """What the leader passed."""
+        box = [value]
+        if self.size > 1:
+            with _together():
+                dist.broadcast_object_list(box, 0, self.group)
+        return box[0]
+
+    def summed(self, tensor: Tensor) -> Tensor:
+        total = tensor.cpu()
+        with _together():
+            dist.all_reduce(total, group=self.group)
+        return total.to(tensor.device)
+
+    def first_reason(self, reason: str | None) -> str | None:
+        """Every rank stops if any has a reason to. Words cross only then."""
+        if self.size == 1:
+            return reason
+        if not self.summed(torch.tensor([reason is not None], dtype=torch.int32)):
+            return None
+        reasons: list[str | None] = [None] * self.size
+        with _together():
+            dist.all_gather_object(reasons, reason, self.group)
+        return next(filter(None, reasons))
+
+
+ALONE = Ranks()
+
+
+@cache
+def world() -> Ranks:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or not {"RANK", "MASTER_ADDR"} <= os.environ.keys():
+        return ALONE
+    if dist.is_initialized():
+        return Ranks(dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))
+    dist.init_process_group("gloo")
+    atexit.register(dist.destroy_process_group)
+    return Ranks(dist.get_rank(), dist.get_world_size())
+
+
+@contextmanager
+def _together() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise GaevoError("another rank has stopped, so this one stops too.") from error

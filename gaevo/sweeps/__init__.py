@@ -1,0 +1,1 @@
+"""Many runs: their folders, running and finishing them, and the table and page that compare them."""

@@ -1,0 +1,89 @@
+"""A sweep's folder holds a folder for each job, made before any runs, so that it knows what is unfinished."""
+
+import json
+import re
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gaevo.errors import GaevoError, say
+from gaevo.runs.folder import write_text, writing
+from gaevo.settings.check import Settings
+from gaevo.settings.stored import as_data, resume_command
+
+JOB = "job.json"
+FAILURE = "failure.txt"
+LONGEST_NAME = 100
+
+
+def job_folder(sweep: Path, number: int, varied: Mapping[str, str]) -> Path:
+    """Its name is the run's name in TensorBoard."""
+    name = re.sub(r"[^\w=,.+-]+", "_", ",".join(f"{key}={value}" for key, value in varied.items()))
+    return sweep / f"{number}_{name}".encode()[:LONGEST_NAME].decode(errors="ignore").rstrip("_.")
+
+
+def plan(folder: Path, varied: Mapping[str, str], compose: Callable[[], Settings]) -> Settings | None:
+    """Write the job down. If its settings are wrong, it has failed already, and there are none."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        settings = compose()
+    except GaevoError as error:
+        settings = None
+        write_text(folder / FAILURE, f"{error}\n")
+    write_text(folder / JOB, json.dumps({"varied": varied, "settings": as_data(settings)}, indent=2) + "\n")
+    return settings
+
+
+def read_job(folder: Path) -> dict[str, Any]:
+    try:
+        return json.loads((folder / JOB).read_bytes())
+    except (OSError, ValueError) as error:
+        raise GaevoError(f"cannot read {folder / JOB}: {error}.") from None
+
+
+def jobs_of(sweep: Path) -> list[Path]:
+    return sorted((file.parent for file in sweep.glob(f"*/{JOB}")), key=in_natural_order)
+
+
+def in_natural_order(path: Path) -> list[Any]:
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", str(path)))]
+
+
+def is_sweep(folder: Path) -> bool:
+    return bool(jobs_of(folder))
+
+
+def require_no_sweep(folder: Path) -> None:
+    if is_sweep(folder):
+        raise GaevoError(f"{folder} already holds a sweep. Resume that one, or choose another folder.")
+
+
+def attempt(folder: Path, work: Callable[[], Any]) -> dict[str, Any] | None:
+    """The job's result, from `work`, which gives an `Ending`. A failure is written down, and costs no other job."""
+    (folder / FAILURE).unlink(missing_ok=True)
+    try:
+        ending = work()
+    except Exception as error:
+        text = f"{error}\n" if isinstance(error, GaevoError) else traceback.format_exc()
+        say(f"{folder.name} failed: {text.rstrip()}")
+        write_text(folder / FAILURE, text)
+        return None
+    if not ending.quiet:
+        say(
+            "{}: {objective_name} {validation:.6g} on validation after {seconds:.2f} s".format(
+                folder.name, **ending.figures
+            )
+        )
+    return ending.figures
+
+
+@contextmanager
+def resumable(sweep: Path, shell: bool) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        say(f"The sweep is stopped. To finish it: {resume_command(sweep, {}, shell)}")
+        raise

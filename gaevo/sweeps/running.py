@@ -1,0 +1,83 @@
+"""`sweep`, and finishing one."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gaevo.errors import GaevoError
+from gaevo.ranks import world
+from gaevo.runs.conduct import Ending
+from gaevo.runs.folder import CHECKPOINT, RESULT
+from gaevo.settings.check import STOPPING
+from gaevo.settings.compose import from_keywords, new_sweep_folder
+from gaevo.settings.parts import dotted_name
+from gaevo.settings.stored import for_resuming
+from gaevo.starting import go_on, start
+from gaevo.sweeps.jobs import attempt, job_folder, jobs_of, plan, read_job, require_no_sweep, resumable
+from gaevo.sweeps.table import Sweep, compare
+
+
+def sweep(
+    problem: Any = None,
+    *,
+    over: Mapping[str, Iterable[Any]],
+    run_dir: str | PathLike[str] | None = None,
+    **settings: Any,
+) -> Sweep:
+    """Run every combination of the values in `over`, each with the other `settings`, which are those of `evolve`.
+
+        sweep("adder", over={"algorithm": ["ga", "cma"], "seed": range(10)})
+
+    A dict in place of a list names its values. A job that fails is listed in the result's `failures`.
+    """
+    if world().size > 1:
+        raise GaevoError("torchrun shares out one run, and this is a sweep. Use a launcher for that.")
+    folder = new_sweep_folder() if run_dir is None else Path(run_dir).expanduser()
+    require_no_sweep(folder)
+    jobs = []
+    for number, values in enumerate(product(*(_named(key, values) for key, values in over.items()))):
+        varied = {key: name for key, (name, _) in zip(over, values)}
+        changes = {key: value for key, (_, value) in zip(over, values)}
+        job = job_folder(folder, number, varied)
+        jobs.append((job, plan(job, varied, lambda: from_keywords({"problem": problem, **settings}, changes)[0])))  # noqa: B023
+    with resumable(folder, shell=False):
+        for job, checked in jobs:
+            if checked:
+                attempt(job, partial(start, checked, job, shell=False))
+    return _closed(folder, settings)
+
+
+def finish(folder: Path, changes: Mapping[str, Any], shell: bool) -> Sweep:
+    """Run each job that has no result; or every job, if `changes` move a limit."""
+    with resumable(folder, shell):
+        for job in jobs_of(folder):
+            if read_job(job)["settings"] and (changes.keys() & STOPPING.keys() or not (job / RESULT).exists()):
+                attempt(job, partial(_finish_job, job, changes, shell))
+    return _closed(folder, changes)
+
+
+def _finish_job(job: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
+    if (job / CHECKPOINT).exists():
+        return go_on(job, changes, shell)
+    return start(for_resuming(read_job(job)["settings"], changes), job, shell)
+
+
+def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:
+    table = compare([folder])
+    if not settings.get("quiet"):
+        print(table, flush=True)
+    return table
+
+
+def _named(key: str, values: Iterable[Any]) -> list[tuple[str, Any]]:
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
+        raise GaevoError(f'over["{key}"] must be a list of values, or a dict that names them.')
+    if isinstance(values, Mapping):
+        return [(str(name), value) for name, value in values.items()]
+    names = [dotted_name(value).rpartition(".")[2] if callable(value) else str(value)[:60] for value in listed]
+    return [
+        (f"{name}#{n}" if names.count(name) > 1 else name, value) for n, (name, value) in enumerate(zip(names, listed))
+    ]

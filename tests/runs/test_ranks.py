@@ -1,0 +1,65 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import gaevo
+
+SETTINGS = {"problem": "adder", "population": 45, "block": 8, "seed": 0, "stop_at": None}
+ARGUMENTS = ["problem=adder", "population=45", "block=8", "seed=0", "stop_at=null", "hydra.run.dir=shared"]
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    yield
+    torch.set_num_threads(threads)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def torchrun(*arguments):
+    launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    return subprocess.run(
+        [sys.executable, *launcher, "-m", "gaevo", *arguments], check=True, capture_output=True, text=True
+    )
+
+
+def test_two_ranks_run_and_resume_as_one_process_does(evolve):
+    assert torchrun(*ARGUMENTS, "generations=null", "time_limit=0.05").stdout.count("Stopped after") == 1
+    end = len(Path("shared/history.csv").read_text().splitlines()) + 12
+    torchrun("resume", "shared", f"generations={end}", "time_limit=null")
+    assert torch.equal(gaevo.resume("shared").population, evolve(**SETTINGS, generations=end).population)
+
+
+def test_when_a_rank_is_killed_the_other_exits_and_the_run_resumes_alone(evolve):
+    world = os.environ | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    command = [sys.executable, "-m", "gaevo", *ARGUMENTS, "generations=null"]
+    ranks = [subprocess.Popen(command, env=world | {"RANK": rank}, stderr=subprocess.PIPE, text=True) for rank in "01"]
+    while not list(Path().glob("shared/events*")) and ranks[0].poll() is None:
+        time.sleep(0.01)
+    time.sleep(0.1)
+    ranks[1].kill()
+    ranks[1].communicate()
+    assert "another rank has stopped" in ranks[0].communicate(timeout=60)[1] and ranks[0].returncode == 1
+    end = len(Path("shared/history.csv").read_text().splitlines()) + 5
+    assert torch.equal(
+        gaevo.resume("shared", generations=end).population, evolve(**SETTINGS, generations=end).population
+    )
