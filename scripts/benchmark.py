@@ -1,46 +1,31 @@
-"""Milliseconds a generation: gaevo's real loop, logging on, beside evosax.
+"""Milliseconds a generation: gaevo's real loop, logging on, beside its peers and the machine's limit.
 
     pip install -e ".[peers]"
-    python scripts/benchmark.py [adder digits 500:20-40-3:100 ...] [--compile] [--device cuda]
+    python scripts/benchmark.py [adder digits 500:20-40-3:100 ...] [--peers evosax] [--device cuda]
 
-A workload is a name below, or POPULATION:LAYER-LAYER-...:ROWS. In each generation parents come from
-the better half, everyone is replaced by uniform crossover and Gaussian mutation, and every network is
-scored on the same rows. Each timing has a process of its own, and the libraries take turns.
+A workload is a name in workloads.py, or POPULATION:LAYER-LAYER-...:ROWS. In each generation parents come
+from the better half, everyone is replaced by uniform crossover and Gaussian mutation, and every network is
+scored on the same rows. Each timing has a process of its own, and the libraries take turns. A cell is the
+median round, and then the process's peak memory and the first round's time to compile.
 """
 
 import argparse
 import multiprocessing
-import statistics
+import resource
+import sys
 import tempfile
-import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from itertools import pairwise
-from typing import Any
+from statistics import median
 
-import numpy as np
-
-WORKLOADS = {
-    "perceptron": "100:2-1:4",
-    "adder": "4000:2-8-8-1:5",
-    "adder64": "4000:2-8-8-1:64",
-    "digits": "1000:64-32-10:256",
-    "wide": "256:784-128-10:128",
-}
-SIGMA = 0.02
+from peers import PEERS
+from workloads import SIGMA, WORKLOADS, Timing, parse, timed
 
 
-def parse(workload: str) -> tuple[int, list[int], np.ndarray, np.ndarray]:
-    """The population, the layers' sizes, inputs `[rows, inputs]` and targets `[rows]`."""
-    population, sizes, rows = WORKLOADS.get(workload, workload).split(":")
-    layers = [int(size) for size in sizes.split("-")]
-    random = np.random.default_rng(0)
-    inputs = random.random((int(rows), layers[0]), dtype=np.float32)
-    targets = inputs.sum(1) if layers[-1] == 1 else random.integers(layers[-1], size=len(inputs))
-    return int(population), layers, inputs, targets
-
-
-def time_gaevo(workload: str, seconds: float, device: str, compile: bool) -> float:
+def time_gaevo(workload: str, seconds: float, device: str, **manner: object) -> Timing:
     import torch
 
     import gaevo
@@ -81,69 +66,80 @@ def time_gaevo(workload: str, seconds: float, device: str, compile: bool) -> flo
             time_limit=seconds,
             seed=0,
             device=device,
-            compile=compile,
             quiet=True,
             run_dir=folder,
+            **manner,
         )
     clock = result.history["seconds"][2:]  # The first generations draw the population and claim its memory.
-    return 1e3 * (clock[-1] - clock[0]) / (len(clock) - 1)
+    return Timing(1e3 * (clock[-1] - clock[0]) / (len(clock) - 1), result.compile_seconds)
 
 
-def time_evosax(workload: str, seconds: float, device: str, compile: bool) -> float:
-    """SimpleGA with many generations inside one compiled scan, which is evosax at its fastest."""
-    import jax
-    import optax
-    from evosax.algorithms import SimpleGA
+def machine(device: str) -> tuple[float, float]:
+    """The best rates that PyTorch reaches here, in float32 operations and in bytes a second."""
+    import torch
 
-    jax.config.update("jax_platforms", device.partition(":")[0])
-    population, layers, inputs, targets = parse(workload)
-    sizes = [size for fan_in, fan_out in pairwise(layers) for size in (fan_in * fan_out, fan_out)]
+    square, long = torch.rand(2048, 2048, device=device), torch.rand(2, 2**26, device=device)
+    image = square.view(1, 2048, 2048, 1).contiguous(memory_format=torch.channels_last)
+    products = [lambda: square @ square, lambda: torch.conv2d(image, square[:, :, None, None])]
+    product = min(timed(lambda work=work: work().flatten()[0].item(), 0.5).milliseconds for work in products)
+    return 2e3 * 2048**3 / product, 1e3 * long.nbytes / timed(
+        lambda: long[0].copy_(long[1])[0].item(), 0.5
+    ).milliseconds
 
-    def loss(genome: jax.Array) -> jax.Array:
-        pieces, values = jax.numpy.split(genome, np.cumsum(sizes)[:-1]), inputs
-        for depth, (weight, bias) in enumerate(zip(pieces[::2], pieces[1::2])):
-            values = (jax.nn.relu(values) if depth else values) @ weight.reshape(-1, len(bias)) + bias
-        if layers[-1] == 1:
-            return optax.squared_error(values[:, 0], targets).mean()
-        return optax.softmax_cross_entropy_with_integer_labels(values, targets).mean()
 
-    genomes = 0.1 * jax.random.normal(jax.random.key(0), (population, sum(sizes)))
-    algorithm = SimpleGA(population, genomes[0], optax.constant_schedule(SIGMA))
-    settings = algorithm.default_params.replace(crossover_rate=0.5)
-    start = algorithm.init(jax.random.key(1), genomes, jax.vmap(loss)(genomes), settings)
+def limit(workload: str, operations: float, bandwidth: float) -> tuple[float, str]:
+    """Milliseconds for the products alone, or for reading two parents and writing a child."""
+    population, layers, inputs, _ = parse(workload)
+    weights = sum(n * m for n, m in pairwise(layers))
+    arithmetic, memory = 2 * weights * len(inputs) / operations, 12 * (weights + sum(layers[1:])) / bandwidth
+    return 1e3 * population * max(arithmetic, memory), "arithmetic" if arithmetic > memory else "memory"
 
-    def step(state: Any, key: jax.Array) -> tuple[Any, None]:
-        children, state = algorithm.ask(key, state, settings)
-        return algorithm.tell(key, children, jax.vmap(loss)(children), state, settings)[0], None
 
-    keys = jax.random.split(jax.random.key(2), np.clip(10**7 // genomes.size, 2, 200))
-    scan = jax.jit(lambda state: jax.lax.scan(step, state, keys)[0])
-    jax.block_until_ready(scan(start))
-    clock = [time.perf_counter()]
-    while clock[-1] < clock[0] + seconds:
-        jax.block_until_ready(scan(start))
-        clock.append(time.perf_counter())
-    return 1e3 * float(np.median(np.diff(clock))) / len(keys)
+def with_memory(timer: Callable[..., Timing], *arguments: object) -> tuple[float, float, float]:
+    timing = timer(*arguments)
+    return *timing, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--seconds", type=float, default=3.0, help="for each timing")
-    parser.add_argument("--rounds", type=int, default=3, help="timings of each library; the median is shown")
+    parser.add_argument("--seconds", type=float, default=2.0, help="for each timing")
+    parser.add_argument("--rounds", type=int, default=3, help="timings of gaevo and evosax; the others get one")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[name for name in PEERS if find_spec(name)])
+    parser.add_argument("--precision", default="float32", help="gaevo's")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--compile", action="store_true", help="run gaevo with compile=true")
     options = parser.parse_args()
-    timers = [time_gaevo, time_evosax] if find_spec("evosax") else [time_gaevo]
+    own = partial(time_gaevo, precision=options.precision)
+    timers = {"eager": own, "compiled": partial(own, compile=True)} | {name: PEERS[name] for name in options.peers}
 
-    print("| workload | population:layers:rows | gaevo, ms | evosax, ms | ratio |\n|---|---|--:|--:|--:|")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        operations, bandwidth = pool.submit(machine, options.device).result()
+        print(f"{operations / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n")
+        print(
+            "| workload |",
+            " | ".join(timers),
+            "| lead over the fastest peer | limit |\n|---|" + "--:|" * (len(timers) + 2),
+        )
         for workload in options.workloads:
-            arguments = workload, options.seconds, options.device, options.compile
-            rounds = [[pool.submit(timer, *arguments).result() for timer in timers] for _ in range(options.rounds)]
-            ours, *theirs = map(statistics.median, zip(*rounds))
-            peer = f"{theirs[0]:.3g} | {theirs[0] / ours:.1f}×" if theirs else "not installed | "
-            print(f"| {workload} | {WORKLOADS.get(workload, workload)} | {ours:.3g} | {peer} |", flush=True)
+            rounds: dict[str, list[tuple[float, float, float]]] = {name: [] for name in timers}
+            for turn in range(options.rounds):
+                for name in [name for name in timers if not turn or name in ("eager", "compiled", "evosax")]:
+                    rounds[name].append(
+                        pool.submit(with_memory, timers[name], workload, options.seconds, options.device).result()
+                    )
+            times = {name: median(turn[0] for turn in turns) for name, turns in rounds.items()}
+            cells = [
+                f"{times[name]:.3g} ({mb:,.0f} MB{f', {s:.1f} s' if s else ''})"
+                for name, ((_, s, mb), *_) in rounds.items()
+            ]
+            best, (least, bound) = min(times["eager"], times["compiled"]), limit(workload, operations, bandwidth)
+            lead = f"{min(times[name] for name in options.peers) / best:.1f}×" if options.peers else ""
+            print(
+                f"| {workload} |",
+                " | ".join(cells),
+                f"| {lead} | {least:.2g}, {bound} ({least / best:.0%}) |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

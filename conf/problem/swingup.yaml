@@ -2,7 +2,7 @@
 # Swing a hanging pole up and balance it; problem.hard=true starts anywhere.
 defaults:
   - override /model: mlp
-  - override /algorithm: cma
+  - override /algorithm: pgpe
 
 problem:
   _target_: gaevo.problems.control.carts.SwingUp
@@ -12,6 +12,6 @@ problem:
   test_episodes: 2000
 
 population: 128
-generations: 1000
+generations: 1400
 validate_every: 25
 compile: true

@@ -12,7 +12,7 @@ from gaevo.errors import GaevoError
 from gaevo.operators.brood import Brood, as_brood, join, pick, stored
 from gaevo.operators.calling import operator
 from gaevo.operators.noise import Noise
-from gaevo.operators.selection import portion
+from gaevo.operators.selection import cheapest, portion
 from gaevo.settings.kinds import Count, CountOrShare, Part, Share
 from gaevo.settings.parts import wants
 from gaevo.space import Space
@@ -110,7 +110,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
             stalled = self._stalled = gain <= self.restart_gain * self.last_checked.abs()
             brood = Brood(lambda old, new: new.where(stalled, old), brood, self.space.initialise(count))
 
-        kept = self.costs.topk(self.elites, largest=False, sorted=False).indices if self.elites else mothers[:0]
+        kept = cheapest(self.costs, self.elites) if self.elites else mothers[:0]
         if inherited:
             self._strengths = torch.cat([inherited["strengths"], self.strengths[kept]])
         if self.elites and self.rescores_elites:

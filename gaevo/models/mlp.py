@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gaevo.low_rank import LowRank
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, linear
-from gaevo.models.products import affine
+from gaevo.models.products import FUSED, affine, unit_by_unit
 from gaevo.settings.kinds import Activation, Count
 from gaevo.space import Segment, Space
 
@@ -34,8 +34,14 @@ class MLP(Model):
                 segments.append(Segment(f"bias{depth}", (layer.outputs,), "bias"))
         self.layers, self.space = layers, Space(segments, device)
         self.width = max(layer.outputs for layer in layers)
+        self.fuses = self.space.size <= FUSED and len(layers) <= 3
 
     def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:
+        if self.fuses and isinstance(genomes, Tensor) and torch.compiler.is_compiling():
+            units: Sequence[Tensor] = inputs.unbind(-2)
+            for weight, bias, activation in self.unpack(genomes):
+                units = [ACTIVATIONS[activation][1](total) for total in unit_by_unit(weight, bias, units)]
+            return torch.stack(tuple(units), 1).float()
         hidden = inputs
         for weight, bias, activation in self.unpack(genomes):
             hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))

@@ -1,5 +1,7 @@
 """One layer of every network at once, by whichever product suits its shape."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -32,6 +34,15 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
         return torch.addmm(bias.reshape(-1, 1), weight.reshape(-1, fan_in), inputs).view(count, outputs, rows)
     inputs = inputs.expand(count, -1, -1) if shared else inputs
     return torch.bmm(weight, inputs) if bias is None else torch.baddbmm(bias.unsqueeze(2), weight, inputs)
+
+
+def unit_by_unit(weight: Tensor, bias: Tensor | None, units: Sequence[Tensor]) -> list[Tensor]:
+    """`affine` with a tensor `[P, rows]` for each unit. Compiled, a whole small network becomes one loop."""
+    totals = []
+    for output in range(weight.shape[1]):
+        terms = [weight[:, output, k, None] * unit for k, unit in enumerate(units)]
+        totals.append(sum(terms[1:], terms[0] if bias is None else terms[0] + bias[:, output, None]))
+    return totals
 
 
 def _low_rank_affine(weight: Change, bias: Tensor | None, inputs: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from gaevo.settings.kinds import Count, Fraction, Pressure
 
 def truncation(costs: Tensor, count: int, *, share: Fraction, generator: Generator) -> Tensor:
     """Any of the cheapest `share`, with equal chance."""
-    best = costs.topk(portion(share, len(costs)), largest=False, sorted=False).indices
+    best = cheapest(costs, portion(share, len(costs)))
     return best.index_select(0, torch.randint(len(best), (count,), generator=generator, device=costs.device))
 
 
@@ -39,6 +39,13 @@ def sus(costs: Tensor, count: int, *, generator: Generator) -> Tensor:
     offset = torch.rand((), dtype=torch.float64, generator=generator, device=costs.device)
     places = torch.randperm(count, generator=generator, device=costs.device)
     return _under(_fitness_weights(costs), (places.double() + offset) / count)
+
+
+def cheapest(costs: Tensor, count: int) -> Tensor:
+    """The indices of the `count` cheapest, in any order."""
+    if costs.is_cpu:  # NumPy's is vectorised, and several times as fast.
+        return torch.from_numpy(costs.numpy().argpartition(count - 1)[:count])
+    return costs.topk(count, largest=False, sorted=False).indices
 
 
 def portion(share: float, total: int) -> int:

@@ -38,7 +38,9 @@ class History:
         self.path, self.fitness = path, search.problem.fitness
         self.batch = min(500, max(1, 2**18 // search.algorithm.size))
         self.written_at, self.non_finite = search.seconds, int(search.non_finite)
-        self.pending: list[tuple[tuple[float, ...], Tensor, Tensor]] = []
+        self.pending: list[tuple[float, ...]] = []
+        # Made once. Small tensors kept from each generation would split up the memory that blocks are scored in.
+        self.costs, self.counters = torch.empty(0), search.non_finite.new_empty(self.batch)
         with writing(path), path.open("a+b") as file:
             file.seek(0)
             whole = (line for line in islice(file, search.generation + 1) if line.endswith(b"\n"))
@@ -48,7 +50,10 @@ class History:
     def __call__(self, search: Search) -> None:
         score = search.champion.score
         progress = search.generation, search.evaluations, search.seconds, math.nan if score is None else score
-        self.pending.append((progress, search.algorithm.costs, search.non_finite))
+        if not len(self.costs):
+            self.costs = search.algorithm.costs.new_empty(self.batch, search.algorithm.size)
+        self.costs[len(self.pending)], self.counters[len(self.pending)] = search.algorithm.costs, search.non_finite
+        self.pending.append(progress)
         if len(self.pending) >= self.batch or search.seconds > self.written_at + 2:
             self.written_at = search.seconds
             self._write()
@@ -62,9 +67,9 @@ class History:
     def _write(self) -> None:
         if not self.pending:
             return
-        progress, costs, counters = zip(*self.pending)
-        figures = summarise(torch.stack(costs), self.fitness).tolist()
-        counts = [self.non_finite, *torch.stack(counters).tolist()]
+        progress = self.pending
+        figures = summarise(self.costs[: len(progress)], self.fitness).tolist()
+        counts = [self.non_finite, *self.counters[: len(progress)].tolist()]
         rows = [ROW % (*p, *f, now - then) for p, f, then, now in zip(progress, figures, counts, counts[1:])]
         with writing(self.path), self.path.open("ab") as file:
             file.write("".join(rows).encode())
