@@ -32,7 +32,9 @@ def run(arguments: str, launcher: str = "", **environment: str) -> dict[str, flo
     """Wall seconds, peak MB, the loops' seconds, and the last run's steady milliseconds a generation."""
     before, start = {*Path().rglob("result.json")}, time.perf_counter()
     command = [sys.executable, *launcher.split(), "-m", "gaevo", *arguments.split()]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | environment)
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | environment
+    )
     usage: resource.struct_rusage = os.wait4(process.pid, 0)[2]
     figures = {"wall": time.perf_counter() - start, "mb": usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)}
     results = {*Path().rglob("result.json")} - before
@@ -44,10 +46,14 @@ def run(arguments: str, launcher: str = "", **environment: str) -> dict[str, flo
 
 
 def growth() -> None:
-    endless = "problem=adder algorithm=simple_ga stop_at=null generations=null validate_every=1000 time_limit=2"
+    steady = "problem=adder algorithm=simple_ga stop_at=null generations=12 validate_every=1000"
     for setting, sizes in [("population", [10**4, 10**5, 10**6]), ("problem.batch", [10**3, 10**4, 10**5])]:
         for size in sizes:
-            print("{}={:,}: {ms:.3g} ms a generation, {mb:,.0f} MB".format(setting, size, **run(f"{endless} {setting}={size}")))
+            print(
+                "{}={:,}: {ms:.3g} ms a generation, {mb:,.0f} MB".format(
+                    setting, size, **run(f"{steady} {setting}={size}")
+                )
+            )
 
 
 def write_table(rows: int, columns: int) -> str:
@@ -63,14 +69,20 @@ def write_table(rows: int, columns: int) -> str:
 
 def memory() -> None:
     large = f"{write_table(1000, 784)} model.hidden=[1024,256] population=1024 generations=5"
-    print("low_rank_es, a million weights, 1,024 individuals: {ms:,.0f} ms a generation, {mb:,.0f} MB".format(**run(large)))
+    print(
+        "low_rank_es, a million weights, 1,024 individuals: {ms:,.0f} ms a generation, {mb:,.0f} MB".format(
+            **run(large)
+        )
+    )
 
 
 def table() -> None:
     for rows in (10**4, 10**5, 10**6):
         figures = run(f"{write_table(rows, 50)} generations=500")
         rest = figures["wall"] - figures["loops"]
-        print("{:,} rows: {:.1f} s outside the loop, {ms:.2f} ms a generation, {mb:,.0f} MB".format(rows, rest, **figures))
+        print(
+            "{:,} rows: {:.1f} s outside the loop, {ms:.2f} ms a generation, {mb:,.0f} MB".format(rows, rest, **figures)
+        )
 
 
 def startup() -> None:
@@ -83,7 +95,9 @@ def sweeps() -> None:
     print(f"100 short jobs: {(figures['wall'] - figures['loops']) / 100:.3f} s each beyond their loops")
     jobs = "-m problem=adder seed=range(10) stop_at=null generations=2500"
     series, parallel = run(jobs), run(f"{jobs} hydra/launcher=joblib hydra.launcher.n_jobs=2")
-    print(f"10 jobs of {series['loops'] / 10:.1f} s: {series['wall']:.1f} s in series, {parallel['wall']:.1f} s with two workers")
+    print(
+        f"10 jobs of {series['loops'] / 10:.1f} s: {series['wall']:.1f} s in series, {parallel['wall']:.1f} s with two workers"
+    )
 
 
 def ranks() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
@@ -61,7 +62,8 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         return _run_job(config, folder, swept)
 
     try:
-        with resumable(folder, shell=True):
+        # Hydra would compose every job once more, only to see that it can. Planning has just done that.
+        with resumable(folder, shell=True), patch.object(BasicSweeper, "validate_batch_is_legal"):
             through_hydra(task)
     except ValueError:  # Optuna's answer when every job has failed.
         if not (by_optuna and is_sweep(folder)) or compare([folder]).groups:

@@ -40,7 +40,6 @@ class Scorer:
         whole = population * (problem.footprint * problem.own_cases + 4 * problem.carried)
         advice = "Lower problem.batch or model.hidden."
         require_memory(4 * min(self.most, population) * floats + whole, device, "scoring", advice)
-        self._layout: Any = None
         self.compiler = Compiler()
         compile = compile and not problem.compile_itself(self.compiler)
         self._score_block = self.compiler(_score_block) if compile else _score_block
@@ -53,30 +52,25 @@ class Scorer:
         problem, ranks, count = self.problem, self.ranks, len(brood)
         if count <= self.most and ranks.size == 1:
             return self._score_block(problem, brood, cases, self.dtype)
-        scores = []
+        # Made first and filled: small tensors kept from each block would split up the memory that the next one needs.
+        # Each rank leaves zeros in the others' rows, so their sum is exact.
+        columns = 1 + len(problem.others) + (problem.space.size + problem.carried if problem.carried else 0)
+        scores = torch.zeros(
+            (count, columns) if problem.others else (count,), dtype=problem.dtype, device=problem.space.device
+        )
         for turn, rows in enumerate(self.blocks(count)):
             if turn % ranks.size == ranks.rank:
                 own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
-                scores.append((rows, self._score_block(problem, brood.part(rows), own, self.dtype)))
+                scores[rows] = self._score_block(problem, brood.part(rows), own, self.dtype)
             else:
                 brood.part(rows).store()
-        return torch.cat([block for _, block in scores]) if ranks.size == 1 else self._exchanged(scores, count)
+        return scores if ranks.size == 1 else ranks.summed(scores)
 
     def blocks(self, count: int) -> list[slice]:
         """Equal ones, and where they are large in multiples of four, so that threads share them evenly."""
         size = math.ceil(count / max(self.least_blocks, math.ceil(count / self.most)))
         size = min(self.most, math.ceil(size / 4) * 4) if self.least_blocks == 1 else size
         return [slice(start, start + size) for start in range(0, count, size)]
-
-    def _exchanged(self, own: list[tuple[slice, Tensor]], count: int) -> Tensor:
-        """Each rank leaves zeros in the others' rows, so the sum is exact."""
-        if not self._layout:  # A rank may have no block to tell it.
-            self._layout = self.ranks.leaders(own and (own[0][1].shape[1:], own[0][1].dtype))
-        shape, dtype = self._layout
-        scores = torch.zeros(count, *shape, dtype=dtype, device=self.problem.space.device)
-        for rows, block in own:
-            scores[rows] = block
-        return self.ranks.summed(scores)
 
 
 def _score_block(problem: Problem, brood: Brood, cases: Cases, dtype: torch.dtype) -> Tensor:
@@ -86,4 +80,4 @@ def _score_block(problem: Problem, brood: Brood, cases: Cases, dtype: torch.dtyp
     scores = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
     if scores.shape[:1] != (len(brood),) or scores.dim() != 1 + bool(problem.others):
         raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
-    return scores if scores.dtype == torch.float64 else scores.float()
+    return scores.to(problem.dtype)

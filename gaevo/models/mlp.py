@@ -34,6 +34,7 @@ class MLP(Model):
                 segments.append(Segment(f"bias{depth}", (layer.outputs,), "bias"))
         self.layers, self.space = layers, Space(segments, device)
         self.width = max(layer.outputs for layer in layers)
+        self.sizes = layers[0].inputs, layers[-1].outputs
         self.fuses = self.space.size <= FUSED and len(layers) <= 3
 
     def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:

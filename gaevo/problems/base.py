@@ -84,6 +84,9 @@ class Problem(Stateful, ABC):
     takes_low_rank = False
     """Whether `score` can be given a `LowRank` in place of genomes."""
 
+    dtype = torch.float32
+    """Of its scores."""
+
     divisible = False
     """Whether ranks may share out a population that fits in one block."""
 

@@ -22,6 +22,7 @@ class Custom(Problem):
     """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
 
     remembered = ("model",)
+    dtype = torch.float64  # A score may be a small difference on top of a large number.
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """Problems in which a network maps inputs to targets."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from gaevo.devices import block_floats
 from gaevo.models.base import Model, ModelFactory
 from gaevo.problems.base import Cases, Problem, Report
+
+MOST_ROWS = 2**13  # In one product. Longer ones fall out of the cache.
 
 
 class Supervised(Problem):
@@ -21,7 +24,7 @@ class Supervised(Problem):
         self.takes_low_rank = model.takes_low_rank
         self.notices = [*self.notices, *model.notices]
         self.about = {"input_shape": [len(validation[0])], "sizes": model.sizes, **self.about}
-        self.footprint = model.width * batch
+        self.footprint = max(model.width * min(batch, MOST_ROWS), (model.sizes[1] or 1) * batch)
         self.validation = tuple(tensor.to(self.space.device) for tensor in validation)
 
     @abstractmethod
@@ -36,12 +39,17 @@ class Supervised(Problem):
         return self.model(genomes, inputs)
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        return self.loss(self.outputs(genomes, cases[0]), *cases[1:])
+        return self.loss(self._in_pieces(genomes, cases[0], MOST_ROWS), *cases[1:])
 
     def validate(self, genomes: Tensor) -> Tensor:
-        inputs, *targets = self.validation
         rows = max(64, block_floats(self.space.device) // (len(genomes) * self.model.width))
-        return self.judge(torch.cat([self.outputs(genomes, x) for x in inputs.split(rows, 1)], 2), *targets)
+        return self.judge(self._in_pieces(genomes, self.validation[0], rows), *self.validation[1:])
+
+    def _in_pieces(self, genomes: Tensor, inputs: Tensor, rows: int) -> Tensor:
+        if inputs.shape[-1] <= rows:
+            return self.outputs(genomes, inputs)
+        pieces = inputs.tensor_split(math.ceil(inputs.shape[-1] / rows), -1)
+        return torch.cat([self.outputs(genomes, piece) for piece in pieces], 2)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         return self.model.module(genome).eval()

@@ -1,5 +1,6 @@
 """Classification or regression on the user's own rows."""
 
+import math
 from copy import deepcopy
 from functools import partial
 from typing import Any, Unpack
@@ -20,6 +21,8 @@ from gaevo.settings.parts import dotted_name
 from gaevo.tables.from_arrays import from_arrays
 from gaevo.tables.from_sheet import from_sheet
 from gaevo.tables.rows import Rows, TableSettings
+
+MOST_VALIDATION = 10_000  # Rows. More would choose no better, and a generation would cost more on a larger table.
 
 
 class Table(Dataset):
@@ -55,6 +58,8 @@ class Table(Dataset):
         self.about = {"input_shape": list(inputs.shape[1:]), "integers": as_they_are and not inputs.is_floating_point()}
         self.about |= {"table": rows.schema} if rows.schema else {}
         self.notices = [_announcement(rows, flat.shape[1]), *rows.notices]
+        stride = math.ceil(len(rows.validation[0]) / MOST_VALIDATION)
+        rows = rows._replace(validation=tuple(column[::stride] for column in rows.validation))
         training, validation = ((self._prepared(part[0]), *part[1:]) for part in (rows.training, rows.validation))
         test = rows.test if as_they_are else (rows.test[0].float(), *rows.test[1:])
         network = model(flat.shape[1], len(rows.labels or "y"), inputs[:3] if as_they_are else training[0][:3])
