@@ -95,9 +95,8 @@ def sweeps() -> None:
     print(f"100 short jobs: {(figures['wall'] - figures['loops']) / 100:.3f} s each beyond their loops")
     jobs = "-m problem=adder seed=range(10) stop_at=null generations=2500"
     series, parallel = run(jobs), run(f"{jobs} hydra/launcher=joblib hydra.launcher.n_jobs=2")
-    print(
-        f"10 jobs of {series['loops'] / 10:.1f} s: {series['wall']:.1f} s in series, {parallel['wall']:.1f} s with two workers"
-    )
+    walls = f"{series['wall']:.1f} s in series, {parallel['wall']:.1f} s with two workers"
+    print(f"10 jobs of {series['loops'] / 10:.1f} s: {walls}")
 
 
 def ranks() -> None:

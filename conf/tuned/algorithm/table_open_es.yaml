@@ -2,4 +2,4 @@
 algorithm:
   optimiser:
     learning_rate: 0.005
-    weight_decay: 0.1
+    weight_decay: 0.2

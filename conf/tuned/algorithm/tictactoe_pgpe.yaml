@@ -1,6 +1,7 @@
 # @package _global_
 algorithm:
-  restart_every: 400
+  sigma: 0.025
+  restart_every: 300
   optimiser:
     learning_rate: 0.05
     weight_decay: 0.5

@@ -1,10 +1,12 @@
 """Any Gymnasium environment with vector observations. It steps on the host, whatever the device."""
 
 import math
+import os
 import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -145,7 +147,8 @@ class Gym(Episodes):
         try:
             if self.named and "rgb_array" in self.make().metadata.get("render_modes", ()):
                 self.simulators.make = partial(self.make, render_mode="rgb_array")
-            return super().film(champion, seed)
+            with patch.dict(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"):  # Pygame needs no screen.
+                return super().film(champion, seed)
         except Exception as error:  # Renderers want displays and drivers, and a finished run must not depend on those.
             say(f"Gymnasium cannot draw this environment: {error}")
             return None
