@@ -102,7 +102,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(flags.workers, context) as pool:
         for task in flags.tasks:
             problem, target, seconds, seeds = TASKS[task]
-            problem |= {"path": flags.images} if task == "mnist" else {"path": as_csv("digits", folder)} if "path" in problem else {}
+            problem |= (
+                {"path": flags.images}
+                if task == "mnist"
+                else {"path": as_csv("digits", folder)}
+                if "path" in problem
+                else {}
+            )
             jobs = [
                 [pool.submit(measure, problem, name, target, seconds, seed) for seed in range(seeds)]
                 for name in (names if task in DIFFERENTIABLE else ALGORITHMS)

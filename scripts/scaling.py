@@ -1,8 +1,8 @@
 """How time and memory grow, and what the fixed costs are.
 
-    python scripts/scaling.py [growth memory table startup sweeps ranks]
+    python scripts/scaling.py [growth memory table startup sweeps ranks shares]
 
-Each figure comes from a process of its own.
+Each figure of memory comes from a process of its own.
 """
 
 import json
@@ -12,7 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow
@@ -106,8 +109,34 @@ def ranks() -> None:
     print(f"a fitness of 2 ms an individual: {one:.2f} s with one rank, {two:.2f} s with two, {one / two:.2f}×")
 
 
+def shares() -> None:
+    """The share of a generation that ranks do not divide: all but `Problem.score`."""
+    import gaevo
+    from gaevo.problems.control.episodes import Episodes
+    from gaevo.problems.supervised import Supervised
+
+    def timed(score: Callable[..., Any], spent: list[float]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start, scores = time.perf_counter(), score(*arguments)
+            spent.append(time.perf_counter() - start)
+            return scores
+
+        return call
+
+    for kind, settings in [
+        (Supervised, {"problem": "adder", "population": 100_000, "generations": 20}),
+        (Supervised, {"problem": "adder", "population": 10_000, "problem.batch": 4096, "generations": 10}),
+        (Episodes, {"problem": "swingup", "population": 1024, "compile": False, "generations": 3}),
+    ]:
+        with patch.object(kind, "score", timed(kind.score, spent := list[float]())):
+            seconds = gaevo.evolve(**settings, stop_at=None, seed=0, quiet=True).seconds
+        share = 1 - sum(spent) / seconds
+        estimates = ", ".join(f"{1 / (share + (1 - share) / count):.1f}× on {count}" for count in (8, 64))
+        print(f"{settings}: {share:.1%} undivided; at most {estimates}")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (growth, memory, table, startup, sweeps, ranks)}
+    checks = {check.__name__: check for check in (growth, memory, table, startup, sweeps, ranks, shares)}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name in sys.argv[1:] or checks:

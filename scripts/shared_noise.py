@@ -47,7 +47,10 @@ def main() -> None:
         keywords = {"problem": problem, "algorithm": algorithm, **limits}
         sides = [[evaluations(keywords, shared, seed) for seed in seeds] for shared in (True, False)]
         cells = " | ".join(f"{median(side):,.0f} ({sum(map(math.isfinite, side))})" for side in sides)
-        print(f"| {name} {size or ''} | {algorithm} | {target:g} | {cells} | {mannwhitneyu(*sides).pvalue:.2f} |", flush=True)
+        print(
+            f"| {name} {size or ''} | {algorithm} | {target:g} | {cells} | {mannwhitneyu(*sides).pvalue:.2f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
 PROBLEMS = list(options("problem"))
 ALGORITHMS = list(options("algorithm"))
+ON_THE_HOST = ("custom", "gym", "tune")  # They try a user's function, step Gymnasium, or read designs there.
 OPERATORS = [
     (group, name) for group in ("selection", "crossover", "mutation") for name in options(f"algorithm/{group}")
 ]

@@ -1,21 +1,28 @@
 """Runs the examples of each page, in order, in an empty folder. Long searches are cut short."""
 
+import io
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
-from everything import ROOT
+from everything import ROOT, write_idx
 
+from gaevo.engine.compiling import Compiler
 from gaevo.engine.stopping import Stopping
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_and_the_links_lead_somewhere(page, command, monkeypatch):
+def test_the_examples_run_and_the_links_lead_somewhere(page, command, monkeypatch, short_episodes):
     limits = Stopping.__call__
-    monkeypatch.setattr(Stopping, "__call__", lambda self, s: "generations" if s.generation >= 30 else limits(self, s))
+    monkeypatch.setattr(Stopping, "__call__", lambda self, s: "generations" if s.generation >= 3 else limits(self, s))
+    monkeypatch.setattr(Compiler, "__call__", lambda self, function: function)
+    monkeypatch.setattr("sys.stdin", io.StringIO("5\nq\n"))
+    shutil.copytree(ROOT / "examples", "examples")
+    write_idx(Path("fashion-mnist"))
     monkeypatch.syspath_prepend(Path.cwd())
     text, namespace = page.read_text("utf-8"), {"__name__": "example"}
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):

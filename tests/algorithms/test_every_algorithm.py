@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from everything import ALGORITHMS, OPERATORS, PROBLEMS, search_for, small
+from everything import ALGORITHMS, ON_THE_HOST, OPERATORS, PROBLEMS, search_for, small
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from gaevo import devices
@@ -52,9 +52,6 @@ def step_on_meta(monkeypatch, **keywords):
             search.step()
         scores = search.problem.validate(search.algorithm.candidates())
         assert all(value.is_meta for value in [scores, search.algorithm.costs, *search.algorithm.statistics().values()])
-
-
-ON_THE_HOST = ("custom", "gym", "tune")  # They try a user's function, step Gymnasium, or read designs there.
 
 
 @pytest.mark.parametrize("problem", [problem for problem in PROBLEMS if problem not in ON_THE_HOST])

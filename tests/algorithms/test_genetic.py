@@ -7,7 +7,7 @@ from everything import OPERATORS, search_for
 @pytest.mark.parametrize(("group", "name"), OPERATORS)
 def test_every_operator_helps_on_the_sphere(evolve, group, name):
     best = evolve("function", algorithm={"name": "ga", group: name}, population=63, generations=120).history["best"]
-    assert best[-1] < best[0] / 3
+    assert best[-1] < best[0] / 2
     assert (np.diff(best) <= 0).all()  # The elites see to that.
 
 

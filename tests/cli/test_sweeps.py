@@ -95,13 +95,11 @@ def test_a_launcher_gives_the_same_results_and_lists_failures(evolve, launcher):
 @pytest.mark.parametrize(("problem", "best"), [("phrase", max), ("xor", min)])
 def test_optuna_optimises_in_the_problems_own_direction(command, problem, best):
     sweeper = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0", "hydra.sweep.dir=s"]
-    command("-m", *sweeper, f"problem={problem}", "algorithm.elites=interval(0.05,0.9)", "generations=10", "seed=0")
+    command("-m", *sweeper, f"problem={problem}", "population=range(4,400)", "generations=10", "seed=0")
     scores = [result["validation"] for result in results("s")]
     found = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
     assert (
-        min(scores) < max(scores)
-        and found["best_value"] == best(scores)
-        and [*found["best_params"]] == ["algorithm.elites"]
+        min(scores) < max(scores) and found["best_value"] == best(scores) and [*found["best_params"]] == ["population"]
     )
 
 

@@ -20,7 +20,7 @@ def test_the_first_limit_ends_the_run(evolve, limit, value, generations):
 
 def test_patience_and_time_limit(evolve):
     result = evolve("phrase", stop_at=None, patience=50)
-    last_gain = result.history["generation"][result.history["validation"] == result.validation][0]
+    last_gain = result.history["generation"][result.history["validation"] > result.validation - 1e-6][0]
     assert (result.stop_reason, result.generations) == ("patience", last_gain + 50)
     assert evolve("phrase", stop_at=None, generations=None, time_limit=0.01).stop_reason == "time_limit"
 
@@ -76,3 +76,21 @@ def test_a_compiled_generation_is_one_graph_and_gives_the_same_costs():
 def test_a_run_that_cannot_fit_is_refused(evolve, setting, value):
     with pytest.raises(gaevo.GaevoError, match=rf"needs [\d,.]+ GB.*Lower {setting}"):
         evolve("adder", **{setting: value})
+
+
+def test_with_no_compiler_the_run_goes_on_eagerly_and_says_so(evolve, capsys, monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
+    monkeypatch.setattr("torch._inductor.config.force_disable_caches", True)
+    result = evolve("function", algorithm="ga", compile=True, generations=5)
+    assert "goes on eagerly" in capsys.readouterr().err
+    assert torch.equal(result.population, evolve("function", algorithm="ga", generations=5).population)
+
+
+@pytest.mark.parametrize("algorithm", ["ga", "low_rank_es"])
+def test_bfloat16_scores_roughly_and_validates_exactly(algorithm):
+    rough, exact = (search_for(problem="adder", algorithm=algorithm, precision=p) for p in ("bfloat16", "float32"))
+    for search in (rough, exact):
+        search.step()
+    costs, genomes = rough.algorithm.costs, exact.algorithm.candidates()
+    assert not torch.equal(costs, exact.algorithm.costs) and torch.allclose(costs, exact.algorithm.costs, rtol=0.1)
+    assert torch.equal(rough.problem.validate(genomes), exact.problem.validate(genomes))

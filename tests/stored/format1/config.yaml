@@ -9,16 +9,16 @@ choices:
 generations: 10
 evaluations: null
 time_limit: null
-stop_at: 0.001
+stop_at: null
 patience: null
 device: auto
-log_every: 5
+log_every: null
 checkpoint_every: 30
 quiet: false
 problem:
   _target_: gaevo.problems.xor.Xor
 model:
-  _target_: gaevo.models.mlp.MLP
+  _target_: gaevo.models.mlp.perceptron
   hidden:
   - 4
   activation: tanh
@@ -55,3 +55,5 @@ population: 16
 seed: 0
 validate_every: 10
 compile: false
+precision: float32
+block: null
