@@ -19,16 +19,21 @@ def axes_into(buffer: io.BytesIO, format: str, size: tuple[float, float] = (5.0,
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
+    with rc_context({"text.parse_math": True, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(size, dpi=110, layout="constrained")
         yield figure.add_subplot()
         figure.savefig(buffer, format=format)
 
 
+def as_text(label: str) -> str:
+    """Matplotlib would take what is between dollar signs for mathematics."""
+    return label.replace("$", r"\$")
+
+
 def draw(picture: "Picture", format: str) -> bytes:
     with axes_into(buffer := io.BytesIO(), format) as axes:
-        axes.set(title=picture.title, xlabel=picture.x_label, ylabel=picture.y_label)
+        axes.set(title=as_text(picture.title), xlabel=as_text(picture.x_label), ylabel=as_text(picture.y_label))
         if picture.points is not None:
             axes.scatter(*picture.points, s=14, alpha=0.7, linewidths=0)
             if picture.diagonal:
@@ -36,7 +41,7 @@ def draw(picture: "Picture", format: str) -> bytes:
         elif picture.labels is None:
             axes.figure.colorbar(axes.imshow(picture.grid, cmap="Blues", origin="lower", vmin=0))
         else:
-            _counts(axes, np.array(picture.grid), [label[:24] for label in picture.labels])
+            _counts(axes, np.array(picture.grid), [as_text(label[:24]) for label in picture.labels])
     return buffer.getvalue()
 
 

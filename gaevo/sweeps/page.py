@@ -14,7 +14,7 @@ from gaevo.errors import GaevoError
 from gaevo.problems.base import Picture
 from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
 from gaevo.runs.history import read_history
-from gaevo.runs.pictures import axes_into, draw
+from gaevo.runs.pictures import as_text, axes_into, draw
 from gaevo.spreadsheets import write_csv
 from gaevo.sweeps.table import HEADINGS, Run, Sweep, compare
 
@@ -101,6 +101,6 @@ def _curves(histories: dict[str, list[dict[str, np.ndarray]]], x: str, y: str) -
             axes.fill_between(grid, lower, upper, alpha=0.2, linewidth=0)
             lowest, highest = np.nanmin([lowest, *lower]), np.nanmax([highest, *upper])
         axes.set(xlabel=x, ylabel=y, xscale="log", yscale="log" if 0 < 300 * lowest < highest else "linear")
-        axes.legend(lines, [label[:70] for label in histories], fontsize=8)
+        axes.legend(lines, [as_text(label[:70]) for label in histories], fontsize=8)
         axes.grid(alpha=0.3)
     return buffer.getvalue()
