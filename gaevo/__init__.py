@@ -51,7 +51,8 @@ def __getattr__(name: str) -> Any:
     # Lazy, so that help and a mistyped setting are answered before torch loads.
     if name in _HOMES:
         return getattr(import_module(f"gaevo.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'gaevo' has no attribute {name!r}")
+    hint = f". It is spelt {name[:-2]}se" if name in ("maximize", "minimize") else ""
+    raise AttributeError(f"module 'gaevo' has no attribute {name!r}{hint}")
 
 
 def __dir__() -> list[str]:

@@ -37,6 +37,8 @@ class Result:
     sample: str
     design: dict[str, Any] | None
     front: list[dict[str, Any]] | None = field(repr=False)
+    genes: int
+    data_checksum: int | None
     generations: int
     evaluations: int
     non_finite: int
@@ -52,6 +54,10 @@ class Result:
     history: dict[str, np.ndarray] = field(repr=False)
     """The columns of history.csv."""
     _population: Callable[[], Tensor] = field(repr=False)
+
+    def __fspath__(self) -> str:
+        """So that a result serves wherever its run folder does."""
+        return str(self.run_dir)
 
     @cached_property
     def population(self) -> Tensor:

@@ -45,7 +45,7 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
             **{name: getattr(self, name) for name in ("algorithm", "generations", "device")},
             **({"population": self.population} if self.population else {}),
         }
-        settings = from_keywords(keywords | (self.settings or {}))[0]
+        settings = from_keywords(keywords, self.settings or {})[0]
         search = build(settings, find_device(settings["device"]))
         with torch.no_grad():
             search.run(Stopping.of(settings), [])

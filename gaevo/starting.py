@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from gaevo.build import build
 from gaevo.devices import find_device
 from gaevo.errors import GaevoError, say
@@ -23,8 +25,10 @@ def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Cal
     seed, folder = ranks.leaders((secrets.randbelow(2**31) if settings["seed"] is None else settings["seed"], folder))
     settings = {**settings, "seed": seed}
     search = build(settings, find_device(settings["device"]), ranks)
-    if ranks.size > 1:  # A module of the user's has other weights in each process.
-        search.load_state_dict(ranks.leaders(search.state_dict()))
+    if ranks.size > 1 and "model" in settings:  # A module of the user's has other weights in each process.
+        search.load_state_dict(
+            ranks.leaders({name: x.cpu() if isinstance(x, Tensor) else x for name, x in search.state_dict().items()})
+        )
     if ranks.rank:
         return follow(search, folder)
     with locked(folder):

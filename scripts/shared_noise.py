@@ -21,9 +21,9 @@ GENERATIONS = 3000
 CASES = [  # The function or the adder, the dimensions, the algorithm and the target.
     ("adder", None, "ga", 1.0),
     ("adder", None, "simple_ga", 0.3),
-    ("sphere", 3, "simple_ga", 1e-4),
+    ("sphere", 3, "simple_ga", 1e-5),
     ("sphere", 100, "simple_ga", 1.0),
-    ("rastrigin", 3, "simple_ga", 1.1),
+    ("rastrigin", 3, "simple_ga", 0.01),
     ("rastrigin", 100, "simple_ga", 150),
     ("sphere", 100, "open_es", 0.1),
 ]
@@ -45,6 +45,7 @@ def main() -> None:
         problem = {"name": "function", "function": name, "dimensions": size} if size else name
         limits = {"stop_at": target, "generations": GENERATIONS, "validate_every": 1 if size else 10}
         keywords = {"problem": problem, "algorithm": algorithm, **limits}
+        keywords["population"] = 4096 if size == 3 else 256  # Fewer would not share any of three genes' draws.
         sides = [[evaluations(keywords, shared, seed) for seed in seeds] for shared in (True, False)]
         cells = " | ".join(f"{median(side):,.0f} ({sum(map(math.isfinite, side))})" for side in sides)
         print(

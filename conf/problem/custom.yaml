@@ -12,3 +12,5 @@ problem:
   outputs: null
   noisy: null     # whether the same individual can score differently; null: try and see
   repeats: 16     # calls behind the validation score of a noisy function
+
+device: cpu  # Your function may hold tensors of its own. For a GPU, move those and set device=cuda.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.champions.loading import Module, Place, stored
-from gaevo.errors import GaevoError, say
+from gaevo.errors import GaevoError, say, unknown
 from gaevo.problems.dataset import outputs_for
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION
 from gaevo.problems.table import chosen_metric
@@ -27,17 +27,24 @@ def predict(
 
     `spelling` is `decimal`, `day_first`, `missing` or `sheet`, as in problem=table.
     """
-    network, schema = _open(run_dir, model, member)
-    sheet = _read(data, schema, [], spelling)
-    outputs, labels = _outputs(network, sheet, schema), schema["target"]["labels"]
+    network, about = _open(run_dir, model, member)
+    identifiers = {}
+    if schema := about.get("table"):
+        sheet = _read(data, schema, [], spelling)
+        outputs, labels = _outputs(network, sheet, schema), schema["target"]["labels"]
+        identifiers = {name: sheet[name].array for name in schema["identifiers"] if sheet.find(name)}
+    elif list(np.shape(data)[1:]) == about["input_shape"] and np.ndim(data):
+        inputs = torch.as_tensor(np.array(data), dtype=torch.int64 if about["integers"] else torch.float32)
+        outputs, labels = outputs_for(network, inputs), about["labels"]
+    else:
+        raise GaevoError(f"this run learnt from arrays, so it takes one of shape {['rows', *about['input_shape']]}.")
     if labels is None:
         answers = {"prediction": outputs[:, 0].numpy()}
     else:
         answers = {f"p({label})": chances.numpy() for label, chances in zip(labels, outputs.softmax(1).T)}
         answers["prediction"] = pd.Series(labels).to_numpy()[outputs.argmax(1).numpy()]
-    names = [name for name in schema["identifiers"] if sheet.find(name) and name not in answers]
     index = data.index if isinstance(data, pd.DataFrame) else None
-    return pd.DataFrame({**{name: sheet[name].array for name in names}, **answers}, index=index)
+    return pd.DataFrame({name: x for name, x in identifiers.items() if name not in answers} | answers, index=index)
 
 
 def evaluate(
@@ -50,7 +57,9 @@ def evaluate(
     **spelling: Any,
 ) -> dict[str, float]:
     """The usual metrics on the labelled rows of `data`, and your own `metric` if you pass it again."""
-    network, schema = _open(run_dir, model, member)
+    network, about = _open(run_dir, model, member)
+    if not (schema := about.get("table")):
+        raise GaevoError("this run learnt from arrays, which have no columns to match. Score gaevo.predict's answers.")
     target, labels = schema["target"], schema["target"]["labels"]
     sheet = _read(data, schema, [target["name"]], spelling)
     sheet.verbatim |= {target["name"]} if target.get("verbatim") else set()
@@ -60,6 +69,8 @@ def evaluate(
     standard = CLASSIFICATION if labels else REGRESSION
     scores = {"rows": len(targets)} | {name: m.function(outputs, targets).item() for name, m in standard.items()}
     if metric is not None and metric not in standard:
+        if isinstance(metric, str) and "." not in metric:
+            raise unknown("metric", metric, standard)
         name, own = chosen_metric(bind("metric", {"_target_": metric}), maximise, labels)
         scores[name] = own.function(
             outputs, targets, *map(torch.from_numpy, extra_columns(sheet, schema["extra"]))
@@ -69,9 +80,9 @@ def evaluate(
 
 def _open(run_dir: Place, model: Module, member: int | None) -> tuple[nn.Module, dict[str, Any]]:
     champion, _, about = stored(run_dir, model, member)
-    if "table" not in about or isinstance(champion, Tensor):
+    if not about.keys() & {"table", "labels"} or isinstance(champion, Tensor):
         raise GaevoError(f"the run in {run_dir} did not learn from a table. Call gaevo.load(RUN) on your inputs.")
-    return champion, about["table"]
+    return champion, about
 
 
 def _read(data: Any, schema: dict[str, Any], more: Sequence[str], spelling: dict[str, Any]) -> Sheet:

@@ -1,6 +1,5 @@
 """A sweep, through Hydra's sweepers and launchers."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -20,13 +19,12 @@ from gaevo.settings.catalogue import options
 from gaevo.settings.check import Settings, check
 from gaevo.settings.compose import compose, resolve
 from gaevo.settings.stored import as_data, foreign
-from gaevo.sweeps.jobs import JOB, attempt, is_sweep, job_folder, plan, require_no_sweep, resumable
+from gaevo.sweeps.jobs import JOB, attempt, is_sweep, job_folder, plan, require_no_sweep, require_one_process, resumable
 from gaevo.sweeps.table import Sweep, compare
 
 
 def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Callable[[Any], None]) -> None:
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise GaevoError("torchrun shares out one run, and this is a sweep. Use hydra/launcher=joblib for that.")
+    require_one_process()
     whole = compose(arguments, config_dir, RunMode.MULTIRUN).hydra
     if (launcher := whole.runtime.choices["hydra/launcher"]) in options("tuned/launcher"):
         sys.argv.append(f"+tuned/launcher={launcher}")
@@ -35,6 +33,7 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         raise GaevoError(
             "gaevo names each job's folder, and stays in this one. Leave out hydra.sweep.subdir and chdir."
         )
+    require_no_sweep(folder)
     listed = [mend(f"{key}={value}", sweep=True) for key, value in (whole.sweeper.params or {}).items()]
     overrides = [parse(argument) for argument in [*listed, *whole.overrides.task]]
     swept = [override.key_or_group for override in overrides if override.is_sweep_override()]
@@ -46,9 +45,7 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         ]
         fixed = [override.input_line for override in overrides if not override.is_sweep_override()]
         sys.argv.append(f"hydra.sweeper.direction={_direction(overrides, fixed, config_dir)}")
-        require_no_sweep(folder)
     else:
-        require_no_sweep(folder)
         if any(override.is_sweep_override() and not override.is_discrete_sweep() for override in overrides):
             raise GaevoError("an interval has no list of values to go through. Use hydra/sweeper=optuna.")
         jobs = BasicSweeper.split_arguments(overrides, None)[0]

@@ -37,7 +37,7 @@ class Compiler:
         self.graphs += 1
         try:
             return compile(graph, inputs, {"cpp.enable_floating_point_contract_flag": "fast"})  # Fused multiply-add.
-        except (exc.InductorError, exc.InvalidCxxCompiler) as error:
+        except (exc.InductorError, exc.InvalidCxxCompiler, exc.TritonMissing, exc.GPUTooOldForTriton) as error:
             self.works = False
             say(f"PyTorch cannot compile here, so the run goes on eagerly. {str(error).splitlines()[0]}")
             return graph.forward

@@ -16,7 +16,7 @@ class Streams:
     def __init__(self, seed: int, device: torch.device) -> None:
         self.seed, self.device = seed, device
         self.breeding, self.cases = devices.make_generator(device), devices.make_generator(device)
-        # On the CPU, so that validation and test cases are the same on every device.
+        # On the CPU, so that rows which are held out are the same on every device.
         self.held_out = devices.make_generator(torch.device("cpu")).manual_seed(self._hash("held out"))
         self._starts = self._hash("breeding"), self._hash("cases")
         self.begin(0)

@@ -25,6 +25,9 @@ class Model(Stateful, ABC):
     sizes: tuple[int | None, int | None] = (None, None)
     """The inputs and outputs that it was made for."""
 
+    gives_chances = False
+    """Whether it ends in a softmax."""
+
     notices: Sequence[str] = ()
 
     @abstractmethod

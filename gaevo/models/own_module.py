@@ -52,6 +52,9 @@ class OwnModule(Model):
             raise GaevoError(
                 f"for {len(example)} rows the model must give shape {[len(example), outputs]}, not {came}."
             )
+        self.gives_chances = outputs > 1 and bool(
+            ((result.flatten(1).sum(1) - 1).abs() < 1e-6).all() and result.min() >= 0
+        )
         self._try_out(self.example)
         flat = example.dim() == 2 or isinstance(next(self.network.children(), None), nn.Flatten)
         self.takes_low_rank = flat and self.plain is not None

@@ -1,6 +1,7 @@
 """The user's own fitness function, of genes or of networks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ TEST_REPEATS = 4  # For each one behind a validation score.
 class Custom(Problem):
     """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
 
-    remembered = ("model",)
+    remembered = ("model", "tried", "answers")
     dtype = torch.float64  # A score may be a small difference on top of a large number.
 
     def __init__(
@@ -61,7 +62,7 @@ class Custom(Problem):
         # Not as many individuals as genes, or a function that mixes up the two would pass.
         genomes = self.space.initialise(2 if self.space.size != 2 else 3)
         state = self.function.generator.manual_seed(self.seed).get_state()
-        first = self.function(genomes, self.seed)
+        self.tried, self.answers = genomes, (first := self._first_try(genomes))
         draws = not torch.equal(state, self.function.generator.get_state())
         if self._noisy is None:
             self._noisy = draws or not first.allclose(self.function(genomes, self.seed + 2), 0, 0, equal_nan=True)
@@ -73,9 +74,28 @@ class Custom(Problem):
             self.footprint = getattr(self.network, "width", 1) * self.function.rows
             self.notices = [*self.notices, *self.network.notices]
 
+    def _first_try(self, genomes: Tensor) -> Tensor:
+        try:
+            return self.function(genomes, self.seed)
+        except (TypeError, AttributeError) as error:  # NumPy's functions raise these at a tensor.
+            self.function.takes_arrays = not self.network
+            with suppress(TypeError, AttributeError):
+                return self.function(genomes, self.seed)
+            raise error
+
+    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
+        """A function is stored by its name alone, so its first answers have to show that it is still the same."""
+        super().load_state_dict(state, prefix)
+        if not self.noisy:
+            answers = [self.function(self.tried, self.validation_seeds[0]) for _ in range(2)]
+            if torch.equal(*answers) and not answers[0].allclose(self.answers, 1e-3, 1e-6, equal_nan=True):
+                raise GaevoError(
+                    "problem.fitness no longer gives the scores that it gave, which would make this another experiment."
+                )
+
     def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
-        if eager := self.noisy or not self.function.batched:
-            say("A fitness function that is noisy or not batched is not compiled.")
+        if eager := self.noisy or self.function.takes_arrays or not self.function.batched:
+            say("A fitness function that is noisy, not batched or written for NumPy is not compiled.")
         return eager
 
     def draw_cases(self, count: int, generator: Generator) -> Cases:

@@ -55,6 +55,8 @@ class Dataset(Supervised):
         smoothing: float = 0.0,
     ) -> None:
         """With no `metric`, a smooth loss steers the search, and accuracy or squared error picks the champion."""
+        if labels and model.gives_chances:
+            raise GaevoError("the model's outputs sum to 1, and a classifier must give logits. Take its softmax off.")
         self.batch, self.labels = min(batch, len(training[0])), labels
         super().__init__(model, self.batch, (validation[0].T.contiguous(), *validation[1:]))
         self.training, self.testing = tuple(column.to(self.space.device) for column in training), test
@@ -85,7 +87,9 @@ class Dataset(Supervised):
         return self.metric.function(outputs, *columns)
 
     def test(self, champion: nn.Module) -> Report:
-        outputs, columns = self.test_outputs(champion), self.testing[1:]
+        outputs, *columns = (
+            tensor.to(self.space.device) for tensor in (self.test_outputs(champion), *self.testing[1:])
+        )
         targets, generator, rows = columns[0], Generator().manual_seed(0), outputs.shape[2]
         # Resamples of a large test set are smaller than it, and their spread is scaled to match.
         resamples = torch.randint(rows, (RESAMPLES, min(rows, 5000)), generator=generator)
@@ -119,7 +123,7 @@ class Dataset(Supervised):
 
     def _blind_guess(self) -> Tensor:
         """The outputs `[outputs, 1]` of always guessing the commonest class, or the mean."""
-        targets = self.training[1].cpu()
+        targets = self.training[1]
         if self.labels:
             return targets.bincount(minlength=len(self.labels)).clamp(min=1e-9).log()[:, None]
         return targets.mean().view(1, 1)

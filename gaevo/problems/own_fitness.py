@@ -42,11 +42,11 @@ class OwnFitness:
     def __init__(
         self, function: Part, model: Model | None, batched: bool, objectives: int, device: torch.device
     ) -> None:
-        self.generator = devices.make_generator(device)
+        self.generator = devices.make_generator(device if batched or not model else torch.device("cpu"))
         self.function = supply(function, {"generator": self.generator})
         self.model, self.batched = model, batched
         self.shape = (objectives,) if objectives > 1 else ()
-        self.rows = 1
+        self.rows, self.takes_arrays = 1, False
 
     def __call__(self, genomes: Tensor, seed: int | None) -> Tensor:
         """Each call to the function starts from `seed`, so that everyone meets the same cases."""
@@ -64,7 +64,7 @@ class OwnFitness:
         if seed is not None:
             self.generator.manual_seed(seed)
             _seed_global_generators(seed + 1, genomes.device)
-        result = self.function(subject)
+        result = self.function(subject.cpu().double().numpy() if self.takes_arrays else subject)
         if isinstance(subject, Networks):
             self.rows = max(self.rows, subject.rows)
         return checked_scores(result, (len(genomes), *self.shape) if self.batched else self.shape, genomes.device)
@@ -81,10 +81,10 @@ def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) ->
         if scores.shape in (shape, (*shape, 1)):
             return scores.reshape(shape).clone()
         came = f"shape {list(scores.shape)}"
+    single = "If your function takes one individual at a time, set problem.batched=false. " if shape else ""
     raise GaevoError(
-        f"the fitness must be {f'of shape {list(shape)}' if shape else 'one number'}, but it is {came}. If your "
-        "function takes one individual at a time, set problem.batched=false. If it has several objectives, "
-        "give problem.maximise as a list."
+        f"the fitness must be {f'of shape {list(shape)}' if shape else 'one number'}, but it is {came}. {single}"
+        "If it has several objectives, give problem.maximise as a list."
     )
 
 

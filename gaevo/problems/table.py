@@ -56,7 +56,7 @@ class Table(Dataset):
         )
 
         self.about = {"input_shape": list(inputs.shape[1:]), "integers": as_they_are and not inputs.is_floating_point()}
-        self.about |= {"table": rows.schema} if rows.schema else {}
+        self.about |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
         self.notices = [_announcement(rows, flat.shape[1]), *rows.notices]
         stride = math.ceil(len(rows.validation[0]) / MOST_VALIDATION)
         rows = rows._replace(validation=tuple(column[::stride] for column in rows.validation))
@@ -116,8 +116,10 @@ def _own_metric(function: Any, classifies: bool, outputs: Tensor, *columns: Tens
 
 def _joined(pair: Any, name: str) -> pd.DataFrame:
     inputs, targets = pair[0], np.asarray(pair[1]).ravel()
-    if len(inputs) != len(targets) or name in inputs:
-        raise GaevoError(f'the inputs need as many rows as the targets, and no column "{name}".')
+    if len(inputs) != len(targets):
+        raise GaevoError(f"there are {len(inputs):,} rows of inputs, but {len(targets):,} targets.")
+    if name in inputs:
+        raise GaevoError(f'the target, "{name}", is among the inputs too. Drop it there.')
     return inputs.assign(**{name: targets})
 
 

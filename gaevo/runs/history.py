@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gaevo.engine.search import Search
+from gaevo.errors import GaevoError
 from gaevo.problems.base import Measure
 from gaevo.runs.folder import writing
 
@@ -78,5 +79,8 @@ class History:
 
 def read_history(path: Path) -> dict[str, np.ndarray]:
     kinds = [(name, int if name in ("generation", "evaluations", "non_finite") else float) for name in COLUMNS]
-    table = np.loadtxt(path, dtype=kinds, delimiter=",", skiprows=1, ndmin=1)
+    try:
+        table = np.loadtxt(path, dtype=kinds, delimiter=",", skiprows=1, ndmin=1)
+    except (OSError, ValueError) as error:
+        raise GaevoError(f"cannot read {path}: {error}") from None
     return {name: table[name] for name in COLUMNS}

@@ -11,6 +11,7 @@ import yaml
 
 from gaevo.engine.champion import Champion, Front
 from gaevo.engine.search import Search
+from gaevo.engine.stopping import Stopping
 from gaevo.runs.dashboard import Dashboard
 from gaevo.runs.folder import CONFIG, HISTORY, PICTURES, RESULT, write_text, writing
 from gaevo.runs.history import History
@@ -28,6 +29,9 @@ class Recorder:
         self.state, self.champion = search.state_dict(), copy(search.champion)
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
+        if not Stopping.of(settings)(search):
+            with writing(folder):  # An earlier ending no longer describes this run.
+                (folder / RESULT).unlink(missing_ok=True)
         write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
         self.history = History(folder / HISTORY, search)
         self.dashboard = Dashboard(folder, search, settings)
@@ -48,8 +52,6 @@ class Recorder:
             return
         self.history.save()
         self.dashboard.save()
-        with writing(self.folder):  # An earlier ending no longer describes this run.
-            (self.folder / RESULT).unlink(missing_ok=True)
         self._save_checkpoint()
         keep(self.folder, self.champion)
 
@@ -85,6 +87,8 @@ class Recorder:
             "sample": problem.sample(champion.genome, 0),
             "design": problem.design(champion.genome),
             "front": front_rows(champion) if isinstance(champion, Front) else None,
+            "genes": problem.space.size,
+            "data_checksum": getattr(problem, "fingerprint", None),
             "generations": search.generation,
             "evaluations": search.evaluations,
             "non_finite": int(search.non_finite),

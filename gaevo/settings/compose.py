@@ -73,9 +73,7 @@ def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any]
         name = f"{prefix}{key}".replace("/", ".")
         group = name.removesuffix(".name").replace(".", "/")
         if group not in groups():
-            # NumPy's scalars and paths are as good as Python's numbers and text.
-            value = value.item() if getattr(value, "shape", None) == () else value
-            values[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+            values[name] = _plain(value)
         elif isinstance(value, Mapping):
             inner_choices, inner_values = split(value, f"{name}.")
             choices, values = choices | inner_choices, values | inner_values
@@ -84,6 +82,19 @@ def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any]
         elif value is not None:
             raise GaevoError(f"{name} is {value!r}, but it must be a name, a function or a dict of settings.")
     return choices, values
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars and paths are as good as Python's numbers and text."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    return (
+        value.item()
+        if getattr(value, "shape", None) == ()
+        else os.fspath(value)
+        if isinstance(value, os.PathLike)
+        else value
+    )
 
 
 def offer(group: str, name: str) -> None:

@@ -1,5 +1,6 @@
 """Settings as a run folder keeps them, and what resuming may do with them."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,12 +18,14 @@ MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the
 
 def as_data(value: Any, key: str = "") -> Any:
     """Settings as JSON's types. Of a function or another live object, only the name is left."""
-    if isinstance(value, Mapping):
-        return {str(key): as_data(item, key) for key, item in value.items()}
+    if key in ("data", "test") and isinstance(value, list | tuple):
+        return f"{OBJECT}(inputs, targets)"
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: as_data(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_data(item) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
+    if isinstance(value, str | int | float | None):
+        return json.loads(json.dumps(value))  # A subclass, such as NumPy's, becomes the plain type.
     return dotted_name(value) if key == "_target_" else OBJECT + dotted_name(value)
 
 
@@ -47,6 +50,8 @@ def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
             check(changed(stored, {name: value}))  # A misspelling gets its own message.
             _require_same(name, None, value)
     for name, value in foreign(stored).items():
+        if name not in values and OBJECT in str(value):
+            raise GaevoError(f"this run was given {name} as a Python object. Pass it again, to gaevo.resume.")
         if name not in values:
             raise GaevoError(
                 f"this run uses {value}, and gaevo imports nothing on a folder's word. If you trust it, pass "
@@ -56,21 +61,25 @@ def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
 
 
 def foreign(stored: Settings) -> dict[str, Any]:
-    """What the user has to pass again: code that is not gaevo's own, and live objects."""
+    """What the user has to pass again: live objects, and all code but gaevo's own parts in their own places."""
+    places = {f"{group.replace('/', '.')}._target_" for group in groups()}
     return {
         name: value
         for name, value in leaves(stored)
-        if (name.endswith("_target_") and str(value) not in own_targets()) or OBJECT in str(value)
+        if (name.endswith("_target_") and not (name in places and str(value) in own_targets())) or OBJECT in str(value)
     }
 
 
-def resume_command(folder: Path, stored: Settings, shell: bool) -> str:
-    own = foreign(stored)
+def resume_command(folder: Path, stored: Settings, shell: bool, changes: Mapping[str, Any] = {}) -> str:
+    """`changes` are those that the folder does not yet hold."""
+    own, plain = foreign(stored), {name: value for name, value in changes.items() if name in CHANGEABLE}
     if shell:
         overrides = [_as_override(name, value, stored) for name, value in own.items()]
+        overrides += [f"{name}={'null' if value is None else value}" for name, value in plain.items()]
         return shlex.join(["python", "-m", "gaevo", "resume", str(folder), *overrides])
     names = ", ".join(name.removesuffix("._target_") for name in own)
-    return f"gaevo.resume({str(folder)!r})" + (f", passing {names} again" if own else "")
+    arguments = ", ".join([repr(str(folder)), *(f"{name}={value!r}" for name, value in plain.items())])
+    return f"gaevo.resume({arguments})" + (f", passing {names} again" if own else "")
 
 
 def _as_override(name: str, value: Any, stored: Settings) -> str:

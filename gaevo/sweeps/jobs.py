@@ -1,6 +1,7 @@
 """A sweep's folder holds a folder for each job, made before any runs, so that it knows what is unfinished."""
 
 import json
+import os
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -56,6 +57,11 @@ def is_sweep(folder: Path) -> bool:
     return bool(jobs_of(folder))
 
 
+def require_one_process() -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise GaevoError("torchrun shares out one run, and this is a sweep. Use hydra/launcher=joblib for that.")
+
+
 def require_no_sweep(folder: Path) -> None:
     if is_sweep(folder):
         raise GaevoError(f"{folder} already holds a sweep. Resume that one, or choose another folder.")
@@ -81,9 +87,10 @@ def attempt(folder: Path, work: Callable[[], Any]) -> dict[str, Any] | None:
 
 
 @contextmanager
-def resumable(sweep: Path, shell: bool) -> Iterator[None]:
+def resumable(sweep: Path, shell: bool, changes: Mapping[str, Any] = {}) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
-        say(f"The sweep is stopped. To finish it: {resume_command(sweep, {}, shell)}")
+        stored = next(filter(None, (read_job(job)["settings"] for job in jobs_of(sweep))), dict[str, Any]())
+        say(f"The sweep is stopped. To finish it: {resume_command(sweep, stored, shell, changes)}")
         raise

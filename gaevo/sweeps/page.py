@@ -80,6 +80,8 @@ def _page(table: Sweep) -> Iterator[str]:
 
 def _history(run: Run) -> dict[str, np.ndarray]:
     history = read_history(run.folder / HISTORY)
+    if not len(history["validation"]):
+        raise GaevoError(f"{run.folder / HISTORY} has no rows.")
     history["validation"][-1] = run.result["validation"]  # The closing validation.
     return history
 

@@ -8,15 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from gaevo.errors import GaevoError
-from gaevo.ranks import world
 from gaevo.runs.conduct import Ending
 from gaevo.runs.folder import CHECKPOINT, RESULT
-from gaevo.settings.check import STOPPING
+from gaevo.settings.check import CHANGEABLE, STOPPING, checked_value
 from gaevo.settings.compose import from_keywords, new_sweep_folder
 from gaevo.settings.parts import dotted_name
 from gaevo.settings.stored import for_resuming
 from gaevo.starting import go_on, start
-from gaevo.sweeps.jobs import attempt, job_folder, jobs_of, plan, read_job, require_no_sweep, resumable
+from gaevo.sweeps.jobs import (
+    FAILURE,
+    attempt,
+    job_folder,
+    jobs_of,
+    plan,
+    read_job,
+    require_no_sweep,
+    require_one_process,
+    resumable,
+)
 from gaevo.sweeps.table import Sweep, compare
 
 
@@ -33,8 +42,7 @@ def sweep(
 
     A dict in place of a list names its values. A job that fails is listed in the result's `failures`.
     """
-    if world().size > 1:
-        raise GaevoError("torchrun shares out one run, and this is a sweep. Use a launcher for that.")
+    require_one_process()
     folder = new_sweep_folder() if run_dir is None else Path(run_dir).expanduser()
     require_no_sweep(folder)
     jobs = []
@@ -52,9 +60,13 @@ def sweep(
 
 def finish(folder: Path, changes: Mapping[str, Any], shell: bool) -> Sweep:
     """Run each job that has no result; or every job, if `changes` move a limit."""
-    with resumable(folder, shell):
+    require_one_process()
+    for name in changes.keys() & CHANGEABLE.keys():
+        checked_value(changes[name], CHANGEABLE[name], name)
+    with resumable(folder, shell, changes):
         for job in jobs_of(folder):
-            if read_job(job)["settings"] and (changes.keys() & STOPPING.keys() or not (job / RESULT).exists()):
+            unfinished = (job / FAILURE).exists() or not (job / RESULT).exists()
+            if read_job(job)["settings"] and (unfinished or changes.keys() & STOPPING.keys()):
                 attempt(job, partial(_finish_job, job, changes, shell))
     return _closed(folder, changes)
 

@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from gaevo.errors import GaevoError
-from gaevo.runs.folder import CONFIG, RESULT
+from gaevo.runs.folder import CHECKPOINT, CONFIG, RESULT
 from gaevo.settings.check import leaves
 from gaevo.sweeps.jobs import FAILURE, JOB, in_natural_order, read_job
 
@@ -68,7 +68,10 @@ class Sweep:
                 notes.append(
                     f"Budgets of evaluations differ on {problem}, from {spans}. For a fair race, set evaluations."
                 )
-        return notes + [f"No result from {folder}: {reason}" for folder, reason in self.failures.items()]
+        for label, runs in self.groups.items():
+            if len({run.result["seed"] for run in runs}) < len(runs):
+                notes.append(f"{label} has a seed more than once, so its runs are copies or differ in your own code.")
+        return notes + [f"Not done, {folder}: {reason}" for folder, reason in self.failures.items()]
 
     def __repr__(self) -> str:
         lines = [HEADINGS, *self.cells] if self.groups else []
@@ -83,20 +86,23 @@ def compare(folders: Sequence[Path]) -> Sweep:
     """Every run in or below `folders`."""
     places: dict[Path, Path] = {}
     for folder in folders:
-        found = {file.parent for name in (JOB, "checkpoint.safetensors") for file in folder.rglob(name)}
+        found = {file.parent for name in (JOB, CHECKPOINT) for file in folder.rglob(name)}
         if not (found := {place for place in found if not place.name.endswith(".draft")}):
             raise GaevoError(f"there is no run in {folder}.")
         places |= {place.resolve(): place for place in sorted(found, key=in_natural_order)}
     alike: dict[tuple[str, str], list[Run]] = {}
     failures = {}
+    one_sweep = len({place.parent if (place / JOB).exists() else None for place in places}) == 1
     for place in places.values():
         if (place / RESULT).exists():
-            run, varied = _read(place), read_job(place)["varied"] if (place / JOB).exists() else {}
+            run, varied = _read(place), read_job(place)["varied"] if one_sweep and (place / JOB).exists() else {}
             label = " ".join(f"{key}={value}" for key, value in varied.items() if key != "seed")
-            alike.setdefault((label, json.dumps(run.settings, sort_keys=True)), []).append(run)
-        elif (place / FAILURE).exists():
+            # Live objects are stored by name alone, so what they made has to tell them apart.
+            identity = [run.settings, run.result["genes"], run.result["data_checksum"]]
+            alike.setdefault((label, json.dumps(identity, sort_keys=True)), []).append(run)
+        if (place / FAILURE).exists():
             failures[place] = (place / FAILURE).read_text("utf-8").strip().rpartition("\n")[2]
-        else:
+        elif not (place / RESULT).exists():
             failures[place] = "it is unfinished."
     labels = [label for label, _ in alike]
     everyone = [runs[0].settings for runs in alike.values()]
@@ -113,6 +119,7 @@ def _read(folder: Path) -> Run:
         result = json.loads((folder / RESULT).read_bytes())
     except (OSError, ValueError, yaml.YAMLError, AttributeError) as error:
         raise GaevoError(f"cannot read the run in {folder}: {error}.") from None
+    settings["device"] = result["device"].partition(":")[0]
     return Run(folder, result, {name: value for name, value in settings.items() if name not in INCIDENTAL})
 
 

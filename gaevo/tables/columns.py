@@ -14,6 +14,7 @@ import pandas as pd
 import torch
 
 from gaevo.devices import require_memory
+from gaevo.errors import GaevoError
 from gaevo.tables.dates import as_days
 from gaevo.tables.numbers import as_numbers
 from gaevo.tables.sheet import TEXT, Sheet
@@ -42,6 +43,9 @@ def infer(sheet: Sheet, name: str) -> tuple[str, Values]:
             break
         values = reader(sheet, name, cells)
         fitting = np.count_nonzero(~np.isnan(values))
+        odd = cells[np.isnan(values)].nunique() if 2 * fitting > len(present) else 0
+        if odd > max(2 * FEW, len(present) / 10) and 2 * present.nunique() > len(present):
+            break  # Codes, of which some happen to be all digits.
         if fitting == len(present) or (2 * fitting > len(present) and present.nunique() > FEW):
             return kind, _without_strays(kind, sheet, name, cells, values, may_be_other=True)
         if 2 * fitting > len(present):
@@ -78,6 +82,14 @@ def identifies(name: str, kind: str, values: Values, is_first: bool) -> bool:
     return len(values) > 2 * FEW and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
+def require_resolution(name: str, values: np.ndarray) -> None:
+    if 0 < (spread := np.nanstd(values)) < 100 * np.spacing(np.float32(size := np.nanmax(np.abs(values)))):
+        raise GaevoError(
+            f'column "{name}" varies by about {spread:.3g} at a size of {size:.3g}, and float32 is too coarse for that. '
+            "Subtract a constant from it, or leave it out."
+        )
+
+
 def describe(name: str, kind: str, training: Values, verbatim: bool) -> Description:
     """Everything here is learnt from the `training` rows alone."""
     if kind == "category":
@@ -88,6 +100,8 @@ def describe(name: str, kind: str, training: Values, verbatim: bool) -> Descript
         categories = sorted([*commonest.values()][:MOST_CATEGORIES], key=lambda text: (loosely(text), text))
         names = [f"{name}={category}" for category in categories]
         return {"name": name, "kind": kind, "categories": categories, "verbatim": verbatim, "features": names}
+    if kind == "number" and np.nanmin(training) < np.nanmax(training):
+        require_resolution(name, training)
     flag = bool(np.isnan(training).any())
     features = [f"{name}:{part}" for part in DATE_PARTS] if kind == "date" else [name]
     return {"name": name, "kind": kind, "flag": flag, "features": features + [f"{name}:missing"] * flag}

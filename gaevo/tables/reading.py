@@ -155,6 +155,10 @@ def _tidied(name: str, frame: pd.DataFrame, spelling: Spelling, from_file: bool)
     for place, (label, cells) in enumerate(frame.set_axis(range(1, len(frame) + 1)).items(), 1):
         if isinstance(cells.dtype, pd.CategoricalDtype):
             cells = cells.astype(object)
+        elif isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells.dt.to_timestamp()
+        elif cells.dtype.kind == "m":
+            cells = cells.dt.total_seconds()
         if cells.dtype == object:  # Perhaps numbers or dates, with words where they are missing.
             typed = cells.mask(cells.astype(TEXT).str.strip().str.lower().isin({"", *MISSING})).infer_objects()
             if typed.dtype.kind in "iufM" and typed.notna().any():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gaevo.errors import GaevoError
-from gaevo.tables.columns import Description, as_text, infer, loosely, match, values_as
+from gaevo.tables.columns import Description, as_text, infer, loosely, match, require_resolution, values_as
 from gaevo.tables.sheet import Sheet
 
 MOST_NUMBERED_CLASSES = 20  # More distinct whole numbers than this are taken for a quantity.
@@ -41,6 +41,7 @@ def describe_target(sheet: Sheet, name: str, task: str | None) -> Description:
     else:
         distinct, first = np.unique(values, return_index=True)
         if task == "regression" or (task is None and not looks_like_classes(distinct, len(values))):
+            require_resolution(name, distinct)
             target = {"name": name, "kind": kind, "labels": None}
         else:
             target = {

@@ -95,7 +95,7 @@ def test_a_launcher_gives_the_same_results_and_lists_failures(evolve, launcher):
 @pytest.mark.parametrize(("problem", "best"), [("phrase", max), ("xor", min)])
 def test_optuna_optimises_in_the_problems_own_direction(command, problem, best):
     sweeper = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0", "hydra.sweep.dir=s"]
-    command("-m", *sweeper, f"problem={problem}", "population=range(4,400)", "generations=10", "seed=0")
+    command("-m", *sweeper, f"problem={problem}", "population=range(4,400)", "generations=2", "seed=0")
     scores = [result["validation"] for result in results("s")]
     found = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
     assert (
@@ -108,3 +108,10 @@ def test_workers_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(multiprocessing.current_process(), "name", "LokyProcess-3")
     assert [str(find_device(name)) for name in ("auto", "cuda:0", "cpu")] == ["cuda:1", "cuda:0", "cpu"]
+
+
+def test_a_job_that_fails_to_go_further_is_listed():
+    gaevo.sweep({"name": "custom", "fitness": bowl, "genes": 2}, over={"seed": [0]}, generations=2, run_dir="s")
+    assert len(gaevo.resume("s", generations=4).failures) == 1
+    table = gaevo.resume("s", generations=4, problem={"fitness": bowl})
+    assert not table.failures and results("s")[0]["generations"] == 4

@@ -110,3 +110,14 @@ def test_a_callback_sees_raw_scores_and_can_end_the_run(evolve):
     seen = []
     result = evolve("phrase", callbacks=[lambda s: seen.append(s.scores.max().item()), lambda s: s.generation == 12])
     assert result.stop_reason == "callback" and seen == pytest.approx(result.history["best"]) and len(seen) == 12
+
+
+def test_a_numpy_function_with_numpy_settings(evolve):
+    problem = custom(lambda x: np.sum(x**2, axis=1), maximise=False, bounds=list(zip(-np.ones(3), np.ones(3))))
+    assert evolve(problem, generations=40).objective < 1e-4
+
+
+def test_another_function_of_the_same_name_is_another_experiment(evolve):
+    folder = evolve(custom(lambda x: x.sum(1), genes=2, maximise=True), generations=2).run_dir
+    with pytest.raises(gaevo.GaevoError, match="another experiment"):
+        gaevo.resume(folder, generations=4, problem={"fitness": lambda x: 1 - x.sum(1)})

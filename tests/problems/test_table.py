@@ -68,3 +68,24 @@ def test_the_estimators_pass_scikit_learns_checks(kind):
     check_estimator(
         kind(hidden=(16,), population=32, generations=60, settings={"algorithm.optimiser.learning_rate": 0.03})
     )
+
+
+def test_an_estimators_nested_settings_add_to_its_own():
+    estimator = EvolvedRegressor(
+        hidden=(np.int64(4),), generations=2, settings={"problem": {"batch": 8}, "model": {"bias": False}}
+    )
+    assert [tuple(p.shape) for p in estimator.fit(*load_iris(return_X_y=True)).model_.parameters()] == [(4, 4), (1, 4)]
+
+
+def test_a_run_on_arrays_predicts_its_own_labels(evolve):
+    inputs, labels = load_iris(return_X_y=True)
+    result = evolve({"name": "table", "data": (inputs, 3 + 4 * labels)}, **QUICK)
+    assert (gaevo.predict(result, inputs)["prediction"] == 3 + 4 * labels).mean() > 0.9
+
+
+def test_a_softmax_is_not_taken_twice(evolve):
+    with pytest.raises(gaevo.GaevoError, match="logits"):
+        evolve(
+            {"name": "table", "data": load_iris(return_X_y=True)},
+            model=torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Softmax(1)),
+        )

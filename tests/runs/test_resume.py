@@ -145,3 +145,11 @@ def test_nor_through_a_setting_that_names_a_function(evolve):
     with pytest.raises(gaevo.GaevoError, match="imports nothing"):
         gaevo.resume(folder)
     assert not Path("ran").exists()
+
+
+def test_nor_through_one_of_gaevos_own_parts_in_the_wrong_place(evolve):
+    folder = evolve(**small("episodes"), generations=1).run_dir
+    planted = {"_target_": "gaevo.problems.control.gym.Gym", "env": "planted:X-v0"}
+    edit_note(folder / "checkpoint.safetensors", lambda note: note["settings"]["problem"].update(environment=planted))
+    with pytest.raises(gaevo.GaevoError, match="imports nothing"):
+        gaevo.resume(folder)

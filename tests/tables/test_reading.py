@@ -112,6 +112,7 @@ def rows(cells):
         (rows(["1.234", "2.500", "3.125", "4"]), "could be 1.234 or 1234.*problem.decimal"),
         (rows(["01/02/2024", "03/04/2024", "05/06/2024"]), "01/02/2024.*problem.day_first"),
         (rows([*(f"{day}/01/2024" for day in range(1, 30)), "01/31/2024"]), "01/31/2024.*not a date"),
+        (rows(range(1_700_000_000, 1_700_000_030)), "float32 is too coarse"),
         ("x\0y", "not text"),
     ],
 )
@@ -138,3 +139,8 @@ def test_the_setting_settles_it(cell, settings, value):
 def test_rows_with_no_target_are_dropped_and_counted_but_none_is_a_class():
     problem = from_text("x,size\n" + "1,none\n2,big\n3,\n4,NA\n" * 5)
     assert problem.labels == ["big", "none"] and "10 row(s)" in " ".join(problem.notices)
+
+
+def test_codes_that_are_mostly_digits_are_identifiers():
+    frame = orders().assign(ticket=[f"{'PC ' * (row % 4 == 0)}{7919 * row}" for row in range(120)])
+    assert problem_for(data=frame).about["table"]["identifiers"] == ["order id", "ticket"]

@@ -25,6 +25,9 @@ class Environment(ABC):
     discrete = False
     """Whether an action is the number of the highest output, and not the outputs themselves."""
 
+    on_host = False
+    """Whether each step makes a trip to the host anyway."""
+
     batch_size: tuple[int, int] | None = None
     """The only population and episodes that it can hold, if it is fixed."""
 

@@ -158,7 +158,7 @@ class Episodes(Problem):
         yield (moment := Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total))
         for step in range(1, self.environment.steps + 1):
             yield (moment := advance(self.environment, policy, moment))
-            if step % CHECK_EVERY == 0 and total.is_cpu and not moment.alive.any():
+            if step % CHECK_EVERY == 0 and (total.is_cpu or self.environment.on_host) and not moment.alive.any():
                 return
 
 

@@ -47,6 +47,8 @@ class Resting(gymnasium.Wrapper[Any, Any, Any, Any]):
 class Simulators(Environment):
     """The state is the observations. The simulators keep the rest, and are reseeded at every `reset`."""
 
+    on_host = True
+
     def __init__(self, make: Callable[..., Any], steps: int | None, seed: int) -> None:
         self.make, one = make, make()
         seen, self.acted = one.observation_space, one.action_space
