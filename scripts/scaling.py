@@ -81,11 +81,10 @@ def memory() -> None:
 
 def table() -> None:
     for rows in (10**4, 10**5, 10**6):
-        figures = run(f"{write_table(rows, 50)} generations=500")
-        rest = figures["wall"] - figures["loops"]
-        print(
-            "{:,} rows: {:.1f} s outside the loop, {ms:.2f} ms a generation, {mb:,.0f} MB".format(rows, rest, **figures)
-        )
+        figures = run(f"{write_table(rows, 50)} generations=500 hydra.run.dir=rows{rows}")
+        rest, predict = figures["wall"] - figures["loops"], run(f"predict rows{rows} table.csv")["wall"]
+        loop = "{ms:.2f} ms a generation, {mb:,.0f} MB".format(**figures)
+        print(f"{rows:,} rows: {rest:.1f} s outside the loop, {loop}; predict takes {predict:.1f} s")
 
 
 def startup() -> None:

@@ -2,7 +2,7 @@
 # A tic-tac-toe player that never loses, from the rules and outcomes alone.
 defaults:
   - override /model: mlp
-  - override /algorithm: open_es
+  - override /algorithm: pgpe
 
 problem:
   _target_: gaevo.problems.tictactoe.problem.TicTacToe

@@ -60,7 +60,7 @@ class Search(Stateful):
         brood = self.algorithm.ask()
         scores = self.score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
         every = self.problem.costs(scores, self.problem.fitness)
-        costs = every[:, 0] if self.problem.others else every
+        costs = every[:, 0].contiguous() if self.problem.others else every
         self.algorithm.tell(every if self.algorithm.objectives > 1 else costs)
         self._trained = scores if self.problem.carried else None
         failures = costs.isposinf().sum()

@@ -85,8 +85,8 @@ def identifies(name: str, kind: str, values: Values, is_first: bool) -> bool:
 def require_resolution(name: str, values: np.ndarray) -> None:
     if 0 < (spread := np.nanstd(values)) < 100 * np.spacing(np.float32(size := np.nanmax(np.abs(values)))):
         raise GaevoError(
-            f'column "{name}" varies by about {spread:.3g} at a size of {size:.3g}, and float32 is too coarse for that. '
-            "Subtract a constant from it, or leave it out."
+            f'column "{name}" varies by about {spread:.3g} at a size of {size:.3g}, and float32 is too coarse '
+            "for that. Subtract a constant from it, or leave it out."
         )
 
 

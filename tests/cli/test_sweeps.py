@@ -92,10 +92,10 @@ def test_a_launcher_gives_the_same_results_and_lists_failures(evolve, launcher):
     ]
 
 
-@pytest.mark.parametrize(("problem", "best"), [("phrase", max), ("xor", min)])
+@pytest.mark.parametrize(("problem", "best"), [("phrase", max), ("function", min)])
 def test_optuna_optimises_in_the_problems_own_direction(command, problem, best):
     sweeper = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0", "hydra.sweep.dir=s"]
-    command("-m", *sweeper, f"problem={problem}", "population=range(4,400)", "generations=2", "seed=0")
+    command("-m", *sweeper, f"problem={problem}", "population=range(4,400)", "generations=10", "seed=0")
     scores = [result["validation"] for result in results("s")]
     found = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
     assert (

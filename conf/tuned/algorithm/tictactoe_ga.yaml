@@ -1,4 +1,3 @@
 # @package _global_
 algorithm:
-  restart_after: 150
-  restart_gain: 0.02
+  crossover_rate: 1.0

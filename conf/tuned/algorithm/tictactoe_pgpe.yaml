@@ -1,6 +1,7 @@
 # @package _global_
 algorithm:
   sigma: 0.025
+  sigma_rate: 1.0
   restart_every: 300
   optimiser:
     learning_rate: 0.05
