@@ -1,4 +1,5 @@
 # @package _global_
+population: 128
 algorithm:
   sigma: 0.025
   sigma_rate: 1.0

@@ -8,6 +8,7 @@ from torch import Generator, Tensor, nn
 
 from gaevo.models.base import ModelFactory
 from gaevo.models.board import BoardPlayer, planes
+from gaevo.operators.noise import Noise
 from gaevo.problems.base import Cases, Measure, Picture, Problem, Report
 from gaevo.problems.tictactoe.game import levels, lost, moved, walk
 from gaevo.settings.kinds import NonNegative, Size
@@ -57,11 +58,12 @@ class TicTacToe(Problem):
         """For each game, the opponent's move in every position. Rivals draw theirs by the softmax of their scores."""
         if self.opponent == "exact":
             return ()
-        noise = torch.empty(self.batch, *self.closed.shape, device=self.space.device).exponential_(generator=generator)
-        scores = self.closed - noise.log_()
+        noise = Noise(self.closed.numel(), self.space.device, generator)
+        gumbel = noise.uniform(self.batch, lambda draw: draw.clamp_(min=1e-30).log_().neg_().log_().neg_())
+        scores = self.closed + gumbel.unflatten(1, self.closed.shape)
         if self.opponent == "self":
-            scores += self.model(self.rivals, self.inputs)[torch.arange(self.batch, device=noise.device) // 2 % RIVALS]
-        return (scores.max(1).indices,)
+            scores += self.model(self.rivals, self.inputs)[torch.arange(self.batch, device=scores.device) // 2 % RIVALS]
+        return (self._best(scores),)
 
     def meet(self, candidates: Tensor) -> None:
         if self.opponent == "self":
@@ -106,8 +108,10 @@ class TicTacToe(Problem):
 
     def _moves(self, genomes: Any) -> Tensor:
         """Each network's move in each position, `[P, positions]`. Even a broken network's is legal."""
-        scores = self.model(genomes, self.inputs).nan_to_num_(0, 1e20, -1e20).add_(self.closed)
-        # The first cell that has the highest score. Unlike `argmax`, these steps all vectorise.
+        return self._best(self.model(genomes, self.inputs).nan_to_num_(0, 1e20, -1e20).add_(self.closed))
+
+    def _best(self, scores: Tensor) -> Tensor:
+        """The first cell that has the highest score. Unlike `argmax`, these steps all vectorise."""
         return 9 - scores.ge_(scores.amax(1, keepdim=True)).mul_(self.countdown).amax(1).long()
 
     def _outcomes(self, moves: Tensor, replies: list[Tensor]) -> tuple[Tensor, Tensor]:
