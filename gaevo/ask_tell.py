@@ -1,14 +1,13 @@
 """The algorithms, for those who own their loop."""
 
 import math
-import secrets
 from typing import Any
 
 from torch import Tensor
 
 from gaevo.build import build_algorithm, set_initialiser
 from gaevo.devices import find_device
-from gaevo.engine.streams import Streams
+from gaevo.engine.streams import Streams, given_or_drawn
 from gaevo.errors import GaevoError
 from gaevo.low_rank import LowRank
 from gaevo.problems.base import Measure
@@ -47,7 +46,7 @@ class AskTell:
             "bounds": bounds,
         }
         checked = from_keywords({"problem": problem, **settings})[0]
-        self.seed = secrets.randbelow(2**31) if checked["seed"] is None else checked["seed"]
+        self.seed = given_or_drawn(checked["seed"])
         self.streams = Streams(self.seed, find_device(checked["device"]))
         space = space_of_genes(genes, checked["problem"]["kind"], checked["problem"]["bounds"], self.streams.device)
         set_initialiser(checked, self.streams, space)

@@ -19,3 +19,7 @@ def unknown(kind: str, name: object, known: Iterable[str], also: Iterable[str] =
     guesses = get_close_matches(str(name), [*known, *also], n=1)
     guess = f' Did you mean "{guesses[0]}"?' if guesses else ""
     return GaevoError(f'no {kind} "{name}".{guess} The choices are: {", ".join(known) or "none"}.')
+
+
+def needs_extra(feature: str, extra: str) -> GaevoError:
+    return GaevoError(f'{feature} needs an extra. In gaevo\'s folder: pip install ".[{extra}]"')

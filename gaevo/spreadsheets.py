@@ -1,6 +1,7 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable
 from itertools import chain
@@ -11,6 +12,11 @@ NUMBER = re.compile(r"[-+]?[\d.,]*(\d[eE][-+]?\d+)?")
 
 def write_csv(file: TextIO, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in chain([header], rows))
+
+
+def as_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    write_csv(text := io.StringIO(), header, rows)
+    return text.getvalue()
 
 
 def _inert(cell: Any) -> Any:

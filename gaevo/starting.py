@@ -1,6 +1,5 @@
 """Starts a run or goes on with one, on every rank. The command line, Python and sweeps all come through here."""
 
-import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from gaevo.build import build
 from gaevo.devices import find_device
+from gaevo.engine.streams import given_or_drawn
 from gaevo.errors import GaevoError, say
 from gaevo.ranks import world
 from gaevo.runs.callbacks import Callback
@@ -22,7 +22,7 @@ from gaevo.settings.stored import for_resuming
 
 def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
     ranks = world()
-    seed, folder = ranks.leaders((secrets.randbelow(2**31) if settings["seed"] is None else settings["seed"], folder))
+    seed, folder = ranks.leaders((given_or_drawn(settings["seed"]), folder))
     settings = {**settings, "seed": seed}
     search = build(settings, find_device(settings["device"]), ranks)
     if ranks.size > 1 and "model" in settings:  # A module of the user's has other weights in each process.

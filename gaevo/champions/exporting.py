@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.champions.loading import Module, Place, stored
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, needs_extra
 from gaevo.models.recurrent import Remembering
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, write_text
 from gaevo.runs.storage import save_champion
@@ -50,7 +50,7 @@ def export(
 
 def _write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
     if not find_spec("onnxscript"):
-        raise GaevoError('ONNX needs an extra. In gaevo\'s folder: pip install ".[onnx]"')
+        raise needs_extra("ONNX", "onnx")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     examples = (example, torch.zeros(len(example), network.memory)) if isinstance(network, Remembering) else (example,)
     names = {

@@ -1,10 +1,15 @@
 """The run's private random streams."""
 
+import secrets
 from hashlib import blake2b
 
 import torch
 
 from gaevo import devices
+
+
+def given_or_drawn(seed: int | None) -> int:
+    return secrets.randbelow(2**31) if seed is None else seed
 
 
 class Streams:

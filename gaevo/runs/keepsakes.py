@@ -1,6 +1,5 @@
 """Writes what a user takes away from a run: the champion, and with several objectives the front."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from gaevo.engine.champion import Champion, Front
 from gaevo.problems.base import Picture
 from gaevo.runs.folder import CHAMPION, FRONT_TABLE, write_text
 from gaevo.runs.storage import save_champion, save_front
-from gaevo.spreadsheets import write_csv
+from gaevo.spreadsheets import as_csv
 
 
 def keep(folder: Path, champion: Champion) -> None:
@@ -23,8 +22,7 @@ def keep(folder: Path, champion: Champion) -> None:
         save_front(folder, champion.members, networks, problem.about)
         rows = front_rows(champion)
         cells = ([" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()] for row in rows)
-        write_csv(text := io.StringIO(), rows[0], cells)
-        write_text(folder / FRONT_TABLE, text.getvalue())
+        write_text(folder / FRONT_TABLE, as_csv(rows[0], cells))
     save_champion(folder / CHAMPION, champion.genome, network, problem.about)
 
 

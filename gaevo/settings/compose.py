@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gaevo.errors import GaevoError, unknown
+from gaevo.errors import GaevoError, needs_extra, unknown
 from gaevo.settings.catalogue import CONF, groups, options
 from gaevo.settings.check import Settings, check, place
 from gaevo.settings.parts import dotted_name
@@ -128,8 +128,7 @@ def plain_errors() -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if group.startswith("hydra/") and name.startswith(("joblib", "submitit", "optuna")):
-            extra = name.partition("_")[0]
-            raise GaevoError(f'{group}={name} needs an extra. In gaevo\'s folder: pip install ".[{extra}]"') from None
+            raise needs_extra(f"{group}={name}", name.partition("_")[0]) from None
         known = [option for option in error.options or options(group) if option != LIVE]
         raise unknown(group or "config", name, known) from None
     except (HydraException, OmegaConfBaseException) as error:

@@ -16,7 +16,7 @@ from gaevo.settings.kinds import Part
 def bind(name: str, settings: Mapping[str, Any]) -> Part:
     """The part's `_target_`, with its other settings as keyword arguments."""
     target = settings["_target_"]
-    function = target if callable(target) else imported(name, target)
+    function = target if callable(target) else _imported(name, target)
     if len(settings) == 1:
         return partial(function)
     parameters = inspect.signature(function).parameters
@@ -51,7 +51,7 @@ def dotted_name(function: Callable[..., Any]) -> str:
     return f"{named.__module__}.{named.__qualname__}"
 
 
-def imported(name: str, path: str) -> Callable[..., Any]:
+def _imported(name: str, path: str) -> Callable[..., Any]:
     module, _, attribute = path.rpartition(".")
     if not module:
         raise GaevoError(f'{name} names "{path}", which is not a dotted path such as my_module.my_function.')

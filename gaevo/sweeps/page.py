@@ -15,7 +15,7 @@ from gaevo.problems.base import Picture
 from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
 from gaevo.runs.history import read_history
 from gaevo.runs.pictures import as_text, axes_into, draw
-from gaevo.spreadsheets import write_csv
+from gaevo.spreadsheets import as_csv
 from gaevo.sweeps.table import HEADINGS, Run, Sweep, compare
 
 POINTS = 300
@@ -34,8 +34,8 @@ def report(*paths: str | PathLike[str], out: str | PathLike[str] | None = None) 
         raise GaevoError("\n".join(["no run there has finished.", *table.notes]))
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    write_csv(text := io.StringIO(), table.rows[0], (row.values() for row in table.rows))
-    write_text(folder / "report.csv", text.getvalue())
+    rows = table.rows
+    write_text(folder / "report.csv", as_csv(rows[0], (row.values() for row in rows)))
     write_text(folder / "report.html", "\n".join(_page(table)))
     return [folder / "report.csv", folder / "report.html"]
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, needs_extra
 from gaevo.tables.sheet import MISSING, TEXT, Sheet, Spelling, plain
 
 OPENING_ROWS = 200  # The header is looked for among these.
@@ -131,7 +131,7 @@ def _ragged(path: Path, body: str, delimiter: str, width: int, skipped: int) -> 
 
 def _workbook(path: Path, wanted: Sequence[str], spelling: Spelling) -> pd.DataFrame:
     if not find_spec("openpyxl"):
-        raise GaevoError('xlsx needs an extra. In gaevo\'s folder: pip install ".[xlsx]"')
+        raise needs_extra("xlsx", "xlsx")
     with warnings.catch_warnings(action="ignore"), pd.ExcelFile(path, engine="openpyxl") as book:
         headers = {}
         for name in book.sheet_names if spelling.sheet is None else [spelling.sheet]:

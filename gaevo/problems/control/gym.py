@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Generator, Tensor, nn
 
-from gaevo.errors import GaevoError, say
+from gaevo.errors import GaevoError, needs_extra, say
 from gaevo.models.base import ModelFactory
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import Environment
@@ -24,7 +24,7 @@ try:
     import gymnasium
     from gymnasium import spaces
 except ImportError:
-    raise GaevoError('problem=gym needs an extra. In gaevo\'s folder: pip install ".[gym]"') from None
+    raise needs_extra("problem=gym", "gym") from None
 
 SCALING_STEPS = 2000  # Of random actions, whose observations give the scaling.
 
