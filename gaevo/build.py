@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from typing import Any
 
 import torch
 
@@ -63,11 +64,13 @@ def set_initialiser(settings: Settings, streams: Streams, space: Space) -> None:
 
 
 def build_algorithm(settings: Settings, streams: Streams, space: Space, noisy: bool, objectives: int = 1) -> Algorithm:
+    make = bind("algorithm", settings["algorithm"])
+    kind: Any = make.func
     context = {
         "space": space,
         "generator": streams.breeding,
-        "population": settings["population"],
+        "population": settings["population"] or kind.default_size(space.size),
         "noisy": noisy,
         "objectives": objectives,
     }
-    return supply(bind("algorithm", settings["algorithm"]), context)()
+    return supply(make, context)()

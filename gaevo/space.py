@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Generator, Tensor
 
+from gaevo.devices import require_memory
+
 
 class Segment(NamedTuple):
     """A named run of genes, such as one layer's weights `[outputs, inputs]`."""
@@ -42,7 +44,10 @@ class Space:
         self.device = device
         self.sizes = [segment.size for segment in segments]
         self.size = sum(self.sizes)
+        advice = "Lower the number of genes (problem.genes, or model.hidden)."
+        require_memory(12 * self.size, device, f"a search among {self.size:,} genes", advice)
         self.bounded = any(segment.bounds for segment in segments)
+        self.is_network = all(segment.role != "gene" for segment in segments)
         self.discrete = all(segment.kind == "integer" for segment in segments)
         self._rounds = any(segment.kind == "integer" for segment in segments)
         if self.bounded:
@@ -83,6 +88,14 @@ class Space:
     def units(self) -> Tensor:
         """What a step of 1 means for each gene: 1, or for a bounded gene the width of its range."""
         return self.span([0, 1])[1].clamp(min=1e-30)
+
+    @cached_property
+    def is_bounded(self) -> Tensor:
+        return self.per_gene([segment.bounds is not None for segment in self.segments])
+
+    def units_near(self, genomes: Tensor) -> Tensor:
+        """`units`, but for a large unbounded gene half its size, so that it can go further and come back."""
+        return self.units.where(self.is_bounded, genomes.abs().div_(2).clamp_(min=1))
 
     def fold(self, points: Tensor) -> Tensor:
         """Genomes from `points`, which are in `units` and may be overwritten. Bounds act as mirrors.

@@ -17,6 +17,9 @@ class Stateful:
 
     remembered: ClassVar[tuple[str, ...]] = ()
 
+    optional: ClassVar[tuple[str, ...]] = ()
+    """Those that a stored run may lack. They then keep their starting values."""
+
     def state_dict(self, prefix: str = "") -> State:
         state: State = {}
         for name in self.remembered:
@@ -32,6 +35,8 @@ class Stateful:
             current = getattr(self, name)
             if isinstance(current, Stateful):
                 current.load_state_dict(state, f"{prefix}{name}.")
+                continue
+            if name in self.optional and prefix + name not in state:
                 continue
             value = state[prefix + name]
             if isinstance(value, Tensor):

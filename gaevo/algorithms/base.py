@@ -1,11 +1,13 @@
 """What the engine asks of an algorithm."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.walls import Walls
 from gaevo.devices import require_memory
 from gaevo.operators.brood import Brood
 from gaevo.space import Space
@@ -22,6 +24,18 @@ class Algorithm(Stateful, ABC):
     objectives = 1
     """With more, `tell` takes `[P, objectives]`, and `costs` are those of the first."""
 
+    noisy = False
+    """Whether scores change from one generation to the next. A run may find that out late, and set it then."""
+
+    @staticmethod
+    def default_size(genes: int) -> int:
+        return 256
+
+    @staticmethod
+    def least_size(**settings: Any) -> int:
+        """The smallest population that is worth having, with these settings."""
+        return 8
+
     def __init__(self, space: Space, size: int, floats: int) -> None:
         require_memory(
             floats + 32 * size,  # Costs, ranks and indices.
@@ -29,7 +43,7 @@ class Algorithm(Stateful, ABC):
             f"a population of {size:,} with {space.size:,} genes",
             "Lower population or the number of genes (model.hidden), or use algorithm=low_rank_es.",
         )
-        self.space, self.size = space, size
+        self.space, self.size, self.floats = space, size, floats
         self.row_size = space.size  # How many numbers describe an individual.
         self.generation = 0
         self.costs = torch.empty(0, device=space.device)  # The population's, as of the last `tell`.
@@ -43,8 +57,12 @@ class Algorithm(Stateful, ABC):
         """Take the cost of each individual of the brood: lower is better, and a failure is `+inf`."""
 
     @abstractmethod
+    def relocate(self, draw: Callable[[int], Tensor]) -> None:
+        """Go on from somewhere else, after a generation that had no finite score. `draw` gives that many genomes."""
+
+    @abstractmethod
     def candidates(self) -> Tensor:
-        """The few genomes `[count, genes]` that deserve validation."""
+        """The few genomes `[count, genes]` that deserve validation, the likeliest first."""
 
     @abstractmethod
     def population(self) -> Tensor:
@@ -61,15 +79,21 @@ class Algorithm(Stateful, ABC):
 class PopulationAlgorithm(Algorithm):
     """An algorithm that remembers its individuals, and needs memory for `copies` of them."""
 
-    remembered: ClassVar[tuple[str, ...]] = (*Algorithm.remembered, "genomes")
+    remembered: ClassVar[tuple[str, ...]] = (*Algorithm.remembered, "genomes", "walls")
 
     def __init__(self, space: Space, size: int, copies: int) -> None:
-        super().__init__(space, size, copies * size * space.size)
+        super().__init__(space, size, (copies * size + 8) * space.size)
+        self.walls = Walls(space)
         self.genomes = torch.empty(0, space.size, device=space.device)
         self.sample = min(256, max(8, 2**18 // space.size))  # Enough individuals for the dashboard.
 
+    def relocate(self, draw: Callable[[int], Tensor]) -> None:
+        if not self.costs.isfinite().any():  # Otherwise there are survivors to go on from.
+            self.genomes = draw(self.size)
+            self.walls.enclose(self.genomes)
+
     def candidates(self) -> Tensor:
-        return self.genomes[self.costs.topk(min(LEADERS, self.size), largest=False).indices]
+        return self.genomes[self.costs.topk(min(LEADERS, len(self.costs)), largest=False).indices]
 
     def population(self) -> Tensor:
         return self.genomes

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from gaevo.algorithms.strategy import Strategy, by_rank, default_size
+from gaevo.algorithms.strategy import WIDEST, Strategy, by_rank, hansen_size
 from gaevo.devices import require_memory
 from gaevo.operators.brood import Brood
 from gaevo.settings.kinds import Positive
@@ -25,11 +25,12 @@ class CMA(Strategy):
     sigma_path: Tensor
     covariance_path: Tensor
 
-    def __init__(self, space: Space, population: int | None, generator: Generator, *, sigma: Positive) -> None:
-        n = space.size
-        size = population or default_size(n)
+    default_size = staticmethod(hansen_size)
+
+    def __init__(self, space: Space, population: int, generator: Generator, *, sigma: Positive) -> None:
+        n, size = space.size, population
         require_memory(16 * n * n, space.device, f"the covariance of {n:,} genes", "Use algorithm=snes.")
-        super().__init__(space, size, 8 * size * n, generator, shared_noise=False)
+        super().__init__(space, size, 8 * size * n + 16 * n * n, generator, shared_noise=False)
         self.first_sigma = sigma
 
         raw = [math.log((size + 1) / 2 / rank) for rank in range(1, size + 1)]  # (49)
@@ -89,7 +90,8 @@ class CMA(Strategy):
         if self.generation % CHECK_EVERY == 0:
             spread = self.sigma * self.covariance.diagonal().sqrt()
             visible = (spread > 1e-8 * self.centre.abs() + 1e-20).any()  # To genomes, which are float32.
-            self.restart_where(~(visible & (spread < 1e20).all()))
+            adrift = (costs == costs[0]).all() & (spread > WIDEST * self.first_sigma).any()
+            self.restart_where(adrift | ~(visible & (spread < 1e20).all()))
 
     def statistics(self) -> dict[str, Tensor]:
         return {"diversity": self.sigma * self.covariance.diagonal().mean().sqrt(), "mutation_strength": self.sigma}

@@ -18,17 +18,21 @@ from gaevo.space import Space
 
 
 class CoSyNE(PopulationAlgorithm):
+    @staticmethod
+    def default_size(genes: int) -> int:
+        return 128
+
     def __init__(
         self,
         space: Space,
-        population: int | None,
+        population: int,
         generator: Generator,
         *,
         tournament_size: Count,
         sigma: NonNegative,
         mutation_rate: Share,
     ) -> None:
-        super().__init__(space, population or 128, copies=6)
+        super().__init__(space, population, copies=6)
         self.generator, self.noise = generator, Noise(space.size, space.device, generator)
         self.tournament_size, self.sigma, self.mutation_rate = tournament_size, sigma, mutation_rate
         # The worse an individual, the likelier its genes are to move. The best is left whole.

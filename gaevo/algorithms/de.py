@@ -16,10 +16,14 @@ from gaevo.space import Space
 class DifferentialEvolution(PopulationAlgorithm):
     """A generation's rows are the trials, and then the incumbents again if the cases have changed."""
 
+    @staticmethod
+    def default_size(genes: int) -> int:
+        return 128
+
     def __init__(
         self,
         space: Space,
-        population: int | None,
+        population: int,
         generator: Generator,
         noisy: bool,
         *,
@@ -27,7 +31,7 @@ class DifferentialEvolution(PopulationAlgorithm):
         scale: Range,
         crossover_rate: Share,
     ) -> None:
-        super().__init__(space, population or 128, copies=3)
+        super().__init__(space, population, copies=3)
         if self.size < 4:
             raise GaevoError(f"population is {self.size}, but differential evolution needs at least 4.")
         self.generator, self.noise, self.noisy = generator, Noise(space.size, space.device, generator), noisy
@@ -42,7 +46,9 @@ class DifferentialEvolution(PopulationAlgorithm):
         device, places = self.space.device, self.places
         base, one, other = distinct_others(self.size, 3, self.generator, device)
         if self.base == "best":
-            base = self.costs.argmin().expand(self.size)
+            # Whoever ties with the best is as good a base. On a plateau, a single one would gather everyone in.
+            cost, best = self.costs.min(0)
+            base = base.where(self.costs[base] == cost, best)
         scale = torch.empty((), device=device).uniform_(*self.scale, generator=self.generator)
         self._step = Brood(lambda a, b: a.sub_(b).mul_(scale), pick(self.genomes, one), pick(self.genomes, other))
         chosen = self.noise.uniform(self.size, lambda draw: draw < self.crossover_rate)
@@ -52,7 +58,7 @@ class DifferentialEvolution(PopulationAlgorithm):
             return torch.where(chosen | (places == forced), start.add_(step), incumbent)
 
         trials = Brood(cross, pick(self.genomes, base), self._step, self.genomes, chosen, forced)
-        trials = stored(self.repaired(trials), self._trials)
+        trials = stored(self.repaired(self.walls.reflect(trials)), self._trials)
         return join(trials, as_brood(self.genomes)) if self.noisy else trials
 
     def tell(self, costs: Tensor) -> None:
@@ -61,6 +67,7 @@ class DifferentialEvolution(PopulationAlgorithm):
             torch.where((costs <= incumbents)[:, None], self._trials, self.genomes, out=self._trials)
             costs = torch.minimum(costs, incumbents)
         self.genomes, self.costs = self._trials, costs
+        self.walls.follow(self.genomes, costs)
         self.generation += 1
 
     def mutation_strength(self) -> Tensor | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Generator, Tensor
@@ -11,11 +11,15 @@ from gaevo.algorithms.base import PopulationAlgorithm
 from gaevo.errors import GaevoError
 from gaevo.operators.brood import Brood, as_brood, join, pick, stored
 from gaevo.operators.calling import operator
+from gaevo.operators.crossover import blend
+from gaevo.operators.mutation import auto, difference, multiplicative, self_adaptive
 from gaevo.operators.noise import Noise
 from gaevo.operators.selection import cheapest, portion
 from gaevo.settings.kinds import Count, CountOrShare, Part, Share
 from gaevo.settings.parts import wants
 from gaevo.space import Space
+
+WIDENING = (auto, blend, difference, multiplicative, self_adaptive)  # Operators whose steps can grow without limit.
 
 
 class GeneticAlgorithm(PopulationAlgorithm):
@@ -23,10 +27,14 @@ class GeneticAlgorithm(PopulationAlgorithm):
 
     remembered = (*PopulationAlgorithm.remembered, "strengths", "last_checked")
 
+    @staticmethod
+    def least_size(**settings: Any) -> int:
+        return max(16, int(settings["elites"]) + 1, settings["mating_pool"] or 0)
+
     def __init__(
         self,
         space: Space,
-        population: int | None,
+        population: int,
         generator: Generator,
         noisy: bool,
         *,
@@ -42,7 +50,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
         restart_gain: Share,
         shared_noise: bool,
     ) -> None:
-        super().__init__(space, population or 256, copies=3 if shared_noise else 6)
+        super().__init__(space, population, copies=3 if shared_noise else 6)
         self.elites = int(elites) if elites >= 1 else min(portion(elites, self.size), self.size - 1)
         if self.elites >= self.size:
             raise GaevoError(
@@ -53,15 +61,16 @@ class GeneticAlgorithm(PopulationAlgorithm):
             raise GaevoError(f"algorithm.mating_pool is {mating_pool}, but population is only {self.size}.")
         self.generator = generator
         self.crossover_rate, self.twins, self.mating_pool = crossover_rate, twins, mating_pool
-        self.rescores_elites = noisy and elitism == "survivors"
+        self.noisy, self.elitism = noisy, elitism
+        self.has_walls = (mutation.func in WIDENING or crossover.func in WIDENING) and not space.discrete
         self.restart_after, self.restart_gain = restart_after, restart_gain
 
         noise = Noise(space.size, space.device, generator, shared_noise)
-        context = {"space": space, "generator": generator, "noise": noise, "select": self._select}
+        context = {"space": space, "generator": generator, "noise": noise}
         self.selection: Callable[..., Tensor] = operator("algorithm.selection", selection, context)
         self.crossover: Callable[..., Brood | Tensor] = operator("algorithm.crossover", crossover, context)
         self.mutation: Callable[..., Brood | Tensor] = operator("algorithm.mutation", mutation, context)
-        self.inherits_strengths = wants(mutation, "strengths")
+        self.inherits_strengths, self.selects_for_mutation = wants(mutation, "strengths"), wants(mutation, "select")
 
         self.strengths = torch.ones(self.size, device=space.device)
         self.last_checked = torch.full((), math.inf, device=space.device)  # The best cost at that time.
@@ -89,6 +98,8 @@ class GeneticAlgorithm(PopulationAlgorithm):
             self.last_checked = costs.min()
         self.genomes, self._spare = self._spare, self.genomes
         self.costs, self.strengths = costs, self._strengths
+        if self.has_walls:
+            self.walls.follow(self.genomes, costs)
         self.generation += 1
 
     def mutation_strength(self) -> Tensor | None:
@@ -101,7 +112,10 @@ class GeneticAlgorithm(PopulationAlgorithm):
         count = self.size - self.elites
         crossed, mothers = self._cross(count)
         inherited = {"strengths": self.strengths[mothers]} if self.inherits_strengths else {}
-        brood = as_brood(self.mutation(crossed, **inherited))
+        # Handed over at each call, since an operator that kept it would keep the population from being freed.
+        selecting = {"select": self._select} if self.selects_for_mutation else {}
+        brood = as_brood(self.mutation(crossed, **inherited, **selecting))
+        brood = self.walls.reflect(brood) if self.has_walls else brood
         self._mutated = crossed, brood
 
         if self.restart_after and self.generation % self.restart_after == 0:
@@ -113,7 +127,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
         kept = cheapest(self.costs, self.elites) if self.elites else mothers[:0]
         if inherited:
             self._strengths = torch.cat([inherited["strengths"], self.strengths[kept]])
-        if self.elites and self.rescores_elites:
+        if self.elites and self.noisy and self.elitism == "survivors":
             return join(brood, pick(self.genomes, kept))
         if self.elites:
             self._spare[count:], self._kept_costs = self.genomes[kept], self.costs[kept]

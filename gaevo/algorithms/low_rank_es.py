@@ -22,7 +22,7 @@ class LowRankES(PGPE):
     def __init__(
         self,
         space: Space,
-        population: int | None,
+        population: int,
         generator: Generator,
         *,
         optimiser: Part,

@@ -20,10 +20,14 @@ class NSGA2(PopulationAlgorithm):
 
     remembered = (*PopulationAlgorithm.remembered, "all_costs", "ranks")
 
+    @staticmethod
+    def default_size(genes: int) -> int:
+        return 128
+
     def __init__(
         self,
         space: Space,
-        population: int | None,
+        population: int,
         generator: Generator,
         noisy: bool,
         objectives: int,
@@ -32,17 +36,18 @@ class NSGA2(PopulationAlgorithm):
         crossover: Part,
         mutation: Part,
     ) -> None:
-        super().__init__(space, population or 128, copies=6)
+        super().__init__(space, population, copies=6)
         if objectives > 2:
             require_memory(3 * self.size**2, space.device, "sorting into fronts", "Lower population.")
         if wants(mutation, "strengths"):
             raise GaevoError("algorithm=nsga2 hands down no mutation strengths. Choose another algorithm/mutation.")
         self.noisy, self.objectives = noisy, objectives
         noise = Noise(space.size, space.device, generator)
-        context = {"space": space, "generator": generator, "noise": noise, "select": self._select}
+        context = {"space": space, "generator": generator, "noise": noise}
         self.selection = operator("algorithm.selection", selection, context)
         self.crossover = operator("algorithm.crossover", crossover, context)
         self.mutation = operator("algorithm.mutation", mutation, context)
+        self.selects_for_mutation = wants(mutation, "select")
         self.places = torch.arange(self.size, dtype=torch.float32, device=space.device)
         self.all_costs = self.ranks = self.costs
 
@@ -51,7 +56,10 @@ class NSGA2(PopulationAlgorithm):
             self._entrants = self.space.initialise(self.size)
             return as_brood(self._entrants)
         crossed = as_brood(self.crossover(self._select(self.size), self._select(self.size)))
-        self._entrants = torch.cat([self.repaired(as_brood(self.mutation(crossed)))[:], self.genomes])
+        children = as_brood(self.mutation(crossed, **{"select": self._select} if self.selects_for_mutation else {}))
+        if self.selects_for_mutation and self.objectives == 1:  # A front may rightly range over any sizes.
+            children = self.walls.reflect(children)
+        self._entrants = torch.cat([self.repaired(children)[:], self.genomes])
         return as_brood(self._entrants if self.noisy else self._entrants[: self.size])
 
     def tell(self, costs: Tensor) -> None:
@@ -62,6 +70,7 @@ class NSGA2(PopulationAlgorithm):
         else:
             kept = costs[:, 0].topk(self.size, largest=False).indices
         self.genomes, self.all_costs, self.costs = self._entrants[kept], costs[kept], costs[kept, 0]
+        self.walls.follow(self.genomes, self.costs)
         self.generation += 1
 
     def candidates(self) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from gaevo.algorithms.strategy import Strategy, by_rank, default_size
+from gaevo.algorithms.strategy import WIDEST, Strategy, by_rank, hansen_size
 from gaevo.operators.brood import Brood
 from gaevo.operators.noise import weighted_sum
 from gaevo.settings.kinds import Positive
@@ -13,10 +13,12 @@ from gaevo.space import Space
 
 
 class SNES(Strategy):
+    default_size = staticmethod(hansen_size)
+
     def __init__(
         self,
         space: Space,
-        population: int | None,
+        population: int,
         generator: Generator,
         *,
         sigma: Positive,
@@ -25,7 +27,7 @@ class SNES(Strategy):
         shared_noise: bool,
     ) -> None:
         n = space.size
-        super().__init__(space, population or default_size(n), 8 * n, generator, shared_noise)
+        super().__init__(space, population, 8 * n, generator, shared_noise)
         self.first_sigma, self.learning_rate = sigma, learning_rate
         self.sigma_rate = sigma_rate or (3 + math.log(n)) / (5 * math.sqrt(n))
         ranks = torch.arange(1, self.size + 1, dtype=torch.float64, device=space.device)
@@ -47,4 +49,6 @@ class SNES(Strategy):
             self.centre, self.sigma, weighted_sum(utilities, self._draws), value=self.learning_rate
         )
         # The paper has draws² - 1, but the utilities sum to zero.
-        self.sigma = self.sigma * (self.sigma_rate / 2 * weighted_sum(utilities, self._draws, power=2)).exp()
+        sigma = self.sigma * (self.sigma_rate / 2 * weighted_sum(utilities, self._draws, power=2)).exp()
+        # The sigma of a gene that the score ignores is a random walk. One that has far to go is still free to grow.
+        self.sigma = sigma.minimum(self.centre.abs().div_(4).clamp_(min=WIDEST * self.first_sigma))

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -11,6 +12,8 @@ from gaevo.algorithms.base import Algorithm
 from gaevo.operators.brood import Brood
 from gaevo.operators.noise import Noise
 from gaevo.space import Space
+
+WIDEST = 10  # Times its first size, a step may grow with no sign that the score wants that.
 
 
 class Strategy(Algorithm):
@@ -56,6 +59,9 @@ class Strategy(Algorithm):
         for name, fresh in self.starting_state().items():
             setattr(self, name, fresh.where(needed, getattr(self, name)))
 
+    def relocate(self, draw: Callable[[int], Tensor]) -> None:
+        self.centre = (draw(1)[0] / self.space.units).to(self.centre.dtype)
+
     def candidates(self) -> Tensor:
         return self.space.fold(self.centre.float()[None].clone())
 
@@ -67,7 +73,7 @@ class Strategy(Algorithm):
         return {"diversity": strength, "mutation_strength": strength}
 
 
-def default_size(genes: int) -> int:
+def hansen_size(genes: int) -> int:
     """Hansen's rule, which CMA-ES and SNES are tuned for."""
     return 4 + int(3 * math.log(genes))
 

@@ -19,7 +19,7 @@ def operator(setting: str, part: "partial[Any]", context: Mapping[str, Any]) -> 
     if getattr(part.func, "__module__", "").startswith("gaevo.operators."):
         return function
 
-    def checked(*arguments: Any, **inherited: Tensor) -> Any:
+    def checked(*arguments: Any, **inherited: Any) -> Any:
         count = arguments[-1] if isinstance(arguments[-1], int) else len(arguments[-1])
         # A user's function gets plain tensors of its own, to do with as it likes.
         tensors = [a[:] if isinstance(a, Brood) else a.clone() if torch.is_tensor(a) else a for a in arguments]

@@ -11,6 +11,8 @@ from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import NonNegative, PositiveRange, Range, Share
 from gaevo.space import Space
 
+MOST_STRENGTH = 100.0  # Times `sigma`. Where scores tie, nothing else keeps an inherited strength from growing.
+
 
 def gaussian(children: Brood, *, sigma: NonNegative, rate: Share, noise: Noise) -> Brood:
     """Add N(0, sigma²) to each gene with chance `rate`."""
@@ -26,6 +28,7 @@ def self_adaptive(
     """Mutate each child's inherited multiple of `sigma`, in `strengths`, then its genes by that much."""
     tau = noise.genes**-0.5 if tau is None else tau
     strengths *= torch.empty_like(strengths).normal_(0, tau, generator=noise.generator).exp_()
+    strengths.clamp_(max=MOST_STRENGTH)
     return Brood(_add_scaled, children, noise.normal(len(children)), sigma * strengths[:, None])
 
 
@@ -44,14 +47,15 @@ def difference(
     Steps follow the population's own size and shape. A `share` of the children get normal noise
     too, since differences alone never leave the subspace that the parents span.
     """
-    count, units = len(children), space.units
+    count = len(children)
     draws = torch.rand(3, count, 1, generator=noise.generator, device=noise.device)
     scales = scale[0] + (scale[1] - scale[0]) * draws[0]
     sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * draws[1]).exp() * (draws[2] < share)
     others = select(2 * count)
     differences = Brood(lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None)))
     jitter: Brood | Tensor = noise.normal(count)
-    if space.bounded:
+    if not space.is_network:
+        units = space.units_near(others[:1])
         jitter = Brood(lambda draw: draw * units, jitter)
     return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), jitter, sigmas)
 
