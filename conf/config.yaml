@@ -12,13 +12,15 @@ defaults:
 
 population: null  # null: the algorithm's own choice
 seed: null        # null: draw one, and record it
+start: null       # where to begin: a run folder, a genome or a population
 
 # The run ends at the first of these that it reaches; null turns one off.
-generations: 1000
+generations: ${default_generations}
 evaluations: null
 time_limit: null  # seconds
 stop_at: null     # the champion's validation objective
 patience: null    # generations without a better champion
+default_generations: 1000  # It gives way to evaluations or time_limit.
 
 validate_every: 10    # generations
 log_every: null       # generations between TensorBoard points; null: as often as is cheap

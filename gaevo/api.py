@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from gaevo.algorithms.base import Algorithm, PopulationAlgorithm
+from gaevo.engine.streams import Streams
 from gaevo.models.assembly import unwrapped
 from gaevo.runs.callbacks import Callback
 from gaevo.runs.conduct import Ending
@@ -19,6 +21,7 @@ from gaevo.settings.compose import from_keywords
 from gaevo.starting import go_on, start
 from gaevo.sweeps.jobs import is_sweep
 from gaevo.sweeps.running import finish
+from gaevo.users_code import gaevo_mode, users_mode
 
 Folder = str | PathLike[str]
 Choice = str | Callable[..., Any] | Mapping[str, Any] | None
@@ -53,7 +56,11 @@ class Result:
     genome: Tensor = field(repr=False)
     history: dict[str, np.ndarray] = field(repr=False)
     """The columns of history.csv."""
-    _population: Callable[[], Tensor] = field(repr=False)
+    _population: Tensor | Callable[[], Tensor] = field(repr=False)
+    start: float | None = None
+    calls: int | None = None
+    infinite_genome: list[float] | None = None
+    notices: list[str] = field(default_factory=list)
 
     def __fspath__(self) -> str:
         """So that a result serves wherever its run folder does."""
@@ -62,7 +69,11 @@ class Result:
     @cached_property
     def population(self) -> Tensor:
         """The last generation, or for an evolution strategy the one that it would score next."""
-        return self._population()
+        return self._population() if callable(self._population) else self._population
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A strategy draws its population only when asked, and the means to do that do not pickle."""
+        return vars(self) | {"_population": self.population}
 
 
 def evolve(
@@ -94,15 +105,22 @@ def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: A
     return _result(go_on(folder, settings, shell=False, callbacks=callbacks))
 
 
+@gaevo_mode()
 def _result(ending: Ending) -> Result:
-    search, champion, figures, folder, _ = ending.announce()
-    search.streams.begin(search.generation + 1)
-    ranks = search.score.ranks
+    search, genome, figures, folder, _ = ending.announce()
+    algorithm, ranks, mode = search.algorithm, search.score.ranks, users_mode()
+    draw = partial(_population, algorithm, search.streams)
     return Result(
         **figures,
         run_dir=folder,
-        model=unwrapped(search.problem.champion(champion.genome)),
-        genome=champion.genome.cpu(),
-        _population=search.algorithm.population,
-        history=ranks.leaders({} if ranks.rank else read_history(folder / HISTORY)),
+        model=mode.convert(unwrapped(search.problem.champion(genome.to(search.streams.device)))),
+        genome=mode.convert(genome),
+        _population=mode.convert(algorithm.genomes) if isinstance(algorithm, PopulationAlgorithm) else draw,
+        history=ranks.leaders({} if ranks.rank else read_history(folder / HISTORY, figures["generations"])),
     )
+
+
+@gaevo_mode()
+def _population(algorithm: Algorithm, streams: Streams) -> Tensor:
+    streams.begin(algorithm.generation + 1)
+    return users_mode().convert(algorithm.population())

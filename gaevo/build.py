@@ -2,47 +2,109 @@
 
 import inspect
 import math
+import time
+import weakref
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
+from gaevo.algorithms.strategy import Strategy
+from gaevo.engine.champion import Champion, Front
 from gaevo.engine.scoring import Scorer
 from gaevo.engine.search import Search
+from gaevo.engine.start import Start, checked_start
 from gaevo.engine.streams import Streams
 from gaevo.errors import GaevoError
+from gaevo.models.base import Model
 from gaevo.models.factory import Factory
+from gaevo.models.source import Source
+from gaevo.operators.brood import as_brood
 from gaevo.operators.calling import operator
+from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
 from gaevo.ranks import ALONE, Ranks
+from gaevo.runs.storage import open_source
 from gaevo.settings.catalogue import own_targets
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind, supply
+from gaevo.settings.stored import users_code
 from gaevo.space import Space
+
+Given = Source | Tensor | None
+"""What the setting `start` gives."""
+
+
+def open_start(start: Any) -> Given:
+    if start is None or isinstance(start, str):
+        return None if start is None else open_source(Path(start))
+    try:
+        rows = (
+            [row.detach().cpu() if torch.is_tensor(row) else row for row in start] if isinstance(start, list) else start
+        )
+        return rows.detach().float() if torch.is_tensor(rows) else torch.from_numpy(np.array(rows, np.float32))
+    except (TypeError, ValueError):
+        raise GaevoError("start must be numbers: a genome, or a population whose rows are equally long.") from None
 
 
 @torch.no_grad()
-def build(settings: Settings, device: torch.device, ranks: Ranks = ALONE) -> Search:
-    streams = Streams(settings["seed"], device)
-    problem = build_problem(settings, streams)
-    set_initialiser(settings, streams, problem.space)
-    problem.prepare()
+def build(
+    settings: Settings,
+    device: torch.device,
+    ranks: Ranks = ALONE,
+    given: Given = None,
+    state: Mapping[str, Tensor | float] | None = None,
+) -> Search:
+    """With a `state`, the search is that of a checkpoint, and `given` serves only for its scaling."""
+    source, code = given if isinstance(given, Source) else None, users_code(settings)
+    # With the same held-out cases, the start is not validated on what it has trained on.
+    held_out_seed = source.about.get("held_out_seed") if source else None
+    streams = Streams(settings["seed"], device, bool(code - {"problem", "model"}), held_out_seed)
+    problem = build_problem(settings, streams, source)
+    if state is None:
+        start = Start(_starting_genomes(settings, problem, given))
+    else:
+        problem.load_state_dict(state, "problem.")
+        start = Start(_starting_genomes(settings, problem, None))
+        start.load_state_dict(state, "start.")
+    set_initialiser(settings, streams, problem.space, start)
     streams.begin(0)
-    algorithm = build_algorithm(settings, streams, problem.space, problem.noisy, 1 + len(problem.others))
+    began, tried = time.perf_counter(), problem.prepare()
+    seconds = time.perf_counter() - began
+    probe_inputs = list(model.probe_inputs) if isinstance(model := getattr(problem, "model", None), Model) else []
+    problem.about = {**problem.about, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
+
+    streams.begin(0)
+    budget = problem.budget
+    objectives, calls = 1 + len(problem.others), budget.planned if budget else math.inf
+    algorithm = build_algorithm(settings, streams, problem.space, problem.noisy, objectives, calls)
     if problem.others and algorithm.objectives == 1 and not problem.carried:
-        raise GaevoError(f"there are {1 + len(problem.others)} objectives, and that takes algorithm=nsga2.")
-    manner = {name: settings[name] for name in ("block", "compile", "precision")}
-    scorer = Scorer(problem, algorithm.row_size, algorithm.size, ranks, **manner)
-    if (blocks := len(scorer.blocks(algorithm.size))) < ranks.size:
-        share = math.ceil(algorithm.size / ranks.size)
-        problem.notices = [
-            *problem.notices,
-            f"Only {blocks} of {ranks.size} ranks have a block to score. Try block={share}.",
-        ]
-    return Search(problem, algorithm, scorer, streams, settings["validate_every"])
+        raise GaevoError(f"there are {objectives} objectives, and that takes algorithm=nsga2.")
+    if "init" in code and isinstance(algorithm, Strategy) and not len(start.genomes) and state is None:
+        start.genomes = algorithm.candidates()[:1]  # A strategy never scores its centre, and the user chose this one.
+    if budget and state is None and (needed := len(start.genomes) * budget.repeats) > max(budget.left, budget.repeats):
+        raise GaevoError(
+            f"validating the {len(start.genomes):,} genomes of start takes {needed:,} calls, but evaluations is "
+            f"{settings['evaluations']:,}. Give fewer, or raise that."
+        )
+
+    scorer = _build_scorer(settings, problem, algorithm, ranks)
+    champion = Front(problem, bool(code), algorithm.size) if problem.others else Champion(problem, bool(code))
+    search = Search(problem, algorithm, scorer, streams, champion, start, settings["validate_every"])
+    if tried:
+        search.take_in(as_brood(tried[0]), tried[1])
+        search.seconds = seconds if budget and budget.one_by_one else 0.0
+    if state is not None:
+        search.load_state_dict(state)
+    return search
 
 
-def build_problem(settings: Settings, streams: Streams) -> Problem:
+def build_problem(settings: Settings, streams: Streams, source: Source | None = None) -> Problem:
     make, name = bind("problem", settings["problem"]), settings["choices"]["problem"]
     if not (isinstance(make.func, type) and issubclass(make.func, Problem)):
         raise GaevoError(f"{name} is not a Problem. For a fitness function, use problem=custom problem.fitness={name}.")
@@ -52,25 +114,66 @@ def build_problem(settings: Settings, streams: Streams) -> Problem:
             raise GaevoError(f"problem {name} has no model. Leave that out.")
         target = settings["model"]["_target_"]
         own = callable(target) or target not in own_targets()
-        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed)
+        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source)
     elif parameter and parameter.default is parameter.empty:
         raise GaevoError(f"problem {name} needs a model, such as model=mlp.")
-    return supply(make, {"model": model, "device": streams.device, "generator": streams.held_out})()
+    context = {"model": model, "device": streams.device, "generator": streams.held_out}
+    return supply(make, context | {"source": source, "limits": settings})()
 
 
-def set_initialiser(settings: Settings, streams: Streams, space: Space) -> None:
-    initialise = operator("init", bind("init", settings["init"]), {"space": space, "generator": streams.breeding})
-    space.initialise = lambda count: space.repair(initialise(count))
+def set_initialiser(settings: Settings, streams: Streams, space: Space, start: Start) -> None:
+    space_there: Any = weakref.proxy(space)  # The space keeps this function, which must not keep the space alive.
+    context: dict[str, Any] = {"space": space_there, "generator": streams.breeding}
+    init = bind("init", settings["init"])
+    grows = len(start.genomes) and (settings["start"] is not None or init.func is auto)
+    initialise: Any = partial(start.population, **context) if grows else operator("init", init, context)
+    space.initialise = lambda count: space_there.repair(initialise(count))
 
 
-def build_algorithm(settings: Settings, streams: Streams, space: Space, noisy: bool, objectives: int = 1) -> Algorithm:
+def build_algorithm(
+    settings: Settings, streams: Streams, space: Space, noisy: bool, objectives: int = 1, calls: float = math.inf
+) -> Algorithm:
+    """With few `calls` to spend, the default population shrinks, so that there are generations enough."""
     make = bind("algorithm", settings["algorithm"])
     kind: Any = make.func
+    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+        raise GaevoError(f"{settings['choices']['algorithm']} is not an algorithm. gaevo --help lists them.")
+    affordable = max(kind.least_size(**make.keywords), 1.5 * math.sqrt(calls))
     context = {
         "space": space,
         "generator": streams.breeding,
-        "population": settings["population"] or kind.default_size(space.size),
+        "population": settings["population"] or int(min(kind.default_size(space.size), affordable)),
         "noisy": noisy,
         "objectives": objectives,
     }
     return supply(make, context)()
+
+
+def _starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tensor:
+    """Those of `start`, or else the weights that a module of the user's came with, or else none."""
+    space, model = problem.space, getattr(problem, "model", None)
+    if isinstance(given, Source):
+        if given.genomes.shape[1] != space.size and not problem.carried:
+            raise GaevoError(
+                f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "
+                "this run the same model or genes as that one, whose settings are in its config.yaml."
+            )
+        genomes = checked_start(problem.genomes_from(given), space)
+        if not problem.carried:
+            given.require_same_layers(problem.champion(genomes[0]))
+        return genomes
+    if given is not None:
+        return checked_start(given, space)
+    own = model.own_genome() if isinstance(model, Model) and bind("init", settings["init"]).func is auto else None
+    return torch.empty(0, space.size, device=space.device) if own is None else own[None]
+
+
+def _build_scorer(settings: Settings, problem: Problem, algorithm: Algorithm, ranks: Ranks) -> Scorer:
+    scorer = Scorer(problem, algorithm, ranks, **{name: settings[name] for name in ("block", "compile", "precision")})
+    if (blocks := len(scorer.blocks(algorithm.size))) < ranks.size:
+        share = math.ceil(algorithm.size / ranks.size)
+        problem.notices = [
+            *problem.notices,
+            f"Only {blocks} of {ranks.size} ranks have a block to score. Try block={share}.",
+        ]
+    return scorer

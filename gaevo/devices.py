@@ -1,7 +1,9 @@
 """Which device a run uses, and how much fits on it."""
 
+import gc
 import multiprocessing
 import os
+import sys
 from pathlib import Path
 
 import psutil
@@ -10,6 +12,9 @@ import torch
 from gaevo.errors import GaevoError
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+LIBRARY_BYTES = 2**26
+THREAD_BYTES = 2**26 + 2**23  # A malloc arena and a stack.
+SMALL_BYTES = 2**20  # Not worth the time that it takes to check.
 
 
 def find_device(name: str) -> torch.device:
@@ -43,16 +48,25 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    free = psutil.virtual_memory().available
+    process = psutil.Process()
+    free, used = psutil.virtual_memory().available, process.memory_info()
     if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
-        return min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+        free = min(free, int(limit) - used.rss)
+    if sys.platform == "linux":  # `ulimit -v` and `ulimit -d`. They count what threads and libraries have yet to map.
+        unmapped = LIBRARY_BYTES + THREAD_BYTES * torch.get_num_threads()
+        for resource, mapped in [(psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)]:
+            if (most := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                free = min(free, most - mapped - unmapped)
+    return max(0, free)
 
 
 def require_memory(floats: int, device: torch.device, purpose: str, advice: str) -> None:
     """Refuse the run unless `floats` float32 numbers fit on `device`."""
-    needed, free = 4 * floats, free_bytes(device)
-    if needed > free:
+    needed = 4 * floats
+    if needed < SMALL_BYTES or needed <= free_bytes(device):
+        return
+    gc.collect()  # A failed run's traceback, or the user's own objects, may be holding an earlier population.
+    if needed > (free := free_bytes(device)):
         raise GaevoError(
-            f"{purpose} needs {needed / 1e9:,.1f} GB, but {device} has {free / 1e9:,.1f} GB free. {advice}"
+            f"{purpose} needs {needed / 1e9:,.2f} GB, but {device} has {free / 1e9:,.2f} GB free. {advice}"
         )

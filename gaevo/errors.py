@@ -1,12 +1,32 @@
 """Errors that are the user's to mend, and notices."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class GaevoError(Exception):
     """A mistake or mishap that its message explains in full; the command line shows no traceback."""
+
+
+class ReaderLeft(BrokenPipeError):
+    """Whoever reads gaevo's own standard output, such as `head`, has had enough."""
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Around gaevo's own output, to tell its broken pipe from one in the user's code."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError as error:
+        raise ReaderLeft(*error.args) from None
+
+
+def show(text: object, end: str = "\n") -> None:
+    with printing():
+        print(text, end=end)
 
 
 def say(message: str) -> None:

@@ -67,3 +67,7 @@ class LowRank:
             for left, right in split_factors(self.space, self.factors)
         ]
         return torch.cat(changes, 1).add_(self.centre)
+
+
+def as_genomes(individuals: Tensor | LowRank) -> Tensor:
+    return individuals.written_out() if isinstance(individuals, LowRank) else individuals

@@ -9,11 +9,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gaevo.build import build
+from gaevo.build import build, open_start
 from gaevo.devices import find_device
 from gaevo.engine.stopping import Stopping
 from gaevo.problems.dataset import outputs_for
 from gaevo.settings.compose import from_keywords
+from gaevo.users_code import gaevo_mode
 
 
 class _Evolved(BaseEstimator):  # type: ignore[misc]
@@ -46,13 +47,13 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
             **({"population": self.population} if self.population else {}),
         }
         settings = from_keywords(keywords, self.settings or {})[0]
-        search = build(settings, find_device(settings["device"]))
-        with torch.no_grad():
+        with gaevo_mode():
+            search = build(settings, find_device(settings["device"]), given=open_start(settings["start"]))
             search.run(Stopping.of(settings), [])
             champion = search.closing_champion()
-        if champion.score is None:
-            raise ValueError("no network had a finite validation score.")
-        self.model_: Any = search.problem.champion(champion.genome)
+            if champion.score is None:
+                raise ValueError("no network had a finite validation score.")
+            self.model_: Any = search.problem.champion(champion.genome)
         self.model_.double()  # So that a row's prediction does not depend on how many come with it.
         self.validation_score_, self.n_iter_ = champion.score, search.generation
         return self

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -51,10 +52,8 @@ class Space:
         self.discrete = all(segment.kind == "integer" for segment in segments)
         self._rounds = any(segment.kind == "integer" for segment in segments)
         if self.bounded:
-            self.low, self.high = (
-                self.per_gene([float((segment.bounds or (-math.inf, math.inf))[end]) for segment in segments])
-                for end in (0, 1)
-            )
+            ends = [_inwards(*(segment.bounds or (-math.inf, math.inf))) for segment in segments]
+            self.low, self.high = (self.per_gene(values) for values in zip(*ends))
             self.is_integer = self.per_gene([segment.kind == "integer" for segment in segments])
             self._start, self._width = self.span([0, 1])
 
@@ -87,11 +86,17 @@ class Space:
     @cached_property
     def units(self) -> Tensor:
         """What a step of 1 means for each gene: 1, or for a bounded gene the width of its range."""
-        return self.span([0, 1])[1].clamp(min=1e-30)
+        widths = self.span([0, 1])[1]
+        return widths.where(widths > 0, 1)
 
     @cached_property
     def is_bounded(self) -> Tensor:
         return self.per_gene([segment.bounds is not None for segment in self.segments])
+
+    @property
+    def weight_scales(self) -> Tensor:
+        """The usual size of each of a network's genes: 1 / sqrt(fan-in)."""
+        return self.per_gene([math.prod(segment.shape[1:] or (16,)) ** -0.5 for segment in self.segments])
 
     def units_near(self, genomes: Tensor) -> Tensor:
         """`units`, but for a large unbounded gene half its size, so that it can go further and come back."""
@@ -105,6 +110,14 @@ class Space:
         if not self.bounded:
             return points
         width = self._width.clamp(min=1e-30)
-        genes = points.mul_(width)
+        genes = points.mul_(self.units)
         mirrored = self._start + width - torch.remainder(genes - self._start, 2 * width).sub_(width).abs_()
         return self.repair(genes.where((genes >= self.low) & (genes <= self.high), mirrored))
+
+
+def _inwards(low: float, high: float) -> tuple[float, float]:
+    """The bounds as float32, rounded so that they lie within themselves, if any float32 does."""
+    below, above = np.float32(low), np.float32(high)
+    first = float(below if float(below) >= low else np.nextafter(below, np.float32(math.inf)))
+    last = float(above if float(above) <= high else np.nextafter(above, np.float32(-math.inf)))
+    return (first, last) if first <= last else (float(below), float(above))

@@ -1,5 +1,6 @@
 """Starts a run or goes on with one, on every rank. The command line, Python and sweeps all come through here."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,25 +8,35 @@ from typing import Any
 
 from torch import Tensor
 
-from gaevo.build import build
+from gaevo.build import build, open_start
 from gaevo.devices import find_device
+from gaevo.engine.search import Search
 from gaevo.engine.streams import given_or_drawn
-from gaevo.errors import GaevoError, say
+from gaevo.engine.validation import require_same_scores, rescore_champion
+from gaevo.errors import GaevoError
+from gaevo.models.source import Source
 from gaevo.ranks import world
 from gaevo.runs.callbacks import Callback
 from gaevo.runs.conduct import Ending, conduct, follow
-from gaevo.runs.folder import CHECKPOINT, locked, require_file, require_vacant
-from gaevo.runs.storage import open_checkpoint
+from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
+from gaevo.runs.history import rewind_history
+from gaevo.runs.storage import open_checkpoint, open_source, save_source
 from gaevo.settings.check import Settings
+from gaevo.settings.kinds import names_a_run
 from gaevo.settings.stored import for_resuming
+from gaevo.state import MissingState
+from gaevo.users_code import gaevo_mode
 
 
+@gaevo_mode()
 def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
     ranks = world()
     seed, folder = ranks.leaders((given_or_drawn(settings["seed"]), folder))
-    settings = {**settings, "seed": seed}
-    search = build(settings, find_device(settings["device"]), ranks)
-    if ranks.size > 1 and "model" in settings:  # A module of the user's has other weights in each process.
+    if not ranks.rank:
+        require_vacant(folder)  # Before any call of the user's function is spent.
+    settings, given = {**settings, "seed": seed}, open_start(settings["start"])
+    search = build(settings, find_device(settings["device"]), ranks, given)
+    if ranks.size > 1:  # A module or a start of the user's may have other weights in each process.
         search.load_state_dict(
             ranks.leaders({name: x.cpu() if isinstance(x, Tensor) else x for name, x in search.state_dict().items()})
         )
@@ -33,29 +44,63 @@ def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Cal
         return follow(search, folder)
     with locked(folder):
         require_vacant(folder)
+        if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
+            save_source(folder / START, given)
         return conduct(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
 
 
+@gaevo_mode()
 def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
-    ranks, checkpoint = world(), None
+    ranks, opened = world(), None
     with ExitStack() as stack:
         if not ranks.rank:
             require_file(folder / CHECKPOINT)
             stack.enter_context(locked(folder))
             checkpoint = open_checkpoint(folder)
-        checkpoint = ranks.leaders(checkpoint)
-        assert checkpoint is not None
-        state, stored, old_device = checkpoint
-        settings = for_resuming(stored, changes)
+            opened = checkpoint, _source_of(folder, checkpoint.settings)
+        opened = ranks.leaders(opened)
+        assert opened is not None
+        (state, stored, old_device, notices), source = opened
+        settings = for_resuming(stored, {"start": stored.get("start"), **changes})  # Its genomes are in the checkpoint.
         device = find_device(settings["device"])
-        search = build(settings, device, ranks)
         try:
-            search.load_state_dict(state)
-        except KeyError as error:
+            search = build(settings, device, ranks, source, state)
+        except MissingState as error:
             raise GaevoError(f"the checkpoint in {folder} is damaged: it lacks {error}.") from None
         state.clear()
+        problem = search.problem
+        problem.notices = list(dict.fromkeys([*notices, *problem.notices]))
+        search.start_clock()
+        if earlier := ranks.leaders(None if ranks.rank else _earlier_ending(search, folder)):
+            return Ending(search, *earlier, folder, settings["quiet"] or ranks.rank > 0)
+        if device.type != old_device:
+            problem.warn(
+                f"This run moves from {old_device} to {device.type}, so its random stream is new from here on."
+            )
+            rescore_champion(search)
+        elif search.champion.keeps_witnesses:
+            require_same_scores(search)
         if ranks.rank:
             return follow(search, folder)
-        if device.type != old_device:
-            say(f"This run moves from {old_device} to {device.type}, so its random stream is new from here on.")
+        # A generation whose validation was cut short gets its row again, once that has been held.
+        if notice := rewind_history(folder / HISTORY, max(0, search.generation - search.validation_due)):
+            problem.warn(notice)
         return conduct(search, settings, folder, shell, callbacks)
+
+
+def _source_of(folder: Path, stored: Settings) -> Source | None:
+    if not names_a_run(stored.get("start")):
+        return None
+    require_file(folder / START)
+    return open_source(folder / START)
+
+
+def _earlier_ending(search: Search, folder: Path) -> tuple[Tensor, dict[str, Any]] | None:
+    """The champion's genome and the result, if the run has ended and has no calls or time left to end again."""
+    budget = search.problem.budget
+    if not (budget and budget.reason_to_refuse(1) and (folder / RESULT).exists()):
+        return None
+    try:
+        return open_source(folder).tensors["genome"], json.loads((folder / RESULT).read_bytes())
+    except ValueError as error:
+        raise GaevoError(f"cannot read {folder / RESULT}: {error}.") from None

@@ -8,6 +8,10 @@ from torch import Tensor
 State = dict[str, Tensor | float]
 
 
+class MissingState(KeyError):
+    """A checkpoint lacks this entry."""
+
+
 class Stateful:
     """Names in `remembered` the attributes that outlive a generation: tensors, numbers or other `Stateful`s.
 
@@ -36,8 +40,10 @@ class Stateful:
             if isinstance(current, Stateful):
                 current.load_state_dict(state, f"{prefix}{name}.")
                 continue
-            if name in self.optional and prefix + name not in state:
-                continue
+            if prefix + name not in state:
+                if name in self.optional:
+                    continue
+                raise MissingState(prefix + name)
             value = state[prefix + name]
             if isinstance(value, Tensor):
                 value = value.to(current.device, copy=True) if isinstance(current, Tensor) else value.item()

@@ -5,6 +5,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 from sklearn.datasets import load_iris
 
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
 PROBLEMS = list(options("problem"))
 ALGORITHMS = list(options("algorithm"))
+DISTINCT_ALGORITHMS = ["cma", "cosyne", "de", "ga", "low_rank_es", "nsga2", "pgpe", "snes"]  # Not just other settings.
 ON_THE_HOST = ("custom", "gym", "tune")  # They try a user's function, step Gymnasium, or read designs there.
 OPERATORS = [
     (group, name) for group in ("selection", "crossover", "mutation") for name in options(f"algorithm/{group}")
@@ -92,6 +94,35 @@ def small(problem, algorithm=None):
 
 def search_for(device=CPU, **keywords):
     return build(from_keywords({"seed": 0, **keywords})[0], device)
+
+
+def assert_same(one, other):
+    assert torch.equal(one.population, other.population) and torch.equal(one.genome, other.genome)
+    assert (one.objective, one.evaluations) == (other.objective, other.evaluations)
+    for column in one.history.keys() - {"seconds"}:
+        np.testing.assert_array_equal(one.history[column], other.history[column])
+
+
+def custom(fitness, **settings):
+    return {"name": "custom", "fitness": fitness, **settings}
+
+
+def minimised(fitness, **settings):
+    return custom(fitness, maximise=False, **settings)
+
+
+class Counted:
+    """A fitness of genes, batched or not, that keeps every genome and score that passes through it."""
+
+    def __init__(self, function=bowl, noise=0.0):
+        self.function, self.noise, self.genomes, self.scores = function, noise, [], []
+
+    def __call__(self, genomes):
+        rows = genomes.view(-1, genomes.shape[-1])
+        scores = self.function(rows) + (self.noise and self.noise * torch.randn(len(rows)))
+        self.genomes += rows.tolist()
+        self.scores += scores.tolist()
+        return scores if genomes.dim() == 2 else scores.item()
 
 
 def seeded(seed=0):

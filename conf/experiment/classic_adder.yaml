@@ -15,5 +15,5 @@ model:
   output_activation: relu
 
 population: 4000
-generations: 1000
+default_generations: 1000
 stop_at: null

@@ -6,6 +6,6 @@ defaults:
   - override /init: grid
 
 population: 100
-generations: 250
+default_generations: 250
 stop_at: null
 validate_every: 1

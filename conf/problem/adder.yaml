@@ -12,4 +12,4 @@ problem:
   own_cases: false        # true: each individual meets different pairs, which is not a fair race
 
 stop_at: 1.0
-generations: 10000
+default_generations: 10000

@@ -13,4 +13,4 @@ problem:
 
 population: 128
 stop_at: 500
-generations: 500
+default_generations: 500

@@ -12,4 +12,4 @@ problem:
   test_episodes: 512
 
 population: 64
-generations: 200
+default_generations: 200

@@ -10,4 +10,4 @@ problem:
   dimensions: 10
   noise: 0.0        # the standard deviation of each measurement's error
 
-generations: 10000
+default_generations: 10000

@@ -13,5 +13,5 @@ problem:
   test_episodes: 100
 
 population: 32
-generations: 60
+default_generations: 60
 validate_every: 5

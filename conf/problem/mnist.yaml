@@ -10,5 +10,5 @@ problem:
   batch: 128
   whitening: 0.4  # 0 only centres and scales the pixels; 1 evens out their strong components fully
 
-generations: 10000
+default_generations: 10000
 validate_every: 100

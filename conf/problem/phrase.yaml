@@ -5,4 +5,4 @@ problem:
   text: Endless forms most beautiful
 
 stop_at: 1.0
-generations: 100000
+default_generations: 100000

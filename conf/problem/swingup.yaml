@@ -12,6 +12,6 @@ problem:
   test_episodes: 2000
 
 population: 128
-generations: 1000
+default_generations: 1000
 validate_every: 25
 compile: true

@@ -12,4 +12,4 @@ problem:
   batch: 64
   smoothing: 0.1  # of the labels, in the smooth loss
 
-generations: 1500
+default_generations: 1500

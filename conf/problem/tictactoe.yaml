@@ -12,4 +12,4 @@ problem:
   risk_weight: 15  # exact only: the cost of the share of all positions from which its own play can lose
 
 stop_at: 0.95  # No line is lost, and it beats random moves 95% of the time as X, and 80% as O.
-generations: 20000
+default_generations: 20000

@@ -23,4 +23,4 @@ problem:
   metric: null     # on the validation rows; null: cross-entropy or squared error
 
 population: 64
-generations: 60
+default_generations: 60

@@ -72,6 +72,14 @@ class Algorithm(Stateful, ABC):
     def statistics(self) -> dict[str, Tensor]:
         """`diversity` and `mutation_strength`, for the dashboard. Draws no random number."""
 
+    def start_at(self, genome: Tensor) -> None:
+        """Told the best of the user's starting points, before the first generation."""
+        return
+
+    def front(self) -> list[tuple[Tensor, Tensor]]:
+        """With several objectives, `candidates` and their costs in each."""
+        return []
+
     def repaired(self, brood: Brood) -> Brood:
         return Brood(self.space.repair, brood) if self.space.bounded else brood
 

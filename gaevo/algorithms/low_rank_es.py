@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 
 from gaevo.algorithms.pgpe import PGPE
 from gaevo.devices import require_memory
-from gaevo.low_rank import LowRank, factor_sizes, split_factors
+from gaevo.low_rank import LowRank, as_genomes, factor_sizes, split_factors
 from gaevo.operators.brood import Brood, join
 from gaevo.settings.kinds import Count, Part, Positive
 from gaevo.space import Space
@@ -56,8 +56,11 @@ class LowRankES(PGPE):
         return torch.cat(pieces)
 
     def population(self) -> Tensor:
-        """The factors: for each segment the left one, and for a matrix then the right one."""
-        return self._factors()[:]
+        """The factors: for each segment the left one, and for a matrix then the right one.
+
+        Where they would be as many as the genes, and could be taken for them, it is the genomes.
+        """
+        return as_genomes(self.ask()[:]) if self.row_size == self.space.size else self._factors()[:]
 
     def _factors(self) -> Brood:
         ahead, behind, self._draws = self.ahead, self.behind, self.noise.normal(self.pairs)

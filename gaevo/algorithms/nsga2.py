@@ -76,5 +76,8 @@ class NSGA2(PopulationAlgorithm):
     def candidates(self) -> Tensor:
         return self.genomes[self.ranks == 0] if self.objectives > 1 else super().candidates()
 
+    def front(self) -> list[tuple[Tensor, Tensor]]:
+        return [(self.candidates(), self.all_costs[self.ranks == 0])]
+
     def _select(self, count: int) -> Brood:
         return pick(self.genomes, self.selection(self.places, count))

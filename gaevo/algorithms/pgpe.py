@@ -38,7 +38,7 @@ class PGPE(Strategy):
         restart_every: Count | None,
         shared_noise: bool,
     ) -> None:
-        super().__init__(space, population, 16 * space.size, generator, shared_noise)
+        super().__init__(space, population, 24 * space.size, generator, shared_noise)
         self.optimiser, self.first_sigma, self.sigma_rate = optimiser, sigma, sigma_rate
         self.half_life, self.restart_every = half_life, restart_every
         self.pairs = math.ceil(self.size / 2)

@@ -27,7 +27,7 @@ class SNES(Strategy):
         shared_noise: bool,
     ) -> None:
         n = space.size
-        super().__init__(space, population, 8 * n, generator, shared_noise)
+        super().__init__(space, population, 16 * n, generator, shared_noise)
         self.first_sigma, self.learning_rate = sigma, learning_rate
         self.sigma_rate = sigma_rate or (3 + math.log(n)) / (5 * math.sqrt(n))
         ranks = torch.arange(1, self.size + 1, dtype=torch.float64, device=space.device)

@@ -59,6 +59,9 @@ class Strategy(Algorithm):
         for name, fresh in self.starting_state().items():
             setattr(self, name, fresh.where(needed, getattr(self, name)))
 
+    def start_at(self, genome: Tensor) -> None:
+        self.relocate(lambda count: genome[None])
+
     def relocate(self, draw: Callable[[int], Tensor]) -> None:
         self.centre = (draw(1)[0] / self.space.units).to(self.centre.dtype)
 

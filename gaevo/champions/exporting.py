@@ -16,8 +16,10 @@ from gaevo.errors import GaevoError, needs_extra
 from gaevo.models.recurrent import Remembering
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, write_text
 from gaevo.runs.storage import save_champion
+from gaevo.users_code import gaevo_mode
 
 
+@gaevo_mode()
 def export(
     run_dir: Place, file: Place, model: Module = None, member: int | None = None, example: Tensor | None = None
 ) -> list[Path]:
@@ -40,7 +42,7 @@ def export(
     else:
         if example is None:
             example = torch.zeros(3, *about["input_shape"], dtype=torch.int64 if about.get("integers") else None)
-        _write_onnx(champion, example, path)
+        _write_onnx(champion, example.float() if example.is_floating_point() else example, path)
     if "table" not in about:
         return [path]
     schema = path.with_suffix(".schema.json")

@@ -13,18 +13,20 @@ from gaevo.runs.storage import Stored, open_champion
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Whole
 from gaevo.settings.parts import bind
+from gaevo.users_code import gaevo_mode, users_mode
 
 Place = str | PathLike[str]
 Module = nn.Module | Callable[..., nn.Module] | str | None
 
 
+@gaevo_mode()
 def load(run_dir: Place, model: Module = None, member: int | None = None) -> Any:
     """A run's champion on the CPU: a network in eval mode, or the genome where there is no network.
 
     If the run evolved a module of your own, pass that again as `model`. It is copied, and not changed.
     With several objectives, `member` chooses another from the front.
     """
-    return unwrapped(stored(run_dir, model, member).champion)
+    return users_mode().convert(unwrapped(stored(run_dir, model, member).champion))
 
 
 def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:

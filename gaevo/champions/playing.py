@@ -15,9 +15,10 @@ from gaevo.problems.tictactoe.game import lost, moved
 from gaevo.runs.folder import replacing
 from gaevo.runs.storage import open_checkpoint
 from gaevo.settings.stored import for_resuming
+from gaevo.users_code import gaevo_mode
 
 
-@torch.no_grad()
+@gaevo_mode()
 def play(folder: Path, seat: str | None, file: str | None, episode: int, own: dict[str, Any]) -> None:
     """`own` is the user's code, passed again."""
     champion, _, about = stored(folder, own.get("model"))
@@ -26,7 +27,7 @@ def play(folder: Path, seat: str | None, file: str | None, episode: int, own: di
             return _game(champion, _seat(seat))
         except EOFError:
             return print("\nGoodbye.")
-    settings = for_resuming(open_checkpoint(folder)[1], own)
+    settings = for_resuming(open_checkpoint(folder).settings | {"start": None}, own)
     problem = "test_episodes" in settings["problem"] and build_problem(
         settings, Streams(settings["seed"], torch.device("cpu"))
     )

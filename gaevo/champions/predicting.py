@@ -18,8 +18,10 @@ from gaevo.tables.columns import encode, extra_columns
 from gaevo.tables.reading import read
 from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import drop_unlabelled, encode_target
+from gaevo.users_code import gaevo_mode
 
 
+@gaevo_mode()
 def predict(
     run_dir: Place, data: Any, model: Module = None, member: int | None = None, **spelling: Any
 ) -> pd.DataFrame:
@@ -47,6 +49,7 @@ def predict(
     return pd.DataFrame({name: x for name, x in identifiers.items() if name not in answers} | answers, index=index)
 
 
+@gaevo_mode()
 def evaluate(
     run_dir: Place,
     data: Any,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gaevo.cli.overrides import OVERRIDE, mend, parse
-from gaevo.errors import GaevoError, say, unknown
+from gaevo.errors import GaevoError, printing, say, show, unknown
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Whole
 
@@ -32,15 +32,17 @@ def predict(run: str, table: str, /, **settings: Any) -> None:
     from gaevo.spreadsheets import write_csv
 
     answers = predicting.predict(run, table, **settings)
-    write_csv(sys.stdout, list(answers), zip(*(answers[name].astype("string").fillna("") for name in answers)))
+    with printing():
+        write_csv(sys.stdout, list(answers), zip(*(answers[name].astype("string").fillna("") for name in answers)))
 
 
 def evaluate(run: str, table: str, /, **settings: Any) -> None:
     """gaevo evaluate RUN labelled.csv"""
     from gaevo.champions import predicting
+    from gaevo.runs.figures import finite
 
     scores = predicting.evaluate(run, table, **settings)
-    print(json.dumps({name: score if abs(score) < float("inf") else None for name, score in scores.items()}, indent=2))
+    show(json.dumps({name: finite(score) for name, score in scores.items()}, indent=2))
 
 
 def export(run: str, file: str, /, model: str | None = None, member: int | None = None) -> None:
@@ -62,7 +64,7 @@ def report(path: str, /, *more: str, out: str | None = None) -> None:
     from gaevo.sweeps import page
 
     table, html = page.report(path, *more, out=out)
-    print(table.read_text("utf-8"), end="")
+    show(table.read_text("utf-8"), end="")
     say(f"Wrote {table} and {html}.")
 
 

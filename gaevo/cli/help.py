@@ -28,6 +28,7 @@ Afterwards
 CLOSING = """\
 Settings
   population, seed, device, compile, precision
+  start                                                      begin from a run folder, or a genome such as [1,2]
   generations, evaluations, time_limit, stop_at, patience    the first one reached ends the run
   hydra.run.dir                                              the run folder
 

@@ -3,17 +3,17 @@
 import os
 import sys
 
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, ReaderLeft, show
 
 
 def main() -> None:
     try:
         _dispatch(sys.argv[1:])
     except GaevoError as error:
-        sys.exit(f"error: {error}")
+        sys.exit("\n".join([f"error: {error}", *getattr(error, "__notes__", ())]))
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+    except ReaderLeft:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -22,11 +22,11 @@ def _dispatch(arguments: list[str]) -> None:
     if {"-h", "--help"} & {*arguments} or arguments == ["help"]:
         from gaevo.cli.help import help_text
 
-        print(help_text())
+        show(help_text())
     elif arguments == ["--version"]:
         from importlib.metadata import version
 
-        print(f"gaevo {version('gaevo')}")
+        show(f"gaevo {version('gaevo')}")
     elif arguments and "=" not in arguments[0] and not arguments[0].startswith(("-", "~")):
         from gaevo.cli.commands import call
 

@@ -10,18 +10,11 @@ from gaevo.errors import GaevoError
 from gaevo.settings.catalogue import groups
 
 OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
-TEXT = (
-    "text",
-    "path",
-    "dir",
-    "target",
-    "time",
-    "group",
-    "decimal",
-    "sheet",
-    "file",
-    "out",
-)  # Settings with these last names are text, whatever they look like.
+TEXT = re.compile(r"(problem\.)?(text|path|target|time|group|decimal|sheet|file|out)|hydra\..*\b(dir|path|file)")
+"""gaevo's settings that are text, whatever they look like."""
+
+MAYBE_TEXT = ("text", "path", "dir", "target", "time", "group", "decimal", "sheet", "file", "out")
+"""Other settings with these last names are text only if they are no number or list."""
 
 
 def parse(argument: str) -> Override:
@@ -31,7 +24,7 @@ def parse(argument: str) -> Override:
         raise GaevoError(f'cannot read "{argument}". A setting is written name=value; see --help.') from None
 
 
-def mend(argument: str, sweep: bool = False) -> str:
+def mend(argument: str, sweep: bool = False, own_problem: bool = False) -> str:
     """`argument` as Hydra needs it. Flags, and the words that follow them, pass through."""
     match = OVERRIDE.fullmatch(argument)
     if not match:
@@ -40,7 +33,12 @@ def mend(argument: str, sweep: bool = False) -> str:
     if key.replace(".", "/") in groups():
         return f"{key.replace('.', '/')}={value}"
     is_hydra = key.startswith(("hydra.", "hydra/"))
-    is_text = key.rpartition(".")[2] in TEXT or (key == "problem.test" and not re.fullmatch(r"[\d.e,-]+", value))
+    if TEXT.fullmatch(key) and not (own_problem and key.startswith("problem.")):
+        is_text = True
+    elif key == "start":  # A folder may be called 1.
+        is_text = not value.startswith("[")
+    else:
+        is_text = (key.rpartition(".")[2] in MAYBE_TEXT or key == "problem.test") and not _is_data(argument)
     if is_text and not _is_deliberate(argument, sweep):
         text = value if is_hydra else re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
         value = quoted(text)
@@ -51,6 +49,16 @@ def mend(argument: str, sweep: bool = False) -> str:
 
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def _is_data(argument: str) -> bool:
+    """Whether the value is a number, true or false, a list, or a sweep over numbers."""
+    try:
+        override = parse(argument)
+    except GaevoError:
+        return False
+    values = override.sweep_iterator() if override.is_discrete_sweep() else [override.value()]
+    return not any(isinstance(value, str) for value in values)
 
 
 def _is_deliberate(argument: str, sweep: bool) -> bool:

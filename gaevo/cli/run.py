@@ -1,6 +1,7 @@
 """A run, through Hydra."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +23,8 @@ from gaevo.settings.compose import offer, plain_errors, resolve
 
 def run(arguments: list[str]) -> None:
     sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & {*arguments})
-    arguments = [mend(argument, sweep) for argument in arguments]
+    own_problem = any(re.fullmatch(r"problem=\w+(\.\w+)+", argument) for argument in arguments)
+    arguments = [mend(argument, sweep, own_problem) for argument in arguments]
     # Hydra's parser takes the settings only as one unbroken run of arguments.
     sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument and not argument.startswith("-"))
     flags = get_args_parser().parse_args()

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,24 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from gaevo.cli.overrides import mend, parse, quoted
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, ReaderLeft, show
 from gaevo.runs.folder import CHECKPOINT
 from gaevo.settings.catalogue import options
 from gaevo.settings.check import Settings, check
 from gaevo.settings.compose import compose, resolve
 from gaevo.settings.stored import as_data, foreign
-from gaevo.sweeps.jobs import JOB, attempt, is_sweep, job_folder, plan, require_no_sweep, require_one_process, resumable
+from gaevo.sweeps.jobs import (
+    JOB,
+    attempt,
+    is_sweep,
+    job_folder,
+    planned,
+    require_no_sweep,
+    require_one_process,
+    resumable,
+    write_job,
+    write_plan,
+)
 from gaevo.sweeps.table import Sweep, compare
 
 
@@ -48,11 +60,13 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
     else:
         if any(override.is_sweep_override() and not override.is_discrete_sweep() for override in overrides):
             raise GaevoError("an interval has no list of values to go through. Use hydra/sweeper=optuna.")
-        jobs = BasicSweeper.split_arguments(overrides, None)[0]
-        configs = [compose(list(job), config_dir) for job in jobs]
-        for number, (job, config) in enumerate(zip(jobs, configs)):
-            varied = _varied(job, swept)
-            plan(job_folder(folder, number, varied), varied, partial(_checked, config, config.hydra.runtime.choices))
+        jobs = []
+        for number, words in enumerate(BasicSweeper.split_arguments(overrides, None)[0]):
+            config, varied = compose(list(words), config_dir), _varied(words, swept)
+            settle = partial(_checked, config, config.hydra.runtime.choices)
+            jobs.append(planned(job_folder(folder, number, varied), varied, settle))
+        with resumable(folder, shell=True):
+            write_plan(folder, jobs)
     sys.argv.append(f"hydra.sweep.dir={quoted(str(folder))}")
 
     def task(config: DictConfig) -> float | None:
@@ -65,7 +79,9 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
     except ValueError:  # Optuna's answer when every job has failed.
         if not (by_optuna and is_sweep(folder)) or compare([folder]).groups:
             raise
-    print(table := compare([folder]), flush=True)
+    table = compare([folder])
+    with suppress(ReaderLeft):  # The exit code still has to tell of failures.
+        show(table)
     require_success(table)
 
 
@@ -80,7 +96,7 @@ def _run_job(config: DictConfig, sweep: Path, swept: list[str]) -> float | None:
     varied = _varied(hydra.overrides.task, swept)
     folder, settle = job_folder(sweep, hydra.job.num, varied), partial(_checked, config, hydra.runtime.choices)
     if not (folder / JOB).exists():
-        plan(folder, varied, settle)
+        write_job(planned(folder, varied, settle))
 
     def work() -> Any:
         from gaevo.starting import go_on, start
@@ -109,9 +125,12 @@ def _direction(overrides: list[Any], fixed: list[Any], config_dir: str | None) -
 
     from gaevo.build import build_problem
     from gaevo.engine.streams import Streams
+    from gaevo.users_code import gaevo_mode
 
     choices = [override for override in overrides if override.is_choice_sweep()]
     firsts = [f"{override.get_key_element()}={next(override.sweep_string_iterator())}" for override in choices]
     config = compose([*fixed, *firsts], config_dir)
     settings = _checked(config, config.hydra.runtime.choices)
-    return "maximize" if build_problem(settings, Streams(0, torch.device("cpu"))).objective.maximise else "minimize"
+    with gaevo_mode():
+        problem = build_problem(settings, Streams(0, torch.device("cpu")))
+    return "maximize" if problem.objective.maximise else "minimize"

@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 
-from gaevo.errors import say
-
 
 class Compiler:
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.warn = warn
         self.seconds = 0.0
         self.graphs = 0
         self.works = True
@@ -39,5 +38,5 @@ class Compiler:
             return compile(graph, inputs, {"cpp.enable_floating_point_contract_flag": "fast"})  # Fused multiply-add.
         except (exc.InductorError, exc.InvalidCxxCompiler, exc.TritonMissing, exc.GPUTooOldForTriton) as error:
             self.works = False
-            say(f"PyTorch cannot compile here, so the run goes on eagerly. {str(error).splitlines()[0]}")
+            self.warn(f"PyTorch cannot compile here, so the run goes on eagerly. {str(error).splitlines()[0]}")
             return graph.forward

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.base import Algorithm
 from gaevo.devices import block_floats, require_memory
 from gaevo.engine.compiling import Compiler
 from gaevo.errors import GaevoError
-from gaevo.low_rank import LowRank
+from gaevo.low_rank import as_genomes
 from gaevo.models.base import Model
 from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases, Problem
@@ -20,17 +21,15 @@ class Scorer:
     def __init__(
         self,
         problem: Problem,
-        genes: int,
-        population: int,
+        algorithm: Algorithm,
         ranks: Ranks,
         *,
         block: int | None,
         compile: bool,
         precision: str,
     ) -> None:
-        """`genes` is how many numbers a row of the brood holds."""
-        device = problem.space.device
-        floats = max(genes if problem.takes_low_rank else problem.space.size, problem.footprint)
+        device, population = problem.space.device, algorithm.size
+        floats = max(algorithm.row_size if problem.takes_low_rank else problem.space.size, problem.footprint)
         self.problem, self.ranks, self.dtype = problem, ranks, getattr(torch, precision)
         if precision != "float32" and (problem.carried or not isinstance(getattr(problem, "model", None), Model)):
             raise GaevoError(f"precision={precision} is for scoring evolved weights, and this problem has none.")
@@ -39,8 +38,10 @@ class Scorer:
         self.least_blocks = ranks.size if problem.divisible and not block else 1
         whole = population * (problem.footprint * problem.own_cases + 4 * problem.carried)
         advice = "Lower problem.batch or model.hidden."
-        require_memory(4 * min(self.most, population) * floats + whole, device, "scoring", advice)
-        self.compiler = Compiler()
+        scoring = 4 * min(self.most, population) * floats + whole
+        require_memory(scoring, device, "scoring", advice)
+        require_memory(scoring + algorithm.floats, device, "the population and its scoring", "Lower population.")
+        self.compiler = Compiler(problem.warn)
         compile = compile and not problem.compile_itself(self.compiler)
         self._score_block = self.compiler(_score_block) if compile else _score_block
         # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
@@ -75,8 +76,7 @@ class Scorer:
 
 def _score_block(problem: Problem, brood: Brood, cases: Cases, dtype: torch.dtype) -> Tensor:
     genomes: Any = brood.make()
-    if isinstance(genomes, LowRank) and not problem.takes_low_rank:
-        genomes = genomes.written_out()
+    genomes = genomes if problem.takes_low_rank else as_genomes(genomes)
     scores = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
     if scores.shape[:1] != (len(brood),) or scores.dim() != 1 + bool(problem.others):
         raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")

@@ -1,38 +1,63 @@
 """The one loop."""
 
 import time
-from collections.abc import Callable, Sequence
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
-from gaevo.engine.champion import Champion, Front
+from gaevo.engine import validation
+from gaevo.engine.champion import Champion
+from gaevo.engine.failures import MOST_IN_A_ROW, Failures, look_elsewhere
+from gaevo.engine.record import Record
 from gaevo.engine.scoring import Scorer
+from gaevo.engine.start import Start
 from gaevo.engine.streams import Streams
-from gaevo.problems.base import Problem
-from gaevo.state import Stateful
+from gaevo.engine.unfinished import Unfinished
+from gaevo.low_rank import as_genomes
+from gaevo.operators.brood import Brood
+from gaevo.problems.base import Cases, Problem
+from gaevo.problems.budget import Halt
+from gaevo.state import State, Stateful
 
 
 class Search(Stateful):
     """An algorithm at work on a problem, and how far it has come."""
 
-    remembered = ("algorithm", "problem", "champion", "evaluations", "seconds", "non_finite", "barren")
+    optional = ("validation_due", "failing")
+    remembered = (
+        *("algorithm", "problem", "champion", "start", "record", "failures", "unfinished"),
+        *("evaluations", "seconds", "non_finite", *optional),
+    )
 
     def __init__(
-        self, problem: Problem, algorithm: Algorithm, score: Scorer, streams: Streams, validate_every: int
+        self,
+        problem: Problem,
+        algorithm: Algorithm,
+        score: Scorer,
+        streams: Streams,
+        champion: Champion,
+        start: Start,
+        validate_every: int,
     ) -> None:
         self.problem, self.algorithm, self.score, self.streams = problem, algorithm, score, streams
+        self.champion, self.start = champion, start
         self.validate_every = 1 if problem.carried else validate_every  # What was trained is kept no longer.
-        self.champion = Front(problem, algorithm.size) if problem.others else Champion(problem)
-        self._trained: Tensor | None = None
+        self.record, self.failures = Record(problem.space, problem.dtype), Failures(problem)
+        self.unfinished = Unfinished(score)
+        self.trained: Tensor | None = None
+        self.loose: list[tuple[Tensor, Tensor]] = []
+        """Genomes and their costs in each objective, which were scored outside a finished generation."""
         self.evaluations = 0
         self.seconds = 0.0
-        # These stay on the device until the next validation.
         self.non_finite = torch.zeros((), dtype=torch.int64, device=problem.space.device)
-        self.barren = self.non_finite.bool()  # Whether some generation had no finite score at all.
-        self.stranded = False  # The same, once the host knows.
+        self.validation_due = len(start.genomes) > 0
+        self.failing = True
+        """Whether the host last saw a generation with no finite score. While so, it looks at every one."""
+        self.halted: str | None = None
+        """A reason to stop that came up inside a generation or a validation."""
+        self._origin = 0.0
 
     @property
     def generation(self) -> int:
@@ -43,48 +68,111 @@ class Search(Stateful):
     def time_to_validate(self) -> bool:
         return self.generation % self.validate_every == 0
 
+    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
+        self.validation_due = False
+        super().load_state_dict(state, prefix)
+        if self.problem.budget:
+            self.problem.budget.calls = max(self.problem.budget.calls, self.evaluations)
+
     def run(self, reason_to_stop: Callable[["Search"], str | None], observers: Sequence["Observer"]) -> str:
-        origin = time.perf_counter() - self.seconds
+        self.start_clock()
+        if self.validation_due:
+            self._conclude(observers)
         while not (reason := reason_to_stop(self)):
-            self.step()
-            if self.time_to_validate:
-                self.validate()
-            self.seconds = time.perf_counter() - origin - self.score.compiler.seconds
-            for observer in observers:
-                observer(self)
+            try:
+                self.step()
+            except Halt as halt:
+                self.halted = halt.args[0]
+                self.read_clock()
+                continue
+            self.validation_due = self.time_to_validate
+            if self.failing or self.validation_due:
+                self._heed_failures()
+            self._conclude(observers)
         return reason
 
     def step(self) -> None:
         """One generation, with no trip to the host."""
         self.streams.begin(self.generation + 1)
         brood = self.algorithm.ask()
-        scores = self.score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
+        scores = self._score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
         every = self.problem.costs(scores, self.problem.fitness)
         costs = every[:, 0].contiguous() if self.problem.others else every
+        if self.problem.budget or not (self.problem.noisy or self.problem.carried):
+            self.record.offer(brood, costs)
+        if self.failures.count(brood, scores, costs):
+            self.non_finite = self.non_finite + self.failures.latest
         self.algorithm.tell(every if self.algorithm.objectives > 1 else costs)
-        self._trained = scores if self.problem.carried else None
-        failures = costs.isposinf().sum()
+        self.trained = scores if self.problem.carried else None
         self.evaluations += len(costs)
-        self.non_finite = self.non_finite + failures
-        self.barren = self.barren | (failures == len(costs))
-
-    def validate(self) -> None:
-        candidates = self.algorithm.candidates() if self._trained is None else self._trained
-        self.champion.challenge(candidates, self.generation)
-        self.problem.meet(candidates)
-        if self.barren:
-            self.stranded, self.barren = True, ~self.barren
 
     def closing_champion(self) -> Champion:
-        """The champion after one last validation, which the search does not remember.
+        return validation.closing_champion(self)
 
-        If it did, a run that was stopped and resumed would differ from one that was not.
-        """
-        champion = copy(self.champion)
-        if not self.time_to_validate:
-            champion.challenge(self.algorithm.candidates(), self.generation)
-        return champion
+    def start_clock(self) -> None:
+        self._origin = time.perf_counter() - self.seconds
+        if self.problem.budget:
+            self.problem.budget.origin = self._origin
+
+    def read_clock(self) -> None:
+        self.seconds = time.perf_counter() - self._origin - self.score.compiler.seconds
+
+    def state_between_generations(self) -> State:
+        """What goes on changing after a generation is finished, and may be saved together with it."""
+        budget = self.problem.budget
+        if not budget:
+            return {}
+        return (
+            {"seconds": self.seconds} | budget.state_dict("problem.budget.") | self.unfinished.state_dict("unfinished.")
+        )
+
+    def take_in(self, brood: Brood, scores: Tensor) -> None:
+        """Scores from outside a finished generation, with NaN where there is none. The algorithm is not told."""
+        costs = self.problem.costs(scores, self.problem.fitness)
+        self.record.offer(brood, costs[:, 0].contiguous() if self.problem.others else costs)
+        self.failures.look_for_infinity(brood, scores)
+        if self.problem.others and len(rows := costs[:, 0].isfinite().nonzero()[:, 0]):
+            self.loose.append((as_genomes(brood.take(rows)), costs[rows]))
+
+    def _score(self, brood: Brood, cases: Cases) -> Tensor:
+        budget = self.problem.budget
+        if not budget:
+            return self.score(brood, cases)
+        # A batch that is cut may round or draw otherwise, so only a first generation is.
+        if not budget.one_by_one and not len(self.unfinished.done) and (self.generation or len(brood) <= budget.left):
+            budget.spend(len(brood))
+            return self.score(brood, cases)
+        try:
+            scores = self.unfinished.finish(brood, cases, budget)
+        except BaseException:
+            self.take_in(brood, self.unfinished.scores)
+            raise
+        self.unfinished.clear()
+        return scores
+
+    def _heed_failures(self) -> None:
+        in_a_row = int(self.failures.in_a_row)
+        self.failing = in_a_row > 0
+        if self.failing:
+            genome = self.champion.genome[: self.problem.space.size]
+            best = genome[None] if len(genome) else self.record.genomes
+            look_elsewhere(self.algorithm, in_a_row, best, self.streams)
+        if in_a_row >= MOST_IN_A_ROW:
+            self.halted = "no_finite_score"
+
+    def _conclude(self, observers: Sequence["Observer"]) -> None:
+        """The generation stands, and the observers hear of it, even if its validation is cut short."""
+        try:
+            if self.validation_due:
+                validation.validate(self)
+                self.validation_due = False
+        except Halt as halt:
+            self.halted = halt.args[0]
+        finally:
+            self.read_clock()
+            for observer in observers:
+                observer(self)
 
 
 Observer = Callable[[Search], None]
-"""Called after each generation. It may look, and must change nothing."""
+"""Called after each generation, and after the validation of a start. It may look, and must change nothing."""

@@ -25,8 +25,8 @@ class Stopping:
         champion = search.champion
         if self.stop_at is not None and champion.cost <= search.problem.objective.flip(self.stop_at):
             return "stop_at"
-        if search.stranded:
-            return "no_finite_score"
+        if search.halted:
+            return search.halted
         if self.patience and search.time_to_validate and search.generation - champion.improved_at >= self.patience:
             return "patience"
         if self.generations and search.generation >= self.generations:

@@ -21,13 +21,25 @@ def layer_names(network: nn.Sequential) -> list[str]:
     return [frame, *(standard_name(layer) or OWN for layer in network)]
 
 
+def tensors_of_layer(tensors: Mapping[str, Tensor], index: int) -> dict[str, Tensor]:
+    return {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{index}.")}
+
+
+def make_layer(name: str, tensors: Mapping[str, Tensor]) -> nn.Module:
+    return linear(**tensors) if name == "linear" else LAYERS[name](**tensors)
+
+
+def own_layer(network: nn.Sequential) -> nn.Module | None:
+    return next((layer for layer in network if not standard_name(layer)), None)
+
+
 def assemble(names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Module | None) -> nn.Sequential:
     """The network that had these `layer_names` and this `state_dict`."""
     layers = []
     for index, name in enumerate(names[1:]):
-        own = {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{index}.")}
+        own = tensors_of_layer(tensors, index)
         if name != OWN:
-            layers.append(linear(**own) if name == "linear" else LAYERS[name](**own))
+            layers.append(make_layer(name, own))
         elif model is None:
             raise GaevoError(
                 "this champion is a module of your own, and a run stores no code. Pass it again as model=."

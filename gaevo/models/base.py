@@ -30,6 +30,21 @@ class Model(Stateful, ABC):
 
     notices: Sequence[str] = ()
 
+    probe_inputs: Sequence[dict[str, Any]] = ()
+    """What a module of the user's is called with, once that is known."""
+
+    def own_genome(self) -> Tensor | None:
+        """The weights that it came with, if it is the user's."""
+        return None
+
+    def learn_inputs(self, inputs: Sequence[Any]) -> None:
+        """Shown what a network is called with, where the user's code does the calling."""
+        return
+
+    def require_same_code(self) -> None:
+        """On resuming, refuse a module of the user's that no longer gives the outputs that it gave."""
+        return
+
     @abstractmethod
     def __call__(self, genomes: Any, inputs: Tensor) -> Tensor:
         """Outputs `[P, outputs, rows]` for shared `[inputs, rows]`, or each one's own `[P, inputs, rows]`.
@@ -54,5 +69,7 @@ class ModelFactory(Protocol):
     own: bool
     """Whether the model is a module of the user's, which is given inputs in their own shape."""
 
-    def __call__(self, inputs: int | None, outputs: int | None, example: Tensor | None = None) -> Model:
-        """`example` is a few rows of inputs, where they are not flat float32."""
+    def __call__(
+        self, inputs: int | None, outputs: int | None, example: Tensor | None = None, raw: bool = False
+    ) -> Model:
+        """`example` is a few rows of inputs, where they are not flat float32. With `raw`, nothing will be scaled."""

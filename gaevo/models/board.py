@@ -6,7 +6,7 @@ from torch import Tensor, nn
 _GRID = torch.arange(9).view(3, 3)
 SYMMETRIES = torch.stack([grid.rot90(turns).flatten() for grid in (_GRID, _GRID.T) for turns in range(4)])
 INVERSES = SYMMETRIES.argsort(1)
-DIGITS = 3.0 ** torch.arange(9)
+DIGITS = 3.0 ** torch.arange(9, dtype=torch.float32)
 
 
 def fold(boards: Tensor) -> tuple[Tensor, Tensor]:
@@ -18,7 +18,7 @@ def fold(boards: Tensor) -> tuple[Tensor, Tensor]:
 
 def planes(boards: Tensor) -> Tensor:
     """What the network sees, `[N, 18]`: where my marks are, and then where theirs are."""
-    return torch.cat([boards > 0, boards < 0], 1).float()
+    return torch.cat([boards > 0, boards < 0], 1).to(torch.promote_types(boards.dtype, torch.float32))
 
 
 class BoardPlayer(nn.Sequential):

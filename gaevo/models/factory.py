@@ -7,9 +7,15 @@ from torch import Tensor, nn
 
 from gaevo.errors import GaevoError
 from gaevo.models.base import Model
+from gaevo.models.board import BoardPlayer
+from gaevo.models.layers import Rescale, Standardise
 from gaevo.models.own_module import OwnModule
+from gaevo.models.source import Source
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply, wants
+from gaevo.users_code import as_alone
+
+SCALING = (BoardPlayer, Rescale, Standardise)
 
 
 @dataclass
@@ -18,13 +24,25 @@ class Factory:
     own: bool
     device: torch.device
     seed: int
+    source: Source | None = None
 
-    def __call__(self, inputs: int | None, outputs: int | None, example: Tensor | None = None) -> Model:
+    def __call__(
+        self, inputs: int | None, outputs: int | None, example: Tensor | None = None, raw: bool = False
+    ) -> Model:
         if wants(self.part, "inputs") and not (inputs and outputs):
             raise GaevoError("this model needs to know its size. Set problem.inputs and problem.outputs.")
         if not self.own:
             return self.part(inputs, outputs, self.device)
-        model = OwnModule(make_module(self.part, inputs, outputs, self.seed), self.device)
+        module = make_module(self.part, inputs, outputs, self.seed)
+        if not raw and any(isinstance(layer, SCALING) for layer in module.modules()):
+            raise GaevoError(
+                "model is a champion that already scales its inputs or outputs, and this problem would scale them "
+                "again. To go on from it, give its run folder or Result as start, with the model that it had."
+            )
+        model = OwnModule(module, self.device)
+        if self.source:
+            for network in (model.network, model.scratch):
+                self.source.fill(network)
         model.sizes = inputs, outputs
         if inputs and outputs:
             model.expect(torch.linspace(-1, 1, 3 * inputs).view(3, inputs) if example is None else example, outputs)
@@ -39,7 +57,7 @@ def make_module(part: Part, inputs: int | None, outputs: int | None, seed: int =
         return part.func
     with torch.random.fork_rng(devices=[]):  # Layers initialise themselves from the global generator.
         torch.default_generator.manual_seed(seed)
-        module = supply(part, {"inputs": inputs, "outputs": outputs})()
+        module = as_alone(supply(part, {"inputs": inputs, "outputs": outputs}))()
     if not isinstance(module, nn.Module):
         raise GaevoError(f"model must give a torch.nn.Module, but it gave {type(module).__name__}.")
     return module

@@ -1,26 +1,27 @@
 """Any `nn.Module` as the model. It is copied, and always runs in eval mode."""
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any, cast
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.utils._pytree import tree_leaves, tree_map
 
-from gaevo import devices
 from gaevo.errors import GaevoError
 from gaevo.low_rank import LowRank
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, standard_name
 from gaevo.models.mlp import MLP, Layer
+from gaevo.models.probe import Probe, describe, probe, require_same_answers, waves
 from gaevo.space import Segment, Space
 from gaevo.state import State
 
-SPREAD = 0.3  # Of the starting population around the module's own weights, in units of 1 / sqrt(fan-in).
+PROBE = "<probe>"  # Its place in the state, among the names of the module's tensors.
 
 
 class OwnModule(Model):
@@ -35,10 +36,12 @@ class OwnModule(Model):
         self.space = Space(
             [Segment(n, tuple(p.shape), "weight" if p.dim() > 1 else "bias") for n, p in genes.items()], device
         )
-        self.space.suggest = self._around_own_weights
         self.names, self.plain = list(genes), _as_perceptron(self.network, self.space)
+        self.width = 1
         self.batches: bool | None = None  # Unknown until it has seen inputs.
         self.example = torch.empty(0)
+        self.probe = torch.empty(0, dtype=torch.uint8)
+        """Its answers when the run began, as JSON."""
 
     def expect(self, example: Tensor, outputs: int) -> None:
         """Check that rows like these give that many outputs. `__call__` gives its rows their shape."""
@@ -87,12 +90,32 @@ class OwnModule(Model):
 
     def state_dict(self, prefix: str = "") -> State:
         """Frozen parameters and buffers too, so that a fresh instance of the module resumes the same run."""
-        return {prefix + name: value for name, value in self.network.state_dict().items()}
+        return self.network.state_dict(prefix=prefix) | {prefix + PROBE: self.probe}
 
     def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
         own = {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+        self.probe = cast(Tensor, own.pop(PROBE, self.probe[:0]))
         for network in (self.network, self.scratch):
             fill(network, own)
+        if stored := self._stored_probe():
+            self.probe_inputs = stored["inputs"]
+
+    def own_genome(self) -> Tensor:
+        return torch.cat([self.network.get_parameter(name).detach().flatten() for name in self.names])
+
+    def require_same_code(self) -> None:
+        require_same_answers(self._holding(self.scratch, self._trial_genomes()[1]), self._stored_probe())
+
+    def learn_inputs(self, inputs: Sequence[Any]) -> None:
+        """Note what the module is called with, and what it answers to the like."""
+        if len(self.probe):
+            return
+        answers = probe(self._holding(self.scratch, self._trial_genomes()[1]), describe(inputs))
+        self.probe = torch.tensor(list(json.dumps(answers).encode()), dtype=torch.uint8)
+        self.probe_inputs = answers["inputs"] if answers else ()
+
+    def _stored_probe(self) -> Probe | None:
+        return json.loads(self.probe.numpy().tobytes() or "null")
 
     def _all_at_once(self, genomes: Tensor, inputs: tuple[Tensor, ...], shared: bool) -> Any:
         def forward(genes: list[Tensor], own: tuple[Tensor, ...]) -> Any:
@@ -115,19 +138,15 @@ class OwnModule(Model):
             network.get_parameter(name).copy_(genes[0])
         return network
 
-    def _around_own_weights(self, count: int, generator: Generator) -> Tensor:
-        """The first individual is the module as it is, and so an evolution strategy starts there."""
-        own = torch.cat([self.network.get_parameter(name).detach().flatten() for name in self.names])
-        spread = self.space.per_gene([SPREAD / math.prod(s.shape[1:] or (16,)) ** 0.5 for s in self.space.segments])
-        genomes = torch.randn(count, len(own), generator=generator, device=own.device).mul_(spread).add_(own)
-        genomes[0] = own
-        return genomes
+    def _trial_genomes(self) -> Tensor:
+        """Its own weights, and others nearby, in which no layer is all zeros."""
+        own = self.own_genome()
+        return torch.stack([own, own + 0.3 * self.space.weight_scales * waves(len(own), own.device)])
 
     @torch.no_grad()
     def _try_out(self, *inputs: Tensor) -> None:
         """Measure the width, and keep only those faster ways that agree with the module itself."""
-        device, sizes = self.space.device, [1]
-        genomes = self._around_own_weights(2, devices.make_generator(device).manual_seed(0))
+        genomes, sizes = self._trial_genomes(), [1]
 
         def measure(layer: nn.Module, given: Any, result: Any) -> None:
             sizes.extend(leaf.numel() for leaf in tree_leaves(result) if torch.is_tensor(leaf))
@@ -143,6 +162,7 @@ class OwnModule(Model):
         self.width, self.batches = math.ceil(max(sizes) / len(inputs[0])), False
         if not agrees(self._one_by_one(genomes, inputs, True)):
             raise GaevoError("in eval mode the model gives other outputs each time. Is F.dropout missing training=?")
+        self.learn_inputs(inputs)
         with suppress(RuntimeError, ValueError):
             self.batches = agrees(self._all_at_once(genomes, inputs, True))
         if not self.batches:

@@ -36,6 +36,10 @@ class Brood:
         made = [c.make(None if n else room) if isinstance(c, Brood) else c for n, c in enumerate(self.columns)]
         return self.recipe(*made)
 
+    def take(self, indices: Tensor) -> Any:
+        """The rows at `indices`, once the whole brood has been made."""
+        return self.recipe(*[c.take(indices) if isinstance(c, Brood) else c[indices] for c in self.columns])
+
     def store(self) -> None:
         """Make only what the algorithm keeps, for rows that another rank scores."""
         for column in self.columns:
@@ -47,6 +51,9 @@ class _Picked(Brood):
     def make(self, room: Tensor | None = None) -> Tensor:
         return self.recipe(self.columns[0], room)
 
+    def take(self, indices: Tensor) -> Tensor:
+        return self.recipe(self.columns[0][indices], None)  # type: ignore[index]
+
 
 class _Stored(Brood):
     def make(self, room: Tensor | None = None) -> Tensor:
@@ -56,6 +63,9 @@ class _Stored(Brood):
         if block is not store:
             store.copy_(block)
         return block
+
+    def take(self, indices: Tensor) -> Tensor:
+        return self.columns[1][indices]  # type: ignore[index]
 
     def store(self) -> None:
         self.make()
@@ -81,6 +91,11 @@ class _Joined(Brood):
 
     def make(self, room: Tensor | None = None) -> Tensor:
         return torch.cat([self.first.make(), self.second.make()], out=room)
+
+    def take(self, indices: Tensor) -> Tensor:
+        seam = len(self.first)
+        early, late = self.first.take(indices.clamp(max=seam - 1)), self.second.take((indices - seam).clamp(min=0))
+        return early.where((indices < seam)[:, None], late)
 
 
 def join(first: Brood, second: Brood) -> Brood:

@@ -11,6 +11,7 @@ from gaevo.errors import GaevoError
 from gaevo.operators.brood import Brood
 from gaevo.settings.parts import supply
 from gaevo.space import Space
+from gaevo.users_code import as_alone
 
 
 def operator(setting: str, part: "partial[Any]", context: Mapping[str, Any]) -> Callable[..., Any]:
@@ -18,12 +19,13 @@ def operator(setting: str, part: "partial[Any]", context: Mapping[str, Any]) -> 
     function = supply(part, context)
     if getattr(part.func, "__module__", "").startswith("gaevo.operators."):
         return function
+    own, space = as_alone(function), context["space"]
 
     def checked(*arguments: Any, **inherited: Any) -> Any:
         count = arguments[-1] if isinstance(arguments[-1], int) else len(arguments[-1])
         # A user's function gets plain tensors of its own, to do with as it likes.
         tensors = [a[:] if isinstance(a, Brood) else a.clone() if torch.is_tensor(a) else a for a in arguments]
-        return _conforming(setting, function(*tensors, **inherited), count, context["space"])
+        return _conforming(setting, own(*tensors, **inherited), count, space)
 
     return checked
 
@@ -32,7 +34,7 @@ def _conforming(setting: str, result: object, count: int, space: Space) -> Tenso
     selects = setting.endswith("selection")
     shape = (count,) if selects else (count, space.size)
     if isinstance(result, Tensor) and result.shape == shape and not (selects and result.is_floating_point()):
-        return result.to(space.device, torch.int64 if selects else torch.float32)
+        return result.detach().to(space.device, torch.int64 if selects else torch.float32)
     wanted = f"a tensor of {'indices' if selects else 'genomes'} of shape {list(shape)}"
     came = f"{result.dtype} of shape {list(result.shape)}" if isinstance(result, Tensor) else type(result)
     raise GaevoError(f"{setting} must return {wanted}, but it returned {came}.")

@@ -1,5 +1,6 @@
 """Adding two whole numbers from 0 to 99."""
 
+import math
 from typing import Literal
 
 import torch
@@ -7,6 +8,7 @@ from torch import Generator, Tensor, nn
 
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
+from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Measure, Picture, Report
 from gaevo.problems.metrics import mse
 from gaevo.problems.supervised import Supervised
@@ -24,6 +26,7 @@ class Adder(Supervised):
     def __init__(
         self,
         model: ModelFactory,
+        source: Source | None = None,
         *,
         batch: Count,
         fitness: Literal["squared_error", "closeness"],
@@ -31,6 +34,9 @@ class Adder(Supervised):
         edges: Share,
         own_cases: bool,
     ) -> None:
+        closing = source.layer(-1, Rescale) if source else None
+        if closing and not math.isclose(earlier := closing.scale.max().item(), scale, rel_tol=1e-6):
+            scale, self.notices = earlier, [f"problem.scale is {earlier:g}, as in the run that this one starts from."]
         self.batch, self.scale, self.edges, self.own_cases = batch, scale, edges, own_cases
         self.fitness = Measure(fitness.replace("_", " "), maximise=fitness == "closeness")
         self.pairs = torch.cartesian_prod(*[torch.arange(LARGEST + 1.0)] * 2)

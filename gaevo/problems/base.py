@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.errors import GaevoError, say
+from gaevo.models.base import Model
+from gaevo.models.source import Source
+from gaevo.problems.budget import Budget
 from gaevo.space import Space
 from gaevo.state import Stateful
 
@@ -59,6 +63,20 @@ def genes_as_text(genome: Tensor) -> str:
     return f"[{', '.join(f'{gene:.4g}' for gene in genome[:8].tolist())}{', ...' if len(genome) > 8 else ''}]"
 
 
+def same_scores(one: Tensor, other: Tensor, margin: float = 0.0) -> bool:
+    """Whether they differ by no more than another machine's rounding, or by `margin`."""
+    return one.allclose(other, 1e-4, margin, equal_nan=True)
+
+
+def changed_code(before: Tensor, now: Tensor) -> GaevoError:
+    place = (before - now).nan_to_num().abs().argmax()
+    return GaevoError(
+        f"a genome that scored {before.flatten()[place]:.6g} in this run now scores {now.flatten()[place]:.6g}, so "
+        "your fitness, metric, module or environment has changed, which would make this another experiment. To begin "
+        "a new run from this one's champion, give its folder as start."
+    )
+
+
 class Problem(Stateful, ABC):
     space: Space
 
@@ -96,11 +114,37 @@ class Problem(Stateful, ABC):
     notices: Sequence[str] = ()
     """What the user should hear before the search starts."""
 
+    warnings: Sequence[str] = ()
+    """What the user was told later, even if the run was quiet."""
+
+    budget: Budget | None = None
+    """Where the score is a function of the user's, what may be spent on it."""
+
     about: Mapping[str, Any] = {}
     """What it takes to use the champion, as JSON's types. It is stored with the champion."""
 
     shows_picture = False
     """Whether TensorBoard gets the `picture` and the `film`, which take a moment to draw."""
+
+    @property
+    def scores_are_final(self) -> bool:
+        """Whether validation is the same exact function as the fitness, so that it has nothing to add."""
+        return self.budget is not None and not self.noisy
+
+    @property
+    def validates_singly(self) -> bool:
+        """Whether a genome's validation score is sure to be the same whatever others come with it."""
+        return bool(self.carried or self.scores_are_final or (self.budget and self.budget.one_by_one))
+
+    def warn(self, message: str) -> None:
+        say(message)
+        self.warnings = [*self.warnings, message]
+
+    def is_favourable_infinity(self, scores: Tensor) -> Tensor:
+        """`[P]`: whether any of an individual's scores is."""
+        columns = scores[:, -1 - len(self.others) :].T if self.others else [scores]
+        costs = [measure.flip(column) for measure, column in zip((self.fitness, *self.others), columns)]
+        return torch.stack(costs).isneginf().any(0)
 
     def costs(self, scores: Tensor, first: Measure) -> Tensor:
         """A failure in one objective is a failure in all."""
@@ -110,9 +154,13 @@ class Problem(Stateful, ABC):
         costs = torch.stack([measure.cost(column) for measure, column in zip((first, *self.others), columns)], 1)
         return costs.masked_fill(costs.isinf().any(1, keepdim=True), math.inf)
 
-    def prepare(self) -> None:
-        """Called once `space.initialise` can draw genomes, and before anything else is asked."""
-        return
+    def genomes_from(self, source: Source) -> Tensor:
+        """Another run's champion, or front, as genomes of this problem."""
+        return source.genomes
+
+    def prepare(self) -> tuple[Tensor, Tensor] | None:
+        """Called once `space.initialise` can draw genomes. If it tried any, it gives them and their scores."""
+        return None
 
     def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
         """Compile only a part of the scoring, or none of it, and say so. By default it all is."""
@@ -129,6 +177,19 @@ class Problem(Stateful, ABC):
     @abstractmethod
     def validate(self, genomes: Tensor) -> Tensor:
         """The objective `[P]` of a few genomes, on cases that never change."""
+
+    def validate_again(self, genomes: Tensor) -> Tensor:
+        """`validate`, for a problem whose own does not really score them."""
+        return self.validate(genomes)
+
+    def require_same_code(self) -> None:
+        """On resuming, refuse code of the user's that no longer gives the answers that it gave."""
+        if isinstance(model := getattr(self, "model", None), Model):
+            model.require_same_code()
+
+    def turns_out_noisy(self, best: Tensor, cost: Tensor) -> bool:
+        """Look for noise that was too rare to show at first. `best` is the genome that was given this cost, if any."""
+        return False
 
     def meet(self, candidates: Tensor) -> None:
         """Shown the algorithm's favourites at each validation, for a problem that makes rivals of them."""

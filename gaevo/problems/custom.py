@@ -7,28 +7,45 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.devices import require_memory
 from gaevo.directions import direction
-from gaevo.errors import GaevoError, say
+from gaevo.errors import GaevoError
 from gaevo.models.base import ModelFactory
-from gaevo.problems.base import Cases, Measure, Problem, Report, genes_as_text, mean_and_error
+from gaevo.problems.base import (
+    Cases,
+    Measure,
+    Problem,
+    Report,
+    changed_code,
+    genes_as_text,
+    mean_and_error,
+    same_scores,
+)
+from gaevo.problems.budget import TEST_REPEATS, Budget, Halt
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.own_fitness import OwnFitness
 from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
 from gaevo.state import Stateful
 
-TEST_REPEATS = 4  # For each one behind a validation score.
+DEPENDS_ON_BATCH = (
+    "The best genome scores differently alone than it did among others, so the champion is chosen by its score alone. "
+    "A row's score should not depend on the other rows, or on rounding."
+)
 
 
 class Custom(Problem):
     """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
 
-    remembered = ("model", "tried", "answers")
+    optional = ("noisy", "was_tried")
+    remembered = ("model", "function", "budget", "tried", "answers", *optional)
     dtype = torch.float64  # A score may be a small difference on top of a large number.
+    budget: Budget
 
     def __init__(
         self,
         device: torch.device,
         generator: Generator,
+        limits: Mapping[str, Any],
         model: ModelFactory | None = None,
         *,
         fitness: Code,
@@ -44,7 +61,7 @@ class Custom(Problem):
     ) -> None:
         if model and (genes or bounds or kind != "real"):
             raise GaevoError("with a model the genes are its weights. Leave out problem.genes, kind and bounds.")
-        self.network = model(inputs, outputs) if model else None
+        self.network = model(inputs, outputs, raw=True) if model else None
         self.model = self.network or Stateful()
         self.space = self.network.space if self.network else space_of_genes(genes, kind, bounds, device)
         directions = maximise if isinstance(maximise, list) else [direction(fitness, maximise)]
@@ -52,77 +69,139 @@ class Custom(Problem):
         self.fitness = self.objective = self.objective if others else Measure("fitness", directions[0])
         self.others = tuple(others)
         self.function = OwnFitness(fitness, self.network, batched, len(directions), device)  # type: ignore[arg-type]
+        self.budget = Budget(limits["evaluations"], limits["time_limit"], one_by_one=not batched)
         self.about = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
+        require_memory(64 * repeats, torch.device("cpu"), "a seed for each repeat", "Lower problem.repeats.")
         seeds = torch.randint(2**62, ((1 + TEST_REPEATS) * repeats,), generator=generator).tolist()
         self.validation_seeds, self.test_seeds = seeds[:repeats], seeds[repeats:]
         self.seed = seeds[0]
-        self._noisy = noisy
+        self.noisy, self.looks_for_noise = bool(noisy), noisy is None
+        self.tried = self.answers = torch.empty(0, device=device)
+        self.was_tried = False
 
-    def prepare(self) -> None:
-        # Not as many individuals as genes, or a function that mixes up the two would pass.
-        genomes = self.space.initialise(2 if self.space.size != 2 else 3)
-        state = self.function.generator.manual_seed(self.seed).get_state()
-        self.tried, self.answers = genomes, (first := self._first_try(genomes))
-        draws = not torch.equal(state, self.function.generator.get_state())
-        if self._noisy is None:
-            self._noisy = draws or not first.allclose(self.function(genomes, self.seed + 2), 0, 0, equal_nan=True)
-        self.noisy = self._noisy
+    def prepare(self) -> tuple[Tensor, Tensor]:
+        if not self.was_tried:
+            self._try_out()
         self.divisible = not (self.function.batched and (self.noisy or self.network))  # Those would score differently.
+        self.budget.plan(self.noisy, len(self.validation_seeds), bool(self.others))
         if self.noisy:
-            self.notices = [f"The fitness is noisy, so a validation is the mean of {len(self.validation_seeds)} calls."]
+            self.notices = [f"The fitness is noisy, so a validation is the mean of {self.budget.repeats} calls."]
         if self.network and self.function.batched:
-            self.footprint = getattr(self.network, "width", 1) * self.function.rows
+            self.footprint = self.network.width * self.function.rows
             self.notices = [*self.notices, *self.network.notices]
+        return self.tried, self.answers
 
-    def _first_try(self, genomes: Tensor) -> Tensor:
+    def _try_out(self) -> None:
+        function, seed = self.function, self.validation_seeds[0]
+        # Not as many individuals as genes, or a function that mixes up the two would pass.
+        genomes = self.space.initialise(1 if not function.batched else 2 if self.space.size != 2 else 3)
+        answers = self._first_answers(genomes, seed)
+        draws = function.has_used_its_generator(seed)
+        function.checks_outputs = not function.all_were_broken
+        if self.looks_for_noise:
+            self.noisy = draws or not _identical(answers, self._call(genomes, seed + 2))
+        if not len(self.tried):
+            self.tried, self.answers = genomes, answers
+        self.was_tried = True
+
+    def _first_answers(self, genomes: Tensor, seed: int) -> Tensor:
         try:
-            return self.function(genomes, self.seed)
-        except (TypeError, AttributeError) as error:  # NumPy's functions raise these at a tensor.
-            self.function.takes_arrays = not self.network
-            with suppress(TypeError, AttributeError):
-                return self.function(genomes, self.seed)
+            return self._call(genomes, seed)
+        except (TypeError, AttributeError, RuntimeError) as error:
+            if not isinstance(error, RuntimeError):  # NumPy's functions raise the others at a tensor.
+                self.function.takes_arrays = not self.network
+            elif "requires grad" in str(error):  # And this at a module's outputs.
+                self.function.gradients = False
+            else:
+                raise
+            with suppress(TypeError, AttributeError, RuntimeError):
+                return self._call(genomes, seed)
             raise error
 
-    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
-        """A function is stored by its name alone, so its first answers have to show that it is still the same."""
-        super().load_state_dict(state, prefix)
-        if not self.noisy:
-            answers = [self.function(self.tried, self.validation_seeds[0]) for _ in range(2)]
-            if torch.equal(*answers) and not answers[0].allclose(self.answers, 1e-3, 1e-6, equal_nan=True):
-                raise GaevoError(
-                    "problem.fitness no longer gives the scores that it gave, which would make this another experiment."
-                )
+    def require_same_code(self) -> None:
+        """The champion may lie where a change makes no difference, so the first answers are checked too."""
+        super().require_same_code()
+        seed, count = self.validation_seeds[0], len(self.tried) if self.function.batched else 1
+        genomes, before = self.tried[:count], self.answers[:count]
+        if not same_scores(now := self._call(genomes, seed), before) and _identical(now, self._call(genomes, seed)):
+            raise changed_code(before, now)
+
+    def turns_out_noisy(self, best: Tensor, cost: Tensor) -> bool:
+        if self.noisy or not self.looks_for_noise or not len(best):
+            return False
+        again = self._call(best, self.seed + 2)
+        margin = 1e-6 * self.answers.nan_to_num(0, 0, 0).abs().max().item()
+        if same_scores(self.costs(again, self.fitness).flatten()[0], cost, margin):
+            return False
+        # A batch rounds otherwise than one row does, so there it takes more evidence.
+        drew = not self.function.batched or self.function.has_drawn(self.seed + 2)
+        if not drew and _identical(again, self._call(best, self.seed + 4)):
+            self.notices = [*dict.fromkeys([*self.notices, DEPENDS_ON_BATCH])]
+            return False
+        self.noisy = True
+        self.prepare()
+        return True
 
     def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
         if eager := self.noisy or self.function.takes_arrays or not self.function.batched:
-            say("A fitness function that is noisy, not batched or written for NumPy is not compiled.")
+            self.warn("A fitness function that is noisy, not batched or written for NumPy is not compiled.")
         return eager
 
     def draw_cases(self, count: int, generator: Generator) -> Cases:
         self.seed = generator.initial_seed()
+        self.function.generator.manual_seed(self.seed)
         return ()
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        return self.function(genomes, self.seed if self.noisy else None)
+        # A batch that seems exact makes do with the generation's own seeding, and so it can be compiled.
+        return self.function(genomes, self.seed if self.noisy or not self.function.batched else None)
 
     def validate(self, genomes: Tensor) -> Tensor:
-        seeds = self.validation_seeds if self.noisy else self.validation_seeds[:1]
-        return torch.stack([self.function(genomes, seed) for seed in seeds]).mean(0)
+        """An exact function is given each genome alone, as the user will give it the champion."""
+        if reason := self.budget.reason_to_refuse(len(genomes) * self.budget.repeats):
+            raise Halt(reason)
+        pieces, seeds = genomes.split(1) if self.validates_singly else [genomes], self.validation_seeds
+        return torch.cat(
+            [
+                torch.stack([self._call(piece, seed) for seed in seeds[: self.budget.repeats]]).mean(0)
+                for piece in pieces
+            ]
+        )
 
     def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
         return self.network.module(genome).eval() if self.network else genome.cpu()
 
     def test(self, champion: nn.Module | Tensor) -> Report:
+        """As many calls as the budget allows, or `Halt` if that is none."""
         if not isinstance(champion, Tensor):
             champion = torch.cat([genes.detach().flatten() for genes in champion.parameters() if genes.requires_grad])
-        genome = champion.to(self.space.device)[None]
-        scores = [self.function(genome, seed) for seed in self.test_seeds[:3]]
-        # Noise that the first try missed would otherwise be reported as certainty.
-        exact = not self.noisy and all(torch.equal(score, scores[0]) for score in scores)
-        scores = scores[:1] if exact else scores + [self.function(genome, seed) for seed in self.test_seeds[3:]]
+        genome, scores = champion.to(self.space.device)[None], list[Tensor]()
+        self.budget.reserve = 0
+
+        def is_exact() -> bool:  # Noise that was missed so far would otherwise be reported as certainty.
+            return not self.noisy and all(_identical(score, scores[0]) for score in scores)
+
+        try:
+            for seed in self.test_seeds[: self.budget.tests if self.noisy else None]:
+                if len(scores) >= self.budget.tests and is_exact():
+                    break
+                # A noisy champion's figure would be luck without two calls of its own.
+                scores.append(self._call(genome, seed, whatever_the_time=self.noisy and len(scores) < 2))
+        except Halt:
+            if not scores:
+                raise
         first, *rest = torch.cat(scores).view(len(scores), -1).T
         metrics = {measure.name.replace(" ", "_"): values.mean().item() for measure, values in zip(self.others, rest)}
-        return Report(first.item(), 0.0, metrics) if exact else Report(*mean_and_error(first), metrics)
+        return Report(first[0].item(), 0.0, metrics) if is_exact() else Report(*mean_and_error(first), metrics)
 
     def sample(self, genome: Tensor, turn: int) -> str:
         return genes_as_text(genome)
+
+    def _call(self, genomes: Tensor, seed: int, whatever_the_time: bool = False) -> Tensor:
+        """A call from outside the search, which counts its own."""
+        self.budget.spend(len(genomes), whatever_the_time)
+        return self.function(genomes, seed)
+
+
+def _identical(one: Tensor, other: Tensor) -> bool:
+    return one.allclose(other, 0, 0, equal_nan=True)

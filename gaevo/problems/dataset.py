@@ -69,7 +69,7 @@ class Dataset(Supervised):
             self.fitness, self.steer = Measure("cross entropy", False), partial(cross_entropy, smoothing=smoothing)
 
     def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
-        if state[f"{prefix}fingerprint"] != self.fingerprint:
+        if state.get(f"{prefix}fingerprint", self.fingerprint) != self.fingerprint:
             raise GaevoError("the data has changed since this run began, which would make it another experiment.")
         super().load_state_dict(state, prefix)
 

@@ -9,9 +9,11 @@ from pathlib import Path
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.devices import require_memory
 from gaevo.errors import GaevoError
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale, Reshape, linear
+from gaevo.models.source import Source
 from gaevo.problems.dataset import Dataset, fingerprint
 from gaevo.settings.kinds import Count, Location, Share
 
@@ -20,7 +22,14 @@ VALIDATION_SHARE = 1 / 12  # 5,000 of 60,000.
 
 class Mnist(Dataset):
     def __init__(
-        self, model: ModelFactory, generator: Generator, *, path: Location, batch: Count, whitening: Share
+        self,
+        model: ModelFactory,
+        generator: Generator,
+        source: Source | None = None,
+        *,
+        path: Location,
+        batch: Count,
+        whitening: Share,
     ) -> None:
         images, labels = _read_pair(Path(path), "train")
         test_images, test_labels = _read_pair(Path(path), "t10k")
@@ -28,16 +37,31 @@ class Mnist(Dataset):
             raise GaevoError(f"{path} needs at least two training images, of the same size as its test images.")
         self.fingerprint, self.own = fingerprint(images, labels, test_images, test_labels), model.own
         self.shape, self.about = (1, *images.shape[1:]), {"input_shape": list(images.shape[1:])}
+        needed = 2 * images.numel() + test_images.numel() + 8 * images[0].numel() ** 2
+        require_memory(needed, torch.device("cpu"), "whitening the images", "Use fewer or smaller ones.")
         order = torch.randperm(len(images), generator=generator)
         pixels, labels, held = images[order].flatten(1).float(), labels[order], math.ceil(len(order) * VALIDATION_SHARE)
         self.mean = pixels[held:].mean(0)
+        if (centring := source and source.layer(1, Rescale)) and centring.shift.shape == self.mean.shape:
+            self.mean = -centring.shift
         self.projection = _whitening(pixels.sub_(self.mean)[held:], whitening)
+        first = source.layer(2, nn.Linear) if source and source.layer(3, Reshape) else None
+        if first and first.weight.shape == self.projection.shape:
+            self.projection = first.weight.detach()
         for rows in pixels.split(4096):
             rows.copy_(rows @ self.projection.T)
         classes = [str(label) for label in range(int(max(labels.max(), test_labels.max())) + 1)]
         training, validation = (pixels[held:], labels[held:]), (pixels[:held], labels[:held])
         network = model(pixels.shape[1], len(classes), pixels[:2].view(2, *self.shape))
         super().__init__(network, training, validation, (test_images.float(), test_labels), batch, classes)
+
+    def genomes_from(self, source: Source) -> Tensor:
+        """A perceptron's first layer includes its run's projection, so the weights are solved for under this one."""
+        genomes, first = source.genomes.clone(), source.layer(2, nn.Linear)
+        if first and not self.own and first.weight.shape == self.space.segments[0].shape:
+            weights = torch.linalg.solve(self.projection.double(), first.weight.detach().double(), left=False)
+            genomes[:, : weights.numel()] = weights.flatten()
+        return genomes
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         first, *rest = super().champion(genome)

@@ -1,13 +1,11 @@
-"""Calls the user's fitness function: with what it expects, with seeded randomness, and with its answer checked."""
+"""Calls the user's fitness function: with what it expects, as it would run alone, and with its answer checked."""
 
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import math
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from gaevo import devices
 from gaevo.errors import GaevoError
@@ -15,14 +13,19 @@ from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply
+from gaevo.state import Stateful
+from gaevo.users_code import GAEVO, Mode, have_been_drawn_from, seed_global_generators, users_mode
+
+MOST_SHOWN = 64  # Genes, in the note on an exception.
 
 
 class Networks:
     """What a batched fitness function is given when there is a model: `len(self)` networks, called as one."""
 
-    def __init__(self, model: Model, genomes: Tensor) -> None:
-        self.model, self.genomes = model, genomes
+    def __init__(self, model: Model, genomes: Tensor, mode: Mode) -> None:
+        self.model, self.genomes, self.mode = model, genomes, mode
         self.rows = 1  # The most that it has been given.
+        self.broken: Tensor | None = None  # Which of them have given outputs that are not finite.
 
     def __len__(self) -> int:
         return len(self.genomes)
@@ -30,44 +33,88 @@ class Networks:
     def __call__(self, *inputs: Tensor) -> Any:
         """Every network on the same `[rows, ...]`. The outputs are `[P, rows, ...]`."""
         self.rows = max(self.rows, len(inputs[0]))
-        return self.model.apply(self.genomes, *(tensor.to(self.genomes.device) for tensor in inputs))
+        return self._apply(inputs, shared=True)
 
     def each(self, *inputs: Tensor) -> Any:
         """Each network on its own rows of `[P, rows, ...]`."""
         self.rows = max(self.rows, inputs[0].shape[1])
-        return self.model.apply(self.genomes, *(tensor.to(self.genomes.device) for tensor in inputs), shared=False)
+        return self._apply(inputs, shared=False)
+
+    def _apply(self, inputs: tuple[Tensor, ...], shared: bool) -> Any:
+        given = [x.to(self.genomes.device, torch.float32 if x.is_floating_point() else None) for x in inputs]
+        mode = Mode(torch.is_grad_enabled() and any(x.requires_grad for x in given), torch.float32)
+        outputs = mode.call(self.model.apply, self.genomes, *given, shared=shared)
+        broken = _not_finite(outputs, len(self)) & ~_not_finite(given, 1 if shared else len(self))
+        self.broken = broken if self.broken is None else self.broken | broken
+        return tree_map(self.mode.convert, outputs) if self.mode.dtype == torch.float64 else outputs
 
 
-class OwnFitness:
+class OwnFitness(Stateful):
+    """It remembers what the first try found out about the function."""
+
+    remembered = optional = ("rows", "takes_arrays", "gradients", "checks_outputs")
+
     def __init__(
         self, function: Part, model: Model | None, batched: bool, objectives: int, device: torch.device
     ) -> None:
         self.generator = devices.make_generator(device if batched or not model else torch.device("cpu"))
         self.function = supply(function, {"generator": self.generator})
-        self.model, self.batched = model, batched
+        self.model, self.batched, self.mode = model, batched, users_mode()
         self.shape = (objectives,) if objectives > 1 else ()
-        self.rows, self.takes_arrays = 1, False
+        self.rows, self.takes_arrays, self.gradients = 1, False, True
+        self.checks_outputs = False
+        """Whether a network fails if its outputs are not finite. Some modules give such outputs on purpose."""
+        self.all_were_broken = False
+        """Whether every network of the last call gave such outputs."""
 
     def __call__(self, genomes: Tensor, seed: int | None) -> Tensor:
-        """Each call to the function starts from `seed`, so that everyone meets the same cases."""
-        blocks = [genomes] if self.batched else genomes.split(1)
-        with nullcontext() if seed is None else _global_generators_kept(genomes.device):
-            scores = [self._call(block.clone(), seed) for block in blocks]
-        return scores[0] if self.batched else torch.stack(scores)
-
-    def _call(self, genomes: Tensor, seed: int | None) -> Tensor:
-        subject: Any = genomes if self.batched else genomes[0]
-        if self.model:
-            subject = (
-                Networks(self.model, genomes) if self.batched else unwrapped(self.model.module(subject.float()).eval())
-            )
+        """The scores of `genomes`, which are one row unless the function is batched. Its draws follow from `seed`."""
         if seed is not None:
             self.generator.manual_seed(seed)
-            _seed_global_generators(seed + 1, genomes.device)
-        result = self.function(subject.cpu().double().numpy() if self.takes_arrays else subject)
+            seed_global_generators(seed + 1, genomes.device)
+        subject, broken = self._subject(genomes)
+        try:
+            result = (self.mode if self.gradients else Mode(False, self.mode.dtype)).call(self.function, subject)
+        except Exception as error:
+            _say_which(error, genomes)
+            raise
+        scores = checked_scores(result, (len(genomes), *self.shape) if self.batched else self.shape, genomes.device)
+        scores = scores if self.batched else scores[None]
         if isinstance(subject, Networks):
-            self.rows = max(self.rows, subject.rows)
-        return checked_scores(result, (len(genomes), *self.shape) if self.batched else self.shape, genomes.device)
+            self.rows, broken = max(self.rows, subject.rows), subject.broken
+        if broken is None:
+            return scores
+        if self.checks_outputs:
+            return scores.masked_fill(broken.to(scores.device).view(-1, *[1] * len(self.shape)), math.nan)
+        if not torch.compiler.is_compiling():
+            self.all_were_broken = bool(broken.all())
+        return scores
+
+    def has_used_its_generator(self, seed: int) -> bool:
+        """In the last call, which had this `seed`."""
+        return not torch.equal(self.generator.get_state(), self.generator.manual_seed(seed).get_state())
+
+    def has_drawn(self, seed: int) -> bool:
+        """The same for any generator that gaevo seeds."""
+        return self.has_used_its_generator(seed) or have_been_drawn_from(seed + 1, self.generator.device)
+
+    def _subject(self, genomes: Tensor) -> tuple[Any, Tensor | None]:
+        """What the function is given; and for one module, a mark that is set if its outputs are not finite."""
+        if not self.model:
+            subject = (genomes if self.batched else genomes[0]).clone()
+            return subject.cpu().double().numpy() if self.takes_arrays else self.mode.convert(subject), None
+        if self.batched:
+            return Networks(self.model, genomes.clone(), self.mode), None
+        model, broken = self.model, torch.zeros(1, dtype=torch.bool)
+        module: Any = self.mode.convert(unwrapped(model.module(genomes[0].float()).eval()))
+
+        def watch(module: nn.Module, inputs: tuple[Any, ...], outputs: Any) -> None:
+            GAEVO.call(model.learn_inputs, inputs)
+            if _not_finite(outputs, 1) and not _not_finite(inputs, 1):
+                broken.fill_(True)
+
+        module.register_forward_hook(watch)
+        return module, broken
 
 
 def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
@@ -79,7 +126,7 @@ def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) ->
         came = type(result).__name__
     else:
         if scores.shape in (shape, (*shape, 1)):
-            return scores.reshape(shape).clone()
+            return scores if isinstance(result, float) and not shape else scores.reshape(shape).clone()
         came = f"shape {list(scores.shape)}"
     single = "If your function takes one individual at a time, set problem.batched=false. " if shape else ""
     raise GaevoError(
@@ -88,18 +135,23 @@ def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) ->
     )
 
 
-def _seed_global_generators(seed: int, device: torch.device) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+def _not_finite(tensors: Any, count: int) -> Any:
+    """`[count]`: whether any number in that share of the `tensors` is NaN or infinite."""
+    marks: Any = False
+    for tensor in tree_leaves(tensors):
+        if isinstance(tensor, Tensor) and tensor.numel():
+            rows = tensor.detach()[None] if count == 1 else tensor.detach()
+            total = rows.sum(tuple(range(1, rows.dim())), dtype=torch.float32) if rows.dim() > 1 else rows
+            marks = marks | ~total.isfinite()
+    return marks
 
 
-@contextmanager
-def _global_generators_kept(device: torch.device) -> Iterator[None]:
-    states = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+def _say_which(error: Exception, genomes: Tensor) -> None:
+    error.genomes = genomes.cpu().clone()  # type: ignore[attr-defined]
+    genes = ", ".join(str(gene) for gene in genomes[0, :MOST_SHOWN].float().cpu().numpy())
+    first = f"[{genes}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"
+    given = f"the genome {first}" if len(genomes) == 1 else f"{len(genomes):,} genomes, of which the first is {first}"
+    error.add_note(
+        f"gaevo: problem.fitness raised this when it was given {given}. From Python, the exception's `genomes` has "
+        "every gene. To skip an individual that cannot be scored, return NaN for it."
+    )

@@ -43,7 +43,9 @@ class Supervised(Problem):
 
     def validate(self, genomes: Tensor) -> Tensor:
         rows = max(64, block_floats(self.space.device) // (len(genomes) * self.model.width))
-        return self.judge(self._in_pieces(genomes, self.validation[0], rows), *self.validation[1:])
+        outputs = self._in_pieces(genomes, self.validation[0], rows)
+        is_whole = outputs.sum((1, 2)).isfinite()  # Outputs that are not finite can still earn a finite score.
+        return self.judge(outputs, *self.validation[1:]).where(is_whole, math.nan)
 
     def _in_pieces(self, genomes: Tensor, inputs: Tensor, rows: int) -> Tensor:
         if inputs.shape[-1] <= rows:
@@ -60,7 +62,7 @@ class TruthTable(Supervised):
 
     def __init__(self, model: ModelFactory, inputs: list[list[int]], targets: list[int]) -> None:
         self.inputs, self.targets = torch.tensor(inputs).float(), torch.tensor(targets).float()
-        super().__init__(model(len(inputs[0]), 1), len(inputs), (self.inputs.T.contiguous(), self.targets))
+        super().__init__(model(len(inputs[0]), 1, raw=True), len(inputs), (self.inputs.T.contiguous(), self.targets))
 
     def draw_cases(self, count: int, generator: torch.Generator) -> Cases:
         return self.validation

@@ -14,6 +14,7 @@ from gaevo.directions import direction
 from gaevo.errors import GaevoError
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale, Standardise
+from gaevo.models.source import Source
 from gaevo.problems.dataset import Dataset, fingerprint
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, unless_broken
 from gaevo.settings.kinds import Code, Count, MetricName, Share
@@ -21,6 +22,7 @@ from gaevo.settings.parts import dotted_name
 from gaevo.tables.from_arrays import from_arrays
 from gaevo.tables.from_sheet import from_sheet
 from gaevo.tables.rows import Rows, TableSettings
+from gaevo.users_code import as_alone
 
 MOST_VALIDATION = 10_000  # Rows. More would choose no better, and a generation would cost more on a larger table.
 
@@ -31,6 +33,7 @@ class Table(Dataset):
     def __init__(
         self,
         model: ModelFactory,
+        source: Source | None = None,
         *,
         metric: MetricName | Code | None,
         maximise: bool | None,
@@ -38,7 +41,7 @@ class Table(Dataset):
         smoothing: Share,
         **table: Unpack[TableSettings],
     ) -> None:
-        rows = load_rows(table)
+        rows = load_rows(table, source.about.get("table") if source else None)
         self.fingerprint = fingerprint(*rows.training, *rows.validation, *rows.test)
         if table["extra"] and not callable(metric):
             raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
@@ -54,6 +57,8 @@ class Table(Dataset):
         self.scale, self.shift = (
             (targets.double().std(correction=0).item(), targets.double().mean().item()) if scaled else (1, 0)
         )
+        if source:
+            self._keep_scaling(source, rows)
 
         self.about = {"input_shape": list(inputs.shape[1:]), "integers": as_they_are and not inputs.is_floating_point()}
         self.about |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
@@ -62,7 +67,8 @@ class Table(Dataset):
         rows = rows._replace(validation=tuple(column[::stride] for column in rows.validation))
         training, validation = ((self._prepared(part[0]), *part[1:]) for part in (rows.training, rows.validation))
         test = rows.test if as_they_are else (rows.test[0].float(), *rows.test[1:])
-        network = model(flat.shape[1], len(rows.labels or "y"), inputs[:3] if as_they_are else training[0][:3])
+        example = inputs[:3] if as_they_are else training[0][:3]
+        network = model(flat.shape[1], len(rows.labels or "y"), example, raw=as_they_are)
         labels = rows.labels and [str(label) for label in rows.labels]
         chosen = chosen_metric(metric, maximise, labels) if metric else None
         super().__init__(network, training, validation, test, batch, labels, chosen, smoothing)
@@ -75,11 +81,21 @@ class Table(Dataset):
         closing = [] if (self.scale, self.shift) == (1, 0) else [Rescale(self.scale, self.shift)]
         return nn.Sequential(*deepcopy(self.opening), *super().champion(genome), *closing).eval()
 
+    def _keep_scaling(self, source: Source, rows: Rows) -> None:
+        if "labels" in source.about and source.about["labels"] != rows.labels:
+            raise GaevoError(f"start was evolved for the classes {source.about['labels']}, and not {rows.labels}.")
+        if self.opening and (standardiser := source.layer(len(self.opening) - 1, Standardise)):
+            if (before := len(standardiser.mean)) != (now := rows.training[0][0].numel()):
+                raise GaevoError(f"start was evolved on {before:,} features, but this table has {now:,}.")
+            self.opening[-1], closing = standardiser, source.layer(-1, Rescale)
+            self.scale, self.shift = (closing.scale.item(), closing.shift.item()) if closing else (1, 0)
+
     def _prepared(self, inputs: Tensor) -> Tensor:
         return nn.Sequential(*self.opening)(inputs.float()).reshape(len(inputs), -1)
 
 
-def load_rows(settings: TableSettings) -> Rows:
+def load_rows(settings: TableSettings, schema: dict[str, Any] | None = None) -> Rows:
+    """With the `schema` of an earlier run, columns become the features that they did there."""
     path, data = settings["path"], settings["data"]
     if (path is None) == (data is None):
         raise GaevoError("set problem.path to a CSV, TSV, Parquet or xlsx file; or from Python, problem.data.")
@@ -88,13 +104,13 @@ def load_rows(settings: TableSettings) -> Rows:
         data = _joined(data, name)
         settings = settings | {"target": name, "test": _joined(test, name) if isinstance(test, tuple | list) else test}
     if data is None or isinstance(data, pd.DataFrame | str):
-        return from_sheet(path or data, settings)
+        return from_sheet(path or data, settings, schema)
     return from_arrays(data, settings)
 
 
 def chosen_metric(metric: Any, maximise: bool | None, labels: list[str] | None) -> tuple[str, Metric]:
     if callable(metric):
-        own = Metric(partial(_own_metric, metric, bool(labels)), direction(metric, maximise))
+        own = Metric(partial(_own_metric, as_alone(metric), bool(labels)), direction(metric, maximise))
         return dotted_name(metric).rpartition(".")[2], own
     standard, task = (CLASSIFICATION, "classification") if labels else (REGRESSION, "regression")
     if metric not in standard:
@@ -111,7 +127,7 @@ def _own_metric(function: Any, classifies: bool, outputs: Tensor, *columns: Tens
         raise GaevoError(
             f"problem.metric must give a tensor of shape [{len(outputs)}], a score for each network, not {came}."
         )
-    return unless_broken(outputs, scores.double())
+    return unless_broken(outputs, scores.detach().double())
 
 
 def _joined(pair: Any, name: str) -> pd.DataFrame:

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from gaevo.engine.search import Search
 from gaevo.models.assembly import unwrapped
+from gaevo.users_code import GAEVO, restore_global_generators, users_mode
 
 
 class Snapshot:
     """What a callback is shown after a generation. Tensors are copies."""
 
     def __init__(self, search: Search) -> None:
-        self._search = search
+        self._search, self._mode = search, users_mode()
         self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
         self.validation = search.champion.score
         """The champion's objective; `None` until the first validation."""
@@ -21,13 +22,15 @@ class Snapshot:
     @property
     def scores(self) -> Tensor:
         """The population's fitness. A failure is the worst infinity."""
-        return self._search.problem.fitness.flip(self._search.algorithm.costs).clone()
+        return self._mode.convert(self._search.problem.fitness.flip(self._search.algorithm.costs).clone())
 
     @property
     def model(self) -> Any:
         """The champion, as in `Result.model`; `None` until the first validation."""
         genome = self._search.champion.genome
-        return unwrapped(self._search.problem.champion(genome.clone())) if len(genome) else None
+        if not len(genome):
+            return None
+        return self._mode.convert(unwrapped(GAEVO.call(self._search.problem.champion, genome.clone())))
 
 
 Callback = Callable[[Snapshot], object]
@@ -40,7 +43,10 @@ class Callbacks:
         self.callbacks, self.stopped = callbacks, False
 
     def __call__(self, search: Search) -> None:
+        if not search.generation or search.validation_due:  # It is called once the validation has been held.
+            return
+        restore_global_generators()
         for callback in self.callbacks:
-            answer = callback(Snapshot(search))
+            answer = users_mode().call(callback, Snapshot(search))
             # NumPy's and PyTorch's booleans count too, but not whatever a logging call happens to return.
             self.stopped |= (answer.item() if getattr(answer, "shape", None) == () else answer) is True  # type: ignore[attr-defined]

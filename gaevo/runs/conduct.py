@@ -1,19 +1,18 @@
 """Takes a search to its end in a run folder, and loses nothing on the way."""
 
 import signal
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import torch
+from torch import Tensor
 
-from gaevo.engine.champion import Champion
 from gaevo.engine.search import Observer, Search
 from gaevo.engine.stopping import Stopping
-from gaevo.errors import GaevoError, say
+from gaevo.errors import GaevoError, say, show
 from gaevo.runs.callbacks import Callback, Callbacks
-from gaevo.runs.console import Progress, summary
+from gaevo.runs.console import REASONS, Progress, infinite_score, summary
 from gaevo.runs.folder import WriteError
 from gaevo.runs.interrupts import deferred_signals
 from gaevo.runs.recorder import Recorder
@@ -23,7 +22,7 @@ from gaevo.settings.stored import as_data, resume_command
 
 class Ending(NamedTuple):
     search: Search
-    champion: Champion
+    genome: Tensor
     figures: dict[str, Any]
     """The content of result.json."""
 
@@ -32,37 +31,44 @@ class Ending(NamedTuple):
 
     def announce(self) -> Self:
         if not self.quiet:
-            print(summary(self.figures, self.folder), flush=True)
+            show(summary(self.figures, self.folder))
         return self
 
 
 def follow(search: Search, folder: Path) -> Ending:
     """The part of every rank but the first: it scores its share, and writes nothing."""
     ranks = search.score.ranks
-    with deferred_signals() as signals, torch.no_grad():
-        if search.run(lambda search: ranks.first_reason("signal" if signals else None), []) == "signal":
+    with deferred_signals() as signals, _between_calls(search, lambda: bool(signals)):
+        if search.run(lambda search: ranks.first_reason("signal" if signals else search.halted), []) == "signal":
             raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
-        return Ending(search, search.closing_champion(), ranks.leaders({}), folder, quiet=True)
+        genome, figures = ranks.leaders((search.champion.genome, dict[str, Any]()))
+        return Ending(search, genome, figures, folder, quiet=True)
 
 
 def conduct(search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback]) -> Ending:
     """`shell` says how the user would resume."""
     stored, stopping, users, ranks = as_data(settings), Stopping.of(settings), Callbacks(callbacks), search.score.ranks
+    problem, said = search.problem, [*search.problem.notices]
 
     def reason_to_stop(search: Search) -> str | None:
         return ranks.first_reason("signal" if signals else stopping(search) or ("callback" if users.stopped else None))
 
-    def tell_how_to_resume() -> None:
-        command = resume_command(folder, stored, shell)
-        say(f"Generation {recorder.saved_generation:,} is saved. To go on: {command}")
+    def interrupted() -> bool:
+        recorder.save_if_due()
+        return bool(signals)
 
-    with deferred_signals() as signals, torch.no_grad():
+    def tell_how_to_resume() -> None:
+        command = resume_command(folder, stored | {"start": None}, shell)
+        more = f", with {scored:,} scores of the next" if (scored := int(search.unfinished.done.sum())) else ""
+        say(f"Generation {recorder.saved_generation:,} is saved{more}. To go on: {command}")
+
+    with deferred_signals() as signals, _between_calls(search, interrupted):
         recorder = Recorder(folder, search, stored)
         try:
             with ExitStack() as stack:
                 observers: list[Observer] = [recorder, users] if callbacks else [recorder]
                 if not settings["quiet"]:
-                    for notice in search.problem.notices:
+                    for notice in said:
                         say(notice)
                     observers.append(progress := Progress(search, settings["generations"]))
                     stack.callback(progress.close)
@@ -70,15 +76,12 @@ def conduct(search: Search, settings: Settings, folder: Path, shell: bool, callb
             champion = recorder.close()
             if reason == "signal":
                 signals += [] if signals else [signal.SIGTERM]  # It came to another rank.
+                recorder.save_spending()
                 tell_how_to_resume()
             elif champion.score is None:
-                raise GaevoError(
-                    f"after {search.generation:,} generations no candidate has a finite validation score, so "
-                    f"there is no champion. {int(search.non_finite):,} of {search.evaluations:,} training "
-                    "scores were NaN or infinite."
-                )
+                raise _no_champion(search)
             else:
-                result = ranks.leaders(recorder.report(champion, reason))
+                genome, result = ranks.leaders((champion.genome.cpu(), recorder.report(champion, reason)))
         except BaseException as error:
             # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
             if not isinstance(error, WriteError):
@@ -87,5 +90,29 @@ def conduct(search: Search, settings: Settings, folder: Path, shell: bool, callb
             tell_how_to_resume()
             raise
     if reason == "no_finite_score":
-        say("warning: a whole generation had no finite score, so the run stopped. The champion is kept.")
-    return Ending(search, champion, result, folder, settings["quiet"])
+        say(f"warning: {REASONS[reason]}, so the run stopped. The champion is kept.")
+    for notice in [] if settings["quiet"] else result["notices"]:
+        if notice not in [*said, *problem.warnings]:
+            say(notice)
+    return Ending(search, genome, result, folder, settings["quiet"])
+
+
+@contextmanager
+def _between_calls(search: Search, interrupted: Callable[[], bool]) -> Iterator[None]:
+    """`interrupted` is asked before each call of a function of one individual."""
+    if budget := search.problem.budget:
+        budget.interrupted = interrupted
+    try:
+        yield
+    finally:
+        if budget:
+            budget.interrupted = None
+
+
+def _no_champion(search: Search) -> GaevoError:
+    infinite = search.failures.infinite.genomes
+    return GaevoError(
+        f"after {search.generation:,} generations no candidate has a finite validation score, so there is no champion. "
+        f"{int(search.non_finite):,} of {search.evaluations:,} training scores were NaN or infinite. "
+        f"{infinite_score(infinite[0].tolist() if len(infinite) else None)}".rstrip()
+    )

@@ -4,8 +4,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
+from gaevo.engine.failures import MOST_IN_A_ROW
 from gaevo.engine.search import Search
 from gaevo.errors import say
 
@@ -16,7 +18,7 @@ REASONS = {
     "time_limit": "that is the time limit",
     "patience": "the champion had stopped improving",
     "callback": "a callback asked for that",
-    "no_finite_score": "a whole generation had no finite score",
+    "no_finite_score": f"{MOST_IN_A_ROW} generations in a row had no finite score",
 }
 
 
@@ -38,7 +40,7 @@ class Progress:
         self.due = self.start + (0.0 if live else 1.0)
 
     def __call__(self, search: Search) -> None:
-        if search.seconds < self.due:
+        if search.seconds < self.due or not search.generation:
             return
         if self.bar.disable:
             say(f"generation {search.generation:,}, {search.seconds:.0f} s: {_standing(search)}")
@@ -54,19 +56,35 @@ class Progress:
 
 def summary(result: dict[str, Any], folder: Path) -> str:
     error = f" ± {result['objective_error']:.2g}" if result["objective_error"] else ""
+    calls = f" ({result['calls']:,} calls in all)" if result.get("calls") else ""
     lines = {
         "champion": f"{result['objective_name']} {_number(result['objective'])}{error}",
+        "start": ""
+        if result.get("start") is None
+        else f"{_number(result['start'])} on validation, where the champion has {_number(result['validation'])}",
         "metrics": ", ".join(f"{name.replace('_', ' ')} {_number(x)}" for name, x in result["metrics"].items()),
         "sample": _clipped(result["sample"]),
         "columns": _clipped(", ".join(map(str, (result["design"] or {}).get("columns", [])))),
         "front": f"{len(result['front']):,} members, listed in front.csv" if result["front"] else "",
-        "search": f"{result['evaluations']:,} evaluations on {result['device']}, seed {result['seed']}",
+        "search": f"{result['evaluations']:,} evaluations{calls} on {result['device']}, seed {result['seed']}",
         "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",
+        "infinite": infinite_score(result.get("infinite_genome")),
         "folder": str(folder),
     }
     ending = f"{result['generations']:,} generations in {result['seconds']:.2f} s"
     rows = [f"  {label:<9} {text}" for label, text in lines.items() if text]
     return "\n".join([f"Stopped after {ending}: {REASONS[result['stop_reason']]}.", *rows])
+
+
+def infinite_score(genome: list[float] | None) -> str:
+    if genome is None:
+        return ""
+    genes = _clipped(f"[{', '.join(map(_number_exactly, genome[:64]))}]")
+    return f"{genes} scored a favourable infinity. That ranks last, since it may be an overflow, but it may be perfect."
+
+
+def _number_exactly(gene: float | None) -> str:
+    return "nan" if gene is None else str(np.float32(gene)).removesuffix(".0")
 
 
 def _standing(search: Search) -> str:

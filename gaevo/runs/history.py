@@ -12,10 +12,11 @@ from torch import Tensor
 from gaevo.engine.search import Search
 from gaevo.errors import GaevoError
 from gaevo.problems.base import Measure
-from gaevo.runs.folder import writing
+from gaevo.runs.folder import replacing, writing
 
 FITNESS = ("best", "mean", "median", "worst", "total")
 COLUMNS = ("generation", "evaluations", "seconds", "validation", *FITNESS, "non_finite")
+HEADER = ",".join(COLUMNS) + "\n"
 ROW = "%d,%d,%.6f,%.9g" + ",%.9g" * len(FITNESS) + ",%d\n"
 
 
@@ -33,27 +34,23 @@ def summarise(costs: Tensor, fitness: Measure) -> Tensor:
 
 
 class History:
-    """An observer. It drops any rows past the generation that `search` has reached."""
+    """An observer. It adds to the file that `rewind_history` left."""
 
     def __init__(self, path: Path, search: Search) -> None:
         self.path, self.fitness = path, search.problem.fitness
         self.batch = min(500, max(1, 2**18 // search.algorithm.size))
-        self.written_at, self.non_finite = search.seconds, int(search.non_finite)
+        self.written_at = search.seconds
         self.pending: list[tuple[float, ...]] = []
         # Made once. Small tensors kept from each generation would split up the memory that blocks are scored in.
         self.costs, self.counters = torch.empty(0), search.non_finite.new_empty(self.batch)
-        with writing(path), path.open("a+b") as file:
-            file.seek(0)
-            whole = (line for line in islice(file, search.generation + 1) if line.endswith(b"\n"))
-            if not file.truncate(sum(map(len, whole))):
-                file.write(",".join(COLUMNS).encode() + b"\n")
 
     def __call__(self, search: Search) -> None:
         score = search.champion.score
         progress = search.generation, search.evaluations, search.seconds, math.nan if score is None else score
         if not len(self.costs):
             self.costs = search.algorithm.costs.new_empty(self.batch, search.algorithm.size)
-        self.costs[len(self.pending)], self.counters[len(self.pending)] = search.algorithm.costs, search.non_finite
+        row = len(self.pending)
+        self.costs[row], self.counters[row] = search.algorithm.costs, search.failures.latest
         self.pending.append(progress)
         if len(self.pending) >= self.batch or search.seconds > self.written_at + 2:
             self.written_at = search.seconds
@@ -70,17 +67,50 @@ class History:
             return
         progress = self.pending
         figures = summarise(self.costs[: len(progress)], self.fitness).tolist()
-        counts = [self.non_finite, *self.counters[: len(progress)].tolist()]
-        rows = [ROW % (*p, *f, now - then) for p, f, then, now in zip(progress, figures, counts, counts[1:])]
+        rows = [ROW % (*p, *f, failed) for p, f, failed in zip(progress, figures, self.counters.tolist())]
         with writing(self.path), self.path.open("ab") as file:
             file.write("".join(rows).encode())
-        self.pending, self.non_finite = [], counts[-1]
+        self.pending = []
 
 
-def read_history(path: Path) -> dict[str, np.ndarray]:
+def read_history(path: Path, generations: int) -> dict[str, np.ndarray]:
+    """The columns of its first rows, which must be those of that many `generations`."""
     kinds = [(name, int if name in ("generation", "evaluations", "non_finite") else float) for name in COLUMNS]
+    advice = "Restore the file, or delete it to resume without the earlier rows."
     try:
-        table = np.loadtxt(path, dtype=kinds, delimiter=",", skiprows=1, ndmin=1)
-    except (OSError, ValueError) as error:
-        raise GaevoError(f"cannot read {path}: {error}") from None
+        with path.open(encoding="utf-8-sig") as file:
+            header, rows = file.readline(), [row for row in islice(file, generations) if row.endswith("\n")]
+        if header != HEADER:
+            raise ValueError("its first line is not gaevo's")
+        table = np.loadtxt(rows, dtype=kinds, delimiter=",", ndmin=1) if rows else np.empty(0, kinds)
+    except OSError as error:
+        raise GaevoError(f"cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise GaevoError(
+            f"{path} has been changed, perhaps by saving it in another program: {error}. {advice}"
+        ) from None
+    if not np.array_equal(table["generation"], np.arange(1, generations + 1)):
+        raise GaevoError(
+            f"{path} has been cut or sorted: it should have generations 1 to {generations:,} in order. {advice}"
+        )
     return {name: table[name] for name in COLUMNS}
+
+
+def rewind_history(path: Path, generations: int) -> str | None:
+    """Leave exactly the rows of that many `generations`, as gaevo writes them. Gives a notice, if one is due."""
+    if not path.exists():
+        blank = (0, *[math.nan] * (2 + len(FITNESS)), 0)
+        with replacing(path) as draft:
+            draft.write_bytes((HEADER + "".join(ROW % (n, *blank) for n in range(1, generations + 1))).encode())
+        return f"{path.name} was missing, so its first {generations:,} rows have no figures." if generations else None
+    columns = (column.tolist() for column in read_history(path, generations).values()) if generations else ()
+    content = (HEADER + "".join(ROW % row for row in zip(*columns))).encode()
+    with writing(path), path.open("r+b") as file:
+        if file.read(len(content)) == content:
+            file.truncate()
+            return None
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+    return (
+        f"{path.name} had been saved by another program, which may have rounded its figures." if generations else None
+    )

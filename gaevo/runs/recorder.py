@@ -1,9 +1,7 @@
 """Keeps the run folder up to date, in an order that leaves it whole wherever the process dies."""
 
 import json
-import math
 import time
-from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +10,14 @@ import yaml
 from gaevo.engine.champion import Champion, Front
 from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
+from gaevo.engine.validation import best_guess
 from gaevo.runs.dashboard import Dashboard
+from gaevo.runs.figures import figures_of, notices_of, tested
 from gaevo.runs.folder import CONFIG, HISTORY, PICTURES, RESULT, write_text, writing
-from gaevo.runs.history import History
-from gaevo.runs.keepsakes import front_picture, front_rows, keep
+from gaevo.runs.history import History, rewind_history
+from gaevo.runs.keepsakes import front_picture, keep
 from gaevo.runs.pictures import draw
-from gaevo.runs.storage import save_checkpoint
+from gaevo.runs.storage import Checkpoint, save_checkpoint
 from gaevo.settings.check import Settings
 
 
@@ -26,9 +26,12 @@ class Recorder:
 
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
         self.folder, self.search, self.settings = folder, search, settings
-        self.state, self.champion = search.state_dict(), copy(search.champion)
+        self.state = search.state_dict()
+        self.closing: Champion | None = None
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
+        if not search.generation:
+            rewind_history(folder / HISTORY, 0)
         if not Stopping.of(settings)(search):
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)
@@ -37,37 +40,49 @@ class Recorder:
         self.dashboard = Dashboard(folder, search, settings)
 
     def __call__(self, search: Search) -> None:
-        self.history(search)
+        if search.generation:
+            self.history(search)
         self.state = search.state_dict()
-        if search.time_to_validate:
-            self.champion = copy(search.champion)
         self.dashboard(search)
+        self.save_if_due()
+
+    def save_if_due(self) -> None:
+        """Also called between the calls of a slow function, though in a validation there is nothing new to save."""
         interval = self.settings["checkpoint_every"]
-        if interval is not None and time.perf_counter() >= self.saved_at + interval:
+        is_due = interval is not None and time.perf_counter() >= self.saved_at + interval
+        if is_due and self.search.generation == self.state["algorithm.generation"]:
+            self.search.read_clock()
             self.save()
 
     def save(self) -> None:
         """Save the last generation that was finished, even if the search is now halfway through another."""
-        if self.state["algorithm.generation"] == self.saved_generation:
+        if self.state is self.saved_state and not self.search.problem.budget:
             return
         self.history.save()
         self.dashboard.save()
         self._save_checkpoint()
-        keep(self.folder, self.champion)
+        keep(self.folder, self.closing or best_guess(self.search, self.search.champion))
 
     def close(self) -> Champion:
         """Save everything, and the champion after its closing validation."""
         self.dashboard.log(self.search)
         self.save()
-        champion = self.search.closing_champion()
-        keep(self.folder, champion)
-        return champion
+        self.closing = self.search.closing_champion()
+        keep(self.folder, self.closing)
+        return self.closing
+
+    def save_spending(self) -> None:
+        """Once the run has ended, so that a resumed one knows what the ending cost."""
+        if budget := self.search.problem.budget:
+            if budget.one_by_one:
+                self.search.read_clock()
+            self._save_checkpoint()
 
     def report(self, champion: Champion, reason: str) -> dict[str, Any]:
         """Test the champion, and write result.json."""
         search, problem = self.search, self.search.problem
         network = problem.champion(champion.genome)
-        test, picture = problem.test(network), problem.picture(network)
+        test, picture = tested(search, champion, network), problem.picture(network)
         pictures = [*filter(None, [picture]), *([front_picture(champion)] if isinstance(champion, Front) else [])]
         if pictures:
             write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures]))
@@ -77,35 +92,14 @@ class Recorder:
                 self.dashboard.log_image("test/picture" if shown is picture else "validation/front", draw(shown, "png"))
             if film := problem.shows_picture and problem.film(network, 0):
                 self.dashboard.log_image("test/episode", film)
-        result = {
-            "objective": _finite(test.objective),
-            "objective_error": _finite(test.error),
-            "objective_name": problem.objective.name,
-            "maximise": problem.objective.maximise,
-            "validation": champion.score,
-            "metrics": {name: _finite(value) for name, value in test.metrics.items()},
-            "sample": problem.sample(champion.genome, 0),
-            "design": problem.design(champion.genome),
-            "front": front_rows(champion) if isinstance(champion, Front) else None,
-            "genes": problem.space.size,
-            "data_checksum": getattr(problem, "fingerprint", None),
-            "generations": search.generation,
-            "evaluations": search.evaluations,
-            "non_finite": int(search.non_finite),
-            "seconds": search.seconds,
-            "compile_seconds": search.score.compiler.seconds,
-            "stop_reason": reason,
-            "seed": self.settings["seed"],
-            "device": str(problem.space.device),
-        }
+        self.save_spending()
+        result = figures_of(search, champion, test, reason)
         write_text(self.folder / RESULT, json.dumps(result, indent=2) + "\n")
         return result
 
     def _save_checkpoint(self) -> None:
-        save_checkpoint(self.folder, self.state, self.settings, self.search.problem.space.device)
-        self.saved_generation, self.saved_at = self.state["algorithm.generation"], time.perf_counter()
-
-
-def _finite(value: float) -> float | None:
-    """JSON has no NaN."""
-    return value if math.isfinite(value) else None
+        search = self.search
+        state = self.state | search.state_between_generations()
+        save_checkpoint(self.folder, Checkpoint(state, self.settings, search.streams.device.type, notices_of(search)))
+        self.saved_state, self.saved_at = self.state, time.perf_counter()
+        self.saved_generation = self.state["algorithm.generation"]

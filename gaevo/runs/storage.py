@@ -1,6 +1,7 @@
 """Checkpoints and champions on disk: safetensors files with a note in JSON, and nothing to execute."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,23 +11,34 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from gaevo.devices import require_memory
 from gaevo.errors import GaevoError
-from gaevo.models.assembly import assemble, layer_names
+from gaevo.models.assembly import OWN, assemble, layer_names, own_layer
+from gaevo.models.probe import Probe, probe, require_same_answers
+from gaevo.models.source import Source
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, require_file
 from gaevo.settings.check import Settings
-from gaevo.state import State
 
 FORMAT = 1
 
 
-def save_checkpoint(folder: Path, state: State, settings: Settings, device: torch.device) -> None:
-    _write(folder / CHECKPOINT, "checkpoint", state, {"settings": settings, "device": device.type})
+class Checkpoint(NamedTuple):
+    state: dict[str, Any]
+    settings: Settings
+    device: str
+    """The type of device that the run was on."""
+
+    notices: list[str]
 
 
-def open_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Settings, str]:
-    """The state, the settings, and the type of device that the run was on."""
+def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    note = checkpoint._asdict()
+    _write(folder / CHECKPOINT, "checkpoint", note.pop("state"), note)
+
+
+def open_checkpoint(folder: Path) -> Checkpoint:
     tensors, note = _read(folder / CHECKPOINT, "checkpoint")
-    return tensors, note["settings"], note["device"]
+    return Checkpoint(tensors, note["settings"], note["device"], note.get("notices", []))
 
 
 def save_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, about: Mapping[str, Any]) -> None:
@@ -34,21 +46,18 @@ def save_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, 
     if isinstance(champion, Tensor):
         _write(path, "champion", {"genome": genome}, {"layers": None, "about": about})
     else:
-        _write(
-            path,
-            "champion",
-            {"genome": genome, **champion.state_dict()},
-            {"layers": layer_names(champion), "about": about},
-        )
+        note = {"layers": layer_names(champion), "about": about, "probe": _probe(champion, about)}
+        _write(path, "champion", {"genome": genome, **champion.state_dict()}, note)
 
 
 def save_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential], about: Mapping[str, Any]) -> None:
     """`champions` are the members as networks, or none where they are only genomes."""
-    tensors, layers = {"genomes": members}, []
+    tensors, layers, probes = {"genomes": members}, [], []
     for index, network in enumerate(champions):
         tensors |= network.state_dict(prefix=f"{index}/")
         layers.append(layer_names(network))
-    _write(folder / FRONT, "front", tensors, {"layers": layers, "about": about})
+        probes.append(_probe(network, about))
+    _write(folder / FRONT, "front", tensors, {"layers": layers, "about": about, "probes": probes})
 
 
 class Stored(NamedTuple):
@@ -59,11 +68,9 @@ class Stored(NamedTuple):
 
 def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | None], member: int | None) -> Stored:
     """From a run folder or an exported file. `model` makes the user's module, from what is known `about` it."""
-    if (place / CHECKPOINT).exists() and not (place / CHAMPION).exists():
-        raise GaevoError(f"the run in {place} has saved no champion yet. Let it go on, or resume it.")
     if member is None:
-        tensors, note = _read(place if place.is_file() else place / CHAMPION, "champion")
-        genome, layers = tensors["genome"], note["layers"]
+        tensors, note = _read_champion(place)
+        genome, layers, answers = tensors["genome"], note["layers"], note.get("probe")
     elif not (place / FRONT).is_file():
         raise GaevoError(f"{place} has no front to choose a member from: that takes several objectives.")
     else:
@@ -72,7 +79,47 @@ def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | Non
             raise GaevoError(f"member is {member}, but the front's members are 0 to {len(tensors['genomes']) - 1}.")
         genome, layers = tensors["genomes"][member], note["layers"][member] if note["layers"] else None
         tensors = {name.removeprefix(f"{member}/"): tensor for name, tensor in tensors.items()}
-    return Stored(genome if layers is None else assemble(layers, tensors, model(note["about"])), genome, note["about"])
+        answers = note["probes"][member] if note.get("probes") else None
+    if layers is None:
+        return Stored(genome, genome, note["about"])
+    network = assemble(layers, tensors, model(note["about"]))
+    if OWN in layers:
+        require_same_answers(network[layers.index(OWN) - 1], answers)
+    return Stored(network, genome, note["about"])
+
+
+def open_source(place: Path) -> Source:
+    """The champion in a run folder or a file, to start from."""
+    if not place.exists():
+        raise GaevoError(f"start is {place}, but there is no such run folder or file.")
+    tensors, note = _read_champion(place)
+    genomes = _read(place / FRONT, "front")[0]["genomes"] if (place / FRONT).is_file() else tensors["genome"][None]
+    return Source(genomes, tensors, note)
+
+
+def save_source(path: Path, source: Source) -> None:
+    _write(path, "champion", source.tensors, {name: source.note.get(name) for name in ("layers", "about", "probe")})
+
+
+def _read_champion(place: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    if (place / CHECKPOINT).exists() and not (place / CHAMPION).exists():
+        raise GaevoError(f"the run in {place} has saved no champion yet. Let it go on, or resume it.")
+    return _read(place if place.is_file() else place / CHAMPION, "champion")
+
+
+def _probe(network: nn.Sequential, about: Mapping[str, Any]) -> Probe | None:
+    module = own_layer(network)
+    return probe(module, about["probe_inputs"]) if module is not None and about.get("probe_inputs") else None
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> int:
+    """CRC-32 of each tensor's name and then its bytes, in the order of the names."""
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(name.encode(), checksum)
+        if tensors[name].numel():
+            checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: dict[str, Any]) -> None:
@@ -83,16 +130,19 @@ def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: di
         memory = value.untyped_storage().data_ptr()  # The format refuses tensors that share theirs.
         tensors[name] = value.detach().to("cpu", copy=memory in seen).contiguous()
         seen.add(memory)
+    note = {"kind": kind, "format": FORMAT, "checksum": _checksum(tensors), **note}
     with replacing(path) as draft:
         try:
-            save_file(tensors, draft, {"gaevo": json.dumps({"kind": kind, "format": FORMAT, **note})})
+            save_file(tensors, draft, {"gaevo": json.dumps(note)})
         except SafetensorError as error:
             raise OSError(str(error).rpartition("error: ")[2]) from error
 
 
 def _read(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     require_file(path)
+    require_memory(path.stat().st_size // 2, torch.device("cpu"), f"opening {path}", "Free some, or move the run.")
     foreign = GaevoError(f"{path} is not a gaevo {kind}: something else wrote it.")
+    damaged = GaevoError(f"{path} is truncated or damaged. Copy it again, or use a backup.")
     try:
         with path.open("rb") as raw:
             opening = raw.read(10)
@@ -106,11 +156,12 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
                     f"format {FORMAT}. Upgrade gaevo."
                 )
             # Copies, since the file is mapped and will be replaced.
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, note  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except OSError as error:
         raise GaevoError(f"cannot read {path}: {error.strerror or error}.") from None
     except (SafetensorError, json.JSONDecodeError):
         # The format opens with the header's length in eight bytes, and then the header's JSON.
-        if b'\0\0\0\0{"'.startswith(opening[4:]):
-            raise GaevoError(f"{path} is truncated or damaged. Copy it again, or use a backup.") from None
-        raise foreign from None
+        raise (damaged if b'\0\0\0\0{"'.startswith(opening[4:]) else foreign) from None
+    if "checksum" in note and note["checksum"] != _checksum(tensors):
+        raise damaged
+    return tensors, note

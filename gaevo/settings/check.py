@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from gaevo.errors import GaevoError, unknown
 from gaevo.settings.catalogue import own_targets, settings_of
-from gaevo.settings.kinds import Count, Device, NonNegative, Part, Positive, Size, Whole, conform, describe
+from gaevo.settings.kinds import Count, Device, NonNegative, Part, Positive, Size, Start, Whole, conform, describe
 
 Settings = dict[str, Any]
 
@@ -30,6 +30,8 @@ TOP: dict[str, Any] = {
     "model": Part,
     "algorithm": Part,
     "init": Part,
+    "start": Start | None,
+    "default_generations": Count | None,
     "population": Size | None,
     "seed": Whole | None,
     "validate_every": Count,
@@ -47,7 +49,10 @@ def check(settings: Settings) -> Settings:
         raise GaevoError(f"model has settings, but problem {problem} has no model. Leave them out.")
     kinds = {key: kind for key, kind in TOP.items() if key != "model" or key in given}
     everything = [name for name, _ in leaves(given) if not name.endswith("_target_")]
-    return {"choices": settings["choices"], **_check(given, kinds, "", everything)}
+    checked = {"choices": settings["choices"], **_check(given, kinds, "", everything)}
+    if default := checked["default_generations"]:  # That is null once `generations` has been typed.
+        checked["generations"] = None if checked["evaluations"] or checked["time_limit"] else default
+    return checked
 
 
 def leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -67,6 +72,8 @@ def place(settings: Settings, name: str, value: Any) -> None:
             settings[key] = {}
         settings = settings[key]
     settings[last] = value
+    if name == "generations":
+        settings["default_generations"] = None
 
 
 def checked_value(value: Any, kind: Any, name: str) -> Any:

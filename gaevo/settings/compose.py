@@ -110,6 +110,9 @@ def resolve(config: DictConfig, choices: Mapping[str, str | None]) -> Settings:
     with plain_errors():
         keys = [str(key) for key in config if key != "hydra"]
         settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
+        written: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, ["generations"]))
+    if written.get("generations") != "${default_generations}":
+        settings["default_generations"] = None
     return {"choices": {group: choices[group] for group in groups() if choices.get(group)}, **settings}
 
 

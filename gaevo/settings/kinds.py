@@ -8,6 +8,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+OBJECT = "<Python object> "  # In stored settings, marks the place of a value that is not data.
+
 
 class Rule(NamedTuple):
     words: str
@@ -19,6 +21,14 @@ def _names_code(value: Any) -> bool:
     if isinstance(value, dict):
         return callable(value.get("_target_")) or isinstance(value.get("_target_"), str)
     return callable(value) or (isinstance(value, str) and bool(re.fullmatch(r"\w+(\.\w+)+", value)))
+
+
+def names_a_run(start: Any) -> bool:
+    return isinstance(start, str) and not start.startswith(OBJECT)
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
 
 
 Count = Annotated[int, Rule("a whole number, 1 or more", lambda n: n >= 1)]
@@ -39,8 +49,16 @@ CountRange = Annotated[list[Count], Rule("[low, high], whole numbers from 1", la
 DropoutRange = Annotated[list[Momentum], Rule("[low, high], from 0 to below 1", lambda r: len(r) == 2 and r[0] <= r[1])]
 Activations = Annotated[list[Literal["relu", "tanh", "gelu", "silu"]], Rule("a list from relu, tanh, gelu, silu", len)]
 Text = Annotated[str, Rule("text that is not empty", len)]
-Location = Annotated[str, Rule("the path of your data", len, lambda path: str(Path(path).expanduser().absolute()))]
+Location = Annotated[str, Rule("the path of your data", len, _absolute)]
 Data = Annotated[object, Rule("a DataFrame, or (inputs, targets)", lambda x: not isinstance(x, int | float | None))]
+Start = Annotated[
+    object,
+    Rule(
+        "a run folder, a Result, a genome or a population",
+        lambda x: isinstance(x, str | list | tuple) or hasattr(x, "shape"),
+        lambda x: _absolute(x) if names_a_run(x) else x,
+    ),
+]
 Column = Annotated[str | int, Rule("a column's name", tidy=str)]
 Words = Annotated[
     list[Annotated[str | float, Rule("text", tidy=str)]] | str,

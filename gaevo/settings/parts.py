@@ -55,10 +55,15 @@ def _imported(name: str, path: str) -> Callable[..., Any]:
     module, _, attribute = path.rpartition(".")
     if not module:
         raise GaevoError(f'{name} names "{path}", which is not a dotted path such as my_module.my_function.')
-    if path not in own_targets() and str(Path.cwd()) not in sys.path:
+    if path in own_targets():
+        return getattr(import_module(module), attribute)
+
+    from gaevo.users_code import import_as_alone  # Late, since it loads torch.
+
+    if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
-        members = vars(import_module(module))
+        members = vars(import_as_alone(module))
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise  # The module is there, and one of its own imports failed.

@@ -10,16 +10,23 @@ from gaevo.errors import GaevoError
 from gaevo.settings.catalogue import groups, own_targets
 from gaevo.settings.check import CHANGEABLE, Settings, check, leaves
 from gaevo.settings.compose import changed, split
+from gaevo.settings.kinds import OBJECT
 from gaevo.settings.parts import dotted_name
 
-OBJECT = "<Python object> "  # Marks the place of a value that is not data.
+LATER = {"start": None, "default_generations": None}  # A stored run may lack these settings.
 MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the data is still the same.
 
 
 def as_data(value: Any, key: str = "") -> Any:
     """Settings as JSON's types. Of a function or another live object, only the name is left."""
-    if key in ("data", "test") and isinstance(value, list | tuple):
+    if (
+        key in ("data", "test")
+        and isinstance(value, list | tuple)
+        and not all(isinstance(x, int | float) for x in value)
+    ):
         return f"{OBJECT}(inputs, targets)"
+    if key == "start" and isinstance(value, list | tuple) and OBJECT in str(as_data(value)):
+        return f"{OBJECT}genomes"
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
         return {key: as_data(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -31,7 +38,7 @@ def as_data(value: Any, key: str = "") -> Any:
 
 def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     """The stored settings, with the user's changes and own objects, if it is still the same experiment."""
-    stored = check(stored)  # After this, whatever names code is a `_target_`.
+    stored = check(LATER | stored)  # After this, whatever names code is a `_target_`.
     choices, values = split(keywords)
     for group, choice in choices.items():
         _require_same(group, stored["choices"].get(group), as_data(choice, "_target_"))
@@ -68,6 +75,12 @@ def foreign(stored: Settings) -> dict[str, Any]:
         for name, value in leaves(stored)
         if (name.endswith("_target_") and not (name in places and str(value) in own_targets())) or OBJECT in str(value)
     }
+
+
+def users_code(settings: Settings) -> set[str]:
+    """The settings that name code of the user's, such as `problem.fitness`."""
+    names = foreign(as_data({**settings, "start": None}))
+    return {name.removesuffix("._target_") for name in names if name.endswith(("_target_", "problem.environment"))}
 
 
 def resume_command(folder: Path, stored: Settings, shell: bool, changes: Mapping[str, Any] = {}) -> str:

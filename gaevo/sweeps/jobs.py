@@ -4,10 +4,10 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gaevo.errors import GaevoError, say
 from gaevo.runs.folder import write_text, writing
@@ -15,6 +15,7 @@ from gaevo.settings.check import Settings
 from gaevo.settings.stored import as_data, resume_command
 
 JOB = "job.json"
+PLAN = "plan.json"  # Every job, until each has its folder.
 FAILURE = "failure.txt"
 LONGEST_NAME = 100
 
@@ -25,24 +26,56 @@ def job_folder(sweep: Path, number: int, varied: Mapping[str, str]) -> Path:
     return sweep / f"{number}_{name}".encode()[:LONGEST_NAME].decode(errors="ignore").rstrip("_.")
 
 
-def plan(folder: Path, varied: Mapping[str, str], compose: Callable[[], Settings]) -> Settings | None:
-    """Write the job down. If its settings are wrong, it has failed already, and there are none."""
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+class Job(NamedTuple):
+    folder: Path
+    varied: Mapping[str, str]
+    settings: Settings | None
+    failure: str | None
+    """If its settings are wrong, it has failed already."""
+
+
+def planned(folder: Path, varied: Mapping[str, str], compose: Callable[[], Settings]) -> Job:
     try:
-        settings = compose()
+        return Job(folder, varied, compose(), None)
     except GaevoError as error:
-        settings = None
-        write_text(folder / FAILURE, f"{error}\n")
-    write_text(folder / JOB, json.dumps({"varied": varied, "settings": as_data(settings)}, indent=2) + "\n")
-    return settings
+        return Job(folder, varied, None, str(error))
+
+
+def write_plan(sweep: Path, jobs: Sequence[Job]) -> None:
+    """In one file first, so that wherever the process dies the folder knows all of its jobs or none."""
+    with writing(sweep):
+        sweep.mkdir(parents=True, exist_ok=True)
+    write_text(sweep / PLAN, json.dumps([[job.folder.name, *as_data(job[1:])] for job in jobs]))
+    lay_out(sweep)
+
+
+def lay_out(sweep: Path) -> None:
+    """Give each job of the plan its folder."""
+    if (sweep / PLAN).exists():
+        for name, *job in _read_json(sweep / PLAN):
+            write_job(Job(sweep / Path(name).name, *job))
+        (sweep / PLAN).unlink()
+
+
+def write_job(job: Job) -> None:
+    if (job.folder / JOB).exists():
+        return
+    with writing(job.folder):
+        job.folder.mkdir(parents=True, exist_ok=True)
+    if job.failure:
+        write_text(job.folder / FAILURE, f"{job.failure}\n")
+    write_text(job.folder / JOB, json.dumps({"varied": job.varied, "settings": as_data(job.settings)}, indent=2) + "\n")
 
 
 def read_job(folder: Path) -> dict[str, Any]:
+    return _read_json(folder / JOB)
+
+
+def _read_json(path: Path) -> Any:
     try:
-        return json.loads((folder / JOB).read_bytes())
+        return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise GaevoError(f"cannot read {folder / JOB}: {error}.") from None
+        raise GaevoError(f"cannot read {path}: {error}.") from None
 
 
 def jobs_of(sweep: Path) -> list[Path]:
@@ -54,7 +87,7 @@ def in_natural_order(path: Path) -> list[Any]:
 
 
 def is_sweep(folder: Path) -> bool:
-    return bool(jobs_of(folder))
+    return (folder / PLAN).exists() or bool(jobs_of(folder))
 
 
 def require_one_process() -> None:
@@ -73,7 +106,8 @@ def attempt(folder: Path, work: Callable[[], Any]) -> dict[str, Any] | None:
     try:
         ending = work()
     except Exception as error:
-        text = f"{error}\n" if isinstance(error, GaevoError) else traceback.format_exc()
+        notes = "".join(f"{note}\n" for note in vars(error).pop("__notes__", ()))  # The last line is to be the cause.
+        text = notes + (f"{error}\n" if isinstance(error, GaevoError) else traceback.format_exc())
         say(f"{folder.name} failed: {text.rstrip()}")
         write_text(folder / FAILURE, text)
         return None
@@ -91,6 +125,8 @@ def resumable(sweep: Path, shell: bool, changes: Mapping[str, Any] = {}) -> Iter
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
+        if not is_sweep(sweep):
+            raise
         stored = next(filter(None, (read_job(job)["settings"] for job in jobs_of(sweep))), dict[str, Any]())
         say(f"The sweep is stopped. To finish it: {resume_command(sweep, stored, shell, changes)}")
         raise

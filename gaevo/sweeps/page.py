@@ -79,9 +79,11 @@ def _page(table: Sweep) -> Iterator[str]:
 
 
 def _history(run: Run) -> dict[str, np.ndarray]:
-    history = read_history(run.folder / HISTORY)
-    if not len(history["validation"]):
-        raise GaevoError(f"{run.folder / HISTORY} has no rows.")
+    history = read_history(run.folder / HISTORY, run.result["generations"])
+    known = np.isfinite(history["seconds"])
+    history = {name: column[known] for name, column in history.items()}
+    if not known.any():  # It ended before its first generation did.
+        history = {name: np.array([run.result.get(name, np.nan)], float) for name in history}
     history["validation"][-1] = run.result["validation"]  # The closing validation.
     return history
 
@@ -96,7 +98,9 @@ def _curves(histories: dict[str, list[dict[str, np.ndarray]]], x: str, y: str) -
     with axes_into(buffer := io.BytesIO(), "png", (5.0, 3.6)) as axes:
         lines, lowest, highest = [], np.inf, -np.inf
         for runs in histories.values():
-            grid = np.geomspace(max(*(run[x][0] for run in runs), 1e-6), max(run[x][-1] for run in runs), POINTS)
+            grid = np.geomspace(
+                max(*(run[x][0] for run in runs), 1e-6), max(*(run[x][-1] for run in runs), 1e-6), POINTS
+            )
             values = [run[y][np.maximum(np.searchsorted(run[x], grid * (1 + 1e-9), "right") - 1, 0)] for run in runs]
             lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
             lines += axes.plot(grid, median)

@@ -7,10 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, show
 from gaevo.runs.conduct import Ending
 from gaevo.runs.folder import CHECKPOINT, RESULT
-from gaevo.settings.check import CHANGEABLE, STOPPING, checked_value
+from gaevo.settings.check import CHANGEABLE, STOPPING, Settings, checked_value
 from gaevo.settings.compose import from_keywords, new_sweep_folder
 from gaevo.settings.parts import dotted_name
 from gaevo.settings.stored import for_resuming
@@ -20,11 +20,13 @@ from gaevo.sweeps.jobs import (
     attempt,
     job_folder,
     jobs_of,
-    plan,
+    lay_out,
+    planned,
     read_job,
     require_no_sweep,
     require_one_process,
     resumable,
+    write_plan,
 )
 from gaevo.sweeps.table import Sweep, compare
 
@@ -49,12 +51,13 @@ def sweep(
     for number, values in enumerate(product(*(_named(key, values) for key, values in over.items()))):
         varied = {key: name for key, (name, _) in zip(over, values)}
         changes = {key: value for key, (_, value) in zip(over, values)}
-        job = job_folder(folder, number, varied)
-        jobs.append((job, plan(job, varied, lambda: from_keywords({"problem": problem, **settings}, changes)[0])))  # noqa: B023
+        compose = partial(_settings_for, {"problem": problem, **settings}, changes)
+        jobs.append(planned(job_folder(folder, number, varied), varied, compose))
     with resumable(folder, shell=False):
-        for job, checked in jobs:
-            if checked:
-                attempt(job, partial(start, checked, job, shell=False))
+        write_plan(folder, jobs)
+        for job in jobs:
+            if job.settings:
+                attempt(job.folder, partial(start, job.settings, job.folder, shell=False))
     return _closed(folder, settings)
 
 
@@ -64,11 +67,16 @@ def finish(folder: Path, changes: Mapping[str, Any], shell: bool) -> Sweep:
     for name in changes.keys() & CHANGEABLE.keys():
         checked_value(changes[name], CHANGEABLE[name], name)
     with resumable(folder, shell, changes):
+        lay_out(folder)
         for job in jobs_of(folder):
             unfinished = (job / FAILURE).exists() or not (job / RESULT).exists()
             if read_job(job)["settings"] and (unfinished or changes.keys() & STOPPING.keys()):
                 attempt(job, partial(_finish_job, job, changes, shell))
     return _closed(folder, changes)
+
+
+def _settings_for(*layers: Mapping[str, Any]) -> Settings:
+    return from_keywords(*layers)[0]
 
 
 def _finish_job(job: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
@@ -80,7 +88,7 @@ def _finish_job(job: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
 def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:
     table = compare([folder])
     if not settings.get("quiet"):
-        print(table, flush=True)
+        show(table)
     return table
 
 

@@ -12,9 +12,9 @@ import yaml
 from gaevo.errors import GaevoError
 from gaevo.runs.folder import CHECKPOINT, CONFIG, RESULT
 from gaevo.settings.check import leaves
-from gaevo.sweeps.jobs import FAILURE, JOB, in_natural_order, read_job
+from gaevo.sweeps.jobs import FAILURE, JOB, PLAN, in_natural_order, read_job
 
-INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every")
+INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations")
 BUDGET_MARGIN = 1.1
 HEADINGS = ("setting", "runs", "objective", "median", "quartiles", "reached stop_at", "evaluations", "seconds")
 
@@ -87,7 +87,10 @@ def compare(folders: Sequence[Path]) -> Sweep:
     places: dict[Path, Path] = {}
     for folder in folders:
         found = {file.parent for name in (JOB, CHECKPOINT) for file in folder.rglob(name)}
-        if not (found := {place for place in found if not place.name.endswith(".draft")}):
+        if (
+            not (found := {place for place in found if not place.name.endswith(".draft")})
+            and not (folder / PLAN).exists()
+        ):
             raise GaevoError(f"there is no run in {folder}.")
         places |= {place.resolve(): place for place in sorted(found, key=in_natural_order)}
     alike: dict[tuple[str, str], list[Run]] = {}
@@ -104,6 +107,7 @@ def compare(folders: Sequence[Path]) -> Sweep:
             failures[place] = (place / FAILURE).read_text("utf-8").strip().rpartition("\n")[2]
         elif not (place / RESULT).exists():
             failures[place] = "it is unfinished."
+    failures |= {folder: "it was stopped while it planned." for folder in folders if (folder / PLAN).exists()}
     labels = [label for label, _ in alike]
     everyone = [runs[0].settings for runs in alike.values()]
     groups: dict[str, list[Run]] = {}
@@ -119,6 +123,7 @@ def _read(folder: Path) -> Run:
         result = json.loads((folder / RESULT).read_bytes())
     except (OSError, ValueError, yaml.YAMLError, AttributeError) as error:
         raise GaevoError(f"cannot read the run in {folder}: {error}.") from None
+    settings.setdefault("start", None)
     settings["device"] = result["device"].partition(":")[0]
     return Run(folder, result, {name: value for name, value in settings.items() if name not in INCIDENTAL})
 
@@ -156,6 +161,6 @@ def _row(label: str, runs: list[Run]) -> dict[str, Any]:
 def _budget(runs: list[Run]) -> float:
     """The evaluations that the limits allowed, whether or not a run needed them."""
     settings, result = runs[0].settings, runs[0].result
-    rates = {"evaluations": 1, "generations": result["evaluations"] / result["generations"]}
+    rates = {"evaluations": 1, "generations": result["evaluations"] / max(1, result["generations"])}
     rates["time_limit"] = result["evaluations"] / result["seconds"]
-    return min((settings[name] * rate for name, rate in rates.items() if settings[name]), default=np.inf)
+    return min((settings[name] * rate for name, rate in rates.items() if settings[name] and rate), default=np.inf)

@@ -24,23 +24,31 @@ from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import describe_target, drop_unlabelled, encode_target
 
 
-def from_sheet(source: Any, settings: TableSettings) -> Rows:
+def from_sheet(source: Any, settings: TableSettings, earlier: dict[str, Any] | None = None) -> Rows:
     spelling = Spelling(settings["decimal"], settings["day_first"], words(settings["missing"]), None, "problem.")
     spelling.sheet = None if settings["sheet"] is None else str(settings["sheet"])
+    spelling.missing = [*dict.fromkeys([*spelling.missing, *(earlier["missing"] if earlier else ())])]
     named = [] if settings["target"] is None else [str(settings["target"])]
     sheet = read(source, named, spelling)
     if not named:
         raise GaevoError(f"which column is to be predicted? Set problem.target to one of: {', '.join(sheet.frame)}.")
     name = sheet.require(named[0])
     sheet.verbatim = {*map(sheet.require, words(settings["categorical"]))}
+    if earlier:
+        _read_as_before(sheet, name, settings, earlier)
     drop_unlabelled(sheet, name)
-    target = describe_target(sheet, name, settings["task"])
+    target = earlier["target"] if earlier else describe_target(sheet, name, settings["task"])
     targets = encode_target(sheet, target)
     training, validation, test = _split(sheet, targets if target["labels"] else np.zeros(len(targets)), settings)
 
     extra = [sheet.require(column) for column in words(settings["extra"])]
-    columns, values, identifiers = _inputs(sheet, training, {name, *extra}, settings)
-    everything = [stack(columns, values), targets, *extra_columns(sheet, extra)]
+    if earlier:
+        columns, identifiers = earlier["columns"], earlier["identifiers"]
+        inputs = encode(sheet, columns)
+    else:
+        columns, values, identifiers = _inputs(sheet, training, {name, *extra}, settings)
+        inputs = stack(columns, values)
+    everything = [inputs, targets, *extra_columns(sheet, extra)]
     schema = {"columns": columns, "target": target, "extra": extra, "identifiers": identifiers}
     day_first = sheet.habit.day_first if spelling.day_first is None else spelling.day_first
     habits = {"decimal": sheet.spelling.decimal, "day_first": day_first, "missing": spelling.missing}
@@ -56,6 +64,19 @@ def from_sheet(source: Any, settings: TableSettings) -> Rows:
         testing = take([encode(other, columns), encode_target(other, target), *extra_columns(other, extra)])
     parts = take(everything, training), take(everything, validation), testing
     return Rows(*parts, target["labels"], schema | habits, sheet.notices)
+
+
+def _read_as_before(sheet: Sheet, name: str, settings: TableSettings, earlier: dict[str, Any]) -> None:
+    """For a run that starts from another's champion, whose weights are for that run's features and classes."""
+    target, inputs = earlier["target"], [sheet.require(column["name"]) for column in earlier["columns"]]
+    task = "classification" if target["labels"] else "regression"
+    if sheet.find(target["name"]) != name or settings["task"] not in (None, task):
+        raise GaevoError(f'start was evolved for the {task} of "{target["name"]}", which is not this run\'s task.')
+    if ignored := [column for column in map(sheet.require, words(settings["ignore"])) if column in inputs]:
+        raise GaevoError(f'start was evolved with the column "{ignored[0]}", so that cannot be ignored.')
+    sheet.verbatim |= {name} if target.get("verbatim") else set()
+    sheet.habit = Spelling(decimal=earlier["decimal"], day_first=earlier["day_first"])
+    sheet.notices.append(f"The columns, categories and scaling are those of start: {', '.join(inputs)[:200]}.")
 
 
 def _split(sheet: Sheet, strata: np.ndarray, settings: TableSettings) -> splitting.Parts:

@@ -1,4 +1,3 @@
-import math
 import statistics
 
 import pytest
@@ -7,7 +6,6 @@ from everything import search_for
 
 import gaevo
 from gaevo.engine import scoring
-from gaevo.problems.function import Function
 
 
 @pytest.mark.parametrize(
@@ -33,20 +31,6 @@ def test_under_noise_the_reported_error_is_honest(evolve):
     assert sum(abs(z) < 2 for z in scores) >= 44
     assert abs(statistics.mean(scores)) < 0.4
     assert statistics.median(run.history["best"].min() for run in runs) < 0  # The luckiest scores are impossible.
-
-
-def test_a_generation_with_no_finite_score_stops_the_run_and_keeps_the_champion(evolve, capsys):
-    class Breaks(Function):
-        calls = 0
-
-        def score(self, genomes, cases):
-            self.calls += 1
-            return super().score(genomes, cases) - (math.inf if self.calls > 14 else 0)
-
-    result = evolve({"name": Breaks, "function": "sphere", "dimensions": 3, "noise": 0})
-    assert (result.stop_reason, result.generations) == ("no_finite_score", 20)
-    assert result.objective <= result.history["validation"][9] * 1.0001
-    assert "no finite score" in capsys.readouterr().err
 
 
 def test_blocks_change_nothing_but_rounding(monkeypatch):

@@ -4,13 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from everything import ALGORITHMS, bowl
+from everything import ALGORITHMS, bowl, custom
 
 import gaevo
-
-
-def custom(fitness, **settings):
-    return {"name": "custom", "fitness": fitness, **settings}
 
 
 def test_batched_and_one_at_a_time_are_the_same_search(evolve):

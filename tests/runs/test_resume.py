@@ -6,22 +6,14 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
-from everything import ALGORITHMS, OPERATORS, PROBLEMS, ROOT, passed_again, small
+from everything import ALGORITHMS, OPERATORS, PROBLEMS, ROOT, assert_same, passed_again, small
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import gaevo
 from gaevo.operators.mutation import gaussian
-
-
-def assert_same(one, other):
-    assert torch.equal(one.population, other.population) and torch.equal(one.genome, other.genome)
-    assert (one.objective, one.evaluations) == (other.objective, other.evaluations)
-    for column in one.history.keys() - {"seconds"}:
-        np.testing.assert_array_equal(one.history[column], other.history[column])
 
 
 def check_resume(evolve, keywords):

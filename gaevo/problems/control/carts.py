@@ -90,6 +90,8 @@ def _euler(state: State, rates: State, seconds: float) -> State:
 
 
 class CartPole(Episodes):
+    runs_users_code = False
+
     def __init__(
         self,
         model: ModelFactory,
@@ -103,6 +105,8 @@ class CartPole(Episodes):
 
 
 class SwingUp(Episodes):
+    runs_users_code = False
+
     def __init__(
         self,
         model: ModelFactory,

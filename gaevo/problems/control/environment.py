@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Generator, Tensor
 
+from gaevo.users_code import users_mode
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -59,3 +61,24 @@ class Environment(ABC):
     def draw(self, state: Any) -> "Image | None":
         """A picture of the first individual's first episode, if it can make one."""
         return None
+
+
+class AsAlone(Environment):
+    """The user's environment, run with the default dtype and gradients that it would have alone."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment, self.mode = environment, users_mode()
+        for name in ("observations", "actions", "steps", "device", "discrete", "on_host", "batch_size"):
+            setattr(self, name, getattr(environment, name))
+
+    def reset(self, population: int, episodes: int, generator: Generator) -> Any:
+        return self.mode.call(self.environment.reset, population, episodes, generator)
+
+    def observe(self, state: Any) -> Tensor | Sequence[Tensor]:
+        return self.mode.call(self.environment.observe, state)
+
+    def step(self, state: Any, action: Tensor) -> tuple[Any, Tensor, Tensor]:
+        return self.mode.call(self.environment.step, state, self.mode.convert(action))
+
+    def draw(self, state: Any) -> "Image | None":
+        return self.mode.call(self.environment.draw, state)

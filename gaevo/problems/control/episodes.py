@@ -12,15 +12,18 @@ import torch
 from torch import Generator, Tensor, nn
 
 from gaevo import devices
+from gaevo.devices import require_memory
 from gaevo.errors import GaevoError
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.recurrent import Remembering
+from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Measure, Picture, Problem, Report, genes_as_text, mean_and_error
 from gaevo.problems.control.counts import EpisodeCounts
-from gaevo.problems.control.environment import Environment
+from gaevo.problems.control.environment import AsAlone, Environment
 from gaevo.settings.kinds import Code, Data
 from gaevo.settings.parts import supply
+from gaevo.users_code import as_alone, seed_global_generators
 
 Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From observations `[P, observations, episodes]` and memory, to actions `[P, actions, episodes]` and memory."""
@@ -40,22 +43,32 @@ class Episodes(Problem):
     remembered = ("model",)
     fitness = objective = Measure("return", maximise=True)
     noisy = shows_picture = True
+    runs_users_code = True
 
     def __init__(
         self,
         model: ModelFactory,
         device: torch.device,
         generator: Generator,
+        source: Source | None = None,
         *,
         environment: Code | Data,
         **counts: Unpack[EpisodeCounts],
     ) -> None:
-        made = supply(environment, {"device": device})() if isinstance(environment, partial) else environment
+        made = as_alone(supply(environment, {"device": device}))() if isinstance(environment, partial) else environment
         if not isinstance(made, Environment):
             raise GaevoError(f"problem.environment must be a gaevo.Environment, and it is a {type(made).__name__}.")
-        self.environment, self.counts, self.device = made, counts, device
         made.device = device
-        self.model = model(made.observations, made.actions)
+        self.environment = AsAlone(made) if self.runs_users_code else made
+        self.counts, self.device = counts, device
+        raw = made.scale is None and made.shift is None and not made.action_bounds
+        self.model = model(made.observations, made.actions, raw=raw)
+        floats = 4 * max(self.model.width, made.observations)
+        for name, count in [
+            ("validation_episodes", 8 * counts["validation_episodes"]),
+            ("test_episodes", counts["test_episodes"]),
+        ]:
+            require_memory(floats * count, device, "playing that many episodes", f"Lower problem.{name}.")
         self.space, self.notices = self.model.space, self.model.notices
         self.about = {"input_shape": [made.observations], "sizes": self.model.sizes}
         self.footprint = max(self.model.width, made.observations) * counts["batch"]
@@ -68,6 +81,8 @@ class Episodes(Problem):
         if made.scale is not None or made.shift is not None:
             scale = torch.ones(made.observations) if made.scale is None else torch.tensor(made.scale)
             self.opening = [Rescale(scale, -scale * torch.tensor(0.0 if made.shift is None else made.shift))]
+        if (scaling := source and source.layer(0, Rescale)) and scaling.scale.shape == (made.observations,):
+            self.opening = [scaling]
         if made.action_bounds:
             low, high = torch.tensor(made.action_bounds)
             self.closing = [nn.Tanh(), Rescale((high - low) / 2, (high + low) / 2)]
@@ -87,7 +102,7 @@ class Episodes(Problem):
         return self._mean_returns(genomes, self.counts["batch"], self.seed, self.advance)
 
     def validate(self, genomes: Tensor) -> Tensor:
-        return self._mean_returns(genomes, self.counts["validation_episodes"], self.validation_seed, advance)
+        return self._mean_returns(genomes, self.counts["validation_episodes"], self.validation_seed, advance_strictly)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         network = self.model.module(genome)
@@ -151,6 +166,8 @@ class Episodes(Problem):
     def _moments(
         self, policy: Policy, count: int, episodes: int, seed: int, advance: Callable[..., Moment]
     ) -> Iterator[Moment]:
+        if self.runs_users_code:
+            seed_global_generators(seed + 1, self.device)
         state = self.environment.reset(count, episodes, self.generator.manual_seed(seed))
         if isinstance(state, tuple) and not hasattr(state, "_fields"):
             state = tuple(x.repeat(count, 1) if torch.is_tensor(x) and x.shape == (episodes,) else x for x in state)
@@ -175,6 +192,19 @@ def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
         shapes = f"{[count, episodes]}, but they are {list(reward.shape)} and {list(done.shape)}"
         raise GaevoError(f"the environment's reward and done must have the shape {shapes}.")
     return Moment(state, memory, moment.alive > done, moment.total + reward.where(moment.alive, 0))
+
+
+def advance_strictly(environment: Environment, policy: Policy, moment: Moment) -> Moment:
+    """`advance`, in which outputs that are not finite spoil the return, though they could make an action."""
+    spoilt = []
+
+    def watched(observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, memory = policy(observations, memory)
+        spoilt.append(outputs.sum(1).mul_(0).where(moment.alive, 0))  # NaN, or else zero.
+        return outputs, memory
+
+    after = advance(environment, watched, moment)
+    return after._replace(total=after.total + spoilt[0])
 
 
 def _rows_last(layer: nn.Module) -> nn.Module:

@@ -13,12 +13,14 @@ import torch
 from PIL import Image
 from torch import Generator, Tensor, nn
 
-from gaevo.errors import GaevoError, needs_extra, say
+from gaevo.errors import GaevoError, needs_extra
 from gaevo.models.base import ModelFactory
+from gaevo.models.source import Source
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import Environment
 from gaevo.problems.control.episodes import Episodes
 from gaevo.settings.kinds import Code, Count, GymId
+from gaevo.users_code import as_alone, seed_global_generators
 
 try:
     import gymnasium
@@ -124,6 +126,7 @@ class Gym(Episodes):
         model: ModelFactory,
         device: torch.device,
         generator: Generator,
+        source: Source | None = None,
         *,
         env: GymId | Code,
         steps: Count | None,
@@ -134,14 +137,16 @@ class Gym(Episodes):
         if isinstance(env, str):
             self.make = partial(gymnasium.make, env, disable_env_checker=True)
         try:
-            self.simulators = Simulators(self.make, steps, int(torch.randint(2**31, (), generator=generator)))
+            seed = int(torch.randint(2**31, (), generator=generator))
+            seed_global_generators(seed, device)
+            self.simulators = as_alone(Simulators)(self.make, steps, seed)
         except gymnasium.error.Error as error:
             raise GaevoError(f"Gymnasium cannot make problem.env: {error}") from None
         weakref.finalize(self, self.simulators.close)
-        super().__init__(model, device, generator, environment=self.simulators, **counts)
+        super().__init__(model, device, generator, source, environment=self.simulators, **counts)
 
     def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
-        say("Gymnasium's simulators are not compiled.")
+        self.warn("Gymnasium's simulators are not compiled.")
         return True
 
     def film(self, champion: nn.Module, seed: int) -> bytes | None:
@@ -152,7 +157,7 @@ class Gym(Episodes):
             with patch.dict(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"):  # Pygame needs no screen.
                 return super().film(champion, seed)
         except Exception as error:  # Renderers want displays and drivers, and a finished run must not depend on those.
-            say(f"Gymnasium cannot draw this environment: {error}")
+            self.warn(f"Gymnasium cannot draw this environment: {error}")
             return None
         finally:
             self.simulators.close()

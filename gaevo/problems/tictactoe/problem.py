@@ -1,11 +1,12 @@
 """One network plays both seats. Its moves in all 627 positions are found at once, and games are then look-ups."""
 
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.devices import require_memory
 from gaevo.models.base import ModelFactory
 from gaevo.models.board import BoardPlayer, planes
 from gaevo.operators.noise import Noise
@@ -42,6 +43,8 @@ class TicTacToe(Problem):
         boards = torch.cat([level.boards for level in self.levels])
         self.inputs, self.closed = planes(boards).T.contiguous(), torch.where(boards.T != 0, -1e30, 0).contiguous()
         self.countdown = torch.arange(9.0, 0, -1, device=self.space.device)[:, None]
+        if self.noisy:
+            require_memory(3 * batch * self.closed.numel(), self.space.device, "drawing games", "Lower problem.batch.")
         self.footprint = max(self.model.width * len(boards), batch)
         self.rivals = boards.new_zeros(RIVALS if opponent == "self" else 0, self.space.size)
 
@@ -70,7 +73,7 @@ class TicTacToe(Problem):
             self.rivals = torch.cat([self.rivals[1:], candidates[:1]])
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        moves = self._moves(genomes)
+        moves = self._moves(self.model(genomes, self.inputs))
         if cases:
             return self._play(moves, cases[0])
         start, everywhere = self._outcomes(moves, self.chances)
@@ -78,10 +81,12 @@ class TicTacToe(Problem):
         return self.loss_weight * losses - wins + self.risk_weight * (everywhere[:, 1] > 0).float().mean(1)
 
     def validate(self, genomes: Tensor) -> Tensor:
-        moves = self._moves(genomes)
+        outputs = self.model(genomes, self.inputs)
+        is_whole = outputs.sum((1, 2)).isfinite()
+        moves = self._moves(outputs)
         lost_lines = self._outcomes(moves, [level.ways for level in self.levels])[0][:, 1].sum(1)
         as_x, as_o = self._outcomes(moves, self.chances)[0][:, 0].T
-        return torch.where(lost_lines > 0, -lost_lines, as_x.minimum(as_o + HEAD_START))
+        return torch.where(lost_lines > 0, -lost_lines, as_x.minimum(as_o + HEAD_START)).where(is_whole, torch.nan)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         return BoardPlayer(*self.model.module(genome)).eval()
@@ -106,9 +111,9 @@ class TicTacToe(Problem):
         replies = torch.eye(9)[champion(-torch.eye(9)).argmax(1)].long().tolist()
         return Picture("Replies as O", "its cell", "X's first cell", replies, [str(cell) for cell in range(1, 10)])
 
-    def _moves(self, genomes: Any) -> Tensor:
+    def _moves(self, outputs: Tensor) -> Tensor:
         """Each network's move in each position, `[P, positions]`. Even a broken network's is legal."""
-        return self._best(self.model(genomes, self.inputs).nan_to_num_(0, 1e20, -1e20).add_(self.closed))
+        return self._best(outputs.nan_to_num_(0, 1e20, -1e20).add_(self.closed))
 
     def _best(self, scores: Tensor) -> Tensor:
         """The first cell that has the highest score. Unlike `argmax`, these steps all vectorise."""

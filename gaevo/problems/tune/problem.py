@@ -8,7 +8,8 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.devices import block_floats, require_memory
-from gaevo.errors import say
+from gaevo.errors import GaevoError
+from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Measure, Report
 from gaevo.problems.table import Table
 from gaevo.problems.tune.designs import Designs
@@ -27,6 +28,7 @@ class Tune(Table):
         self,
         device: torch.device,
         generator: Generator,
+        source: Source | None = None,
         *,
         depth: CountRange,
         width: CountRange,
@@ -45,7 +47,7 @@ class Tune(Table):
         ranges = {"depth": depth, "width": width, "activation": activation, "dropout": dropout}
         ranges |= {"learning_rate": learning_rate, "weight_decay": weight_decay}
 
-        def designs(inputs: int, outputs: int, example: Tensor) -> Designs:
+        def designs(inputs: int, outputs: int, example: Tensor, raw: bool) -> Designs:
             columns = self.about.get("table", {}).get("columns")
             self.columns = [column["name"] for column in columns] if columns else list(range(inputs))
             sizes = [len(column["features"]) for column in columns] if columns else [1] * inputs
@@ -54,7 +56,7 @@ class Tune(Table):
 
         factory: Any = designs
         factory.own = False
-        super().__init__(factory, metric=metric, maximise=maximise, batch=batch, smoothing=0, **table)
+        super().__init__(factory, source, metric=metric, maximise=maximise, batch=batch, smoothing=0, **table)
         if self.labels and not metric:  # Accuracy on a few rows would tie, and luck would choose.
             self.metric, self.objective = self.standard["cross_entropy"], self.fitness
         self.noisy, self.footprint, self.carried = False, 0, self.designs.largest.parameters
@@ -77,7 +79,7 @@ class Tune(Table):
         )
 
     def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
-        say("problem=tune is not compiled, since every batch has another shape.")
+        self.warn("problem=tune is not compiled, since every batch has another shape.")
         return True
 
     def draw_cases(self, count: int, generator: Generator) -> Cases:
@@ -100,6 +102,15 @@ class Tune(Table):
 
     def validate(self, genomes: Tensor) -> Tensor:
         return genomes[:, -2:]
+
+    def validate_again(self, genomes: Tensor) -> Tensor:
+        inputs, *columns = self.validation
+        return torch.stack([self.judge(self.outputs(genomes, inputs), *columns).float(), genomes[:, -1]], 1)
+
+    def genomes_from(self, source: Source) -> Tensor:
+        if source.genomes.shape[1] != self.space.size + self.carried + 2:
+            raise GaevoError("start must be a run of problem=tune with the same depth, width and select_columns.")
+        return source.genomes[:, : self.space.size]
 
     def test(self, champion: torch.nn.Module) -> Report:
         report = super().test(champion)

@@ -1,0 +1,50 @@
+"""Where the user has told the search to begin."""
+
+import math
+
+from torch import Generator, Tensor
+
+from gaevo.errors import GaevoError
+from gaevo.operators.initialisation import around
+from gaevo.space import Space
+from gaevo.state import Stateful
+
+
+class Start(Stateful):
+    """Distinct `genomes` `[count, genes]`, from the best once they are validated; none, if the user gave none."""
+
+    remembered = optional = ("genomes", "cost")
+
+    def __init__(self, genomes: Tensor) -> None:
+        self.genomes = genomes
+        self.cost = math.nan
+        """The best one's on validation."""
+
+    def population(self, count: int, *, space: Space, generator: Generator) -> Tensor:
+        return around(self.genomes, count, space, generator)
+
+
+def checked_start(genomes: Tensor, space: Space) -> Tensor:
+    """A genome or a population as distinct rows on the space's device, if they all belong to that space."""
+    if genomes.dim() not in (1, 2) or not genomes.numel() or genomes.shape[-1] != space.size:
+        raise GaevoError(
+            f"start has the shape {list(genomes.shape)}, but this search has {space.size:,} genes. It must be a genome "
+            f"[{space.size}] or a population [count, {space.size}], of the same model or genes."
+        )
+    genomes = genomes.reshape(-1, space.size).to(space.device)
+    repaired = space.repair(genomes.clone())  # A gene that is on a bound may move by float32's rounding.
+    if (wrong := ~(genomes.isfinite() & repaired.isclose(genomes, 2e-7, 0))).any():
+        row, gene = wrong.nonzero()[0].tolist()
+        raise GaevoError(
+            f"gene {gene} of start is {genomes[row, gene].item():.9g}, but it must be finite, within its bounds, and "
+            "whole if it is an integer."
+        )
+    return distinct(repaired)
+
+
+def distinct(genomes: Tensor) -> Tensor:
+    """The first of each set of equal rows, in their order."""
+    first: dict[bytes, int] = {}
+    for index, row in enumerate(genomes.cpu().numpy()):
+        first.setdefault(row.tobytes(), index)
+    return genomes if len(first) == len(genomes) else genomes[list(first.values())]

@@ -1,0 +1,63 @@
+"""The champion of an earlier run, which a new one starts from."""
+
+from typing import Any, NamedTuple, TypeVar
+
+from torch import Tensor, nn
+
+from gaevo.errors import GaevoError
+from gaevo.models.assembly import OWN, layer_names, make_layer, tensors_of_layer
+from gaevo.models.own_module import fill
+from gaevo.models.probe import require_same_answers
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+class Source(NamedTuple):
+    """The `tensors` and the `note` of its file, and its `genomes`: the champion's, or those of a whole front."""
+
+    genomes: Tensor
+    tensors: dict[str, Tensor]
+    note: dict[str, Any]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self.note["about"]
+
+    @property
+    def names(self) -> list[str]:
+        """Of its layers."""
+        return (self.note["layers"] or [])[1:]
+
+    def layer(self, index: int, kind: type[Layer]) -> Layer | None:
+        """Its layer at `index`, if it has one of that kind there."""
+        if not -len(self.names) <= index < len(self.names) or self.names[index] == OWN:
+            return None
+        layer = make_layer(self.names[index], tensors_of_layer(self.tensors, index % len(self.names)))
+        return layer if isinstance(layer, kind) else None
+
+    def fill(self, module: nn.Module) -> None:
+        """Give the user's module the champion's frozen weights and buffers too, if it is the same module."""
+        if OWN in self.names:
+            fill(module, tensors_of_layer(self.tensors, self.names.index(OWN)))
+            require_same_answers(module, self.note.get("probe"))
+
+    def require_same_layers(self, champion: nn.Sequential | Tensor) -> None:
+        """`champion` is what the new run makes of this genome. With other layers it would mean something else."""
+        if isinstance(champion, Tensor) or not self.names:
+            return
+        then = _outline(self.note["layers"], self.tensors)
+        if then != (now := _outline(layer_names(champion), champion.state_dict())):
+            raise GaevoError(
+                f"the champion of start is ({then}), but this run's would be ({now}). Give this run the same model "
+                "settings as that one, which are in its config.yaml."
+            )
+
+
+def _outline(names: list[str], tensors: dict[str, Tensor]) -> str:
+    words = [] if names[0] == "sequential" else [names[0]]
+    for index, name in enumerate(names[1:]):
+        if name == "linear":
+            outputs, inputs = tensors[f"{index}.weight"].shape
+            name = f"linear {inputs} to {outputs}" + ("" if f"{index}.bias" in tensors else " with no bias")
+        words.append("your module" if name == OWN else name)
+    return ", ".join(words)

@@ -1,0 +1,76 @@
+"""What a run may spend on a function of the user's, in calls and in time."""
+
+import math
+import time
+from collections.abc import Callable
+
+from gaevo.errors import GaevoError
+from gaevo.state import Stateful
+
+LEAST = 10  # Calls. Trying the function out may take nearly that many.
+VALIDATION_PARTS = 16  # Under noise, a validation takes at most one part in this many of `evaluations`.
+TEST_PARTS = 10
+TEST_REPEATS = 4  # For each one behind a validation score.
+ENDING_SHARE = 0.2  # The most of `time_limit` that is kept for the closing validation and the test.
+
+
+class Halt(Exception):
+    """A limit or a signal has come between two calls. Its argument is the reason to stop."""
+
+
+class Budget(Stateful):
+    """A call is one individual handed to the function. The search leaves a `reserve` of them for the run's ending."""
+
+    remembered = optional = ("calls", "planned")
+
+    def __init__(self, evaluations: int | None, time_limit: float | None, one_by_one: bool) -> None:
+        if evaluations and evaluations < LEAST:
+            raise GaevoError(
+                f"evaluations is {evaluations}, but it counts every call of problem.fitness, checks included, and "
+                f"must be at least {LEAST}."
+            )
+        self.limit, self.time_limit, self.one_by_one = evaluations or math.inf, time_limit or math.inf, one_by_one
+        self.planned = self.limit
+        """The limit when the run began. Validations are sized by it, and must stay comparable if it changes."""
+        self.calls = 0
+        self.repeats = self.candidates = self.tests = self.reserve = self.whole_reserve = 0
+        self.origin = math.inf
+        """When the run's clock stood at zero. Until that is set, there is no hurry."""
+        self.interrupted: Callable[[], bool] | None = None
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.reserve - self.calls
+
+    def plan(self, noisy: bool, repeats: int, several_objectives: bool) -> None:
+        """Size a validation, which makes `repeats` calls for each of its `candidates`, and the test."""
+        planned, limit = int(min(self.planned, 1e12)), int(min(self.limit, 1e12))
+        if noisy:
+            allowance = max(4, planned // VALIDATION_PARTS)
+            self.repeats = min(repeats, max(2, allowance // 4))
+            self.candidates = min(allowance // self.repeats, 1024 if several_objectives else 8)
+            self.tests = min(TEST_REPEATS * repeats, max(2, limit // TEST_PARTS))
+        else:  # The best so far and a strategy's centres; and enough tests to show noise that was missed.
+            self.repeats, self.candidates = 1, 0 if several_objectives else 2 + (planned >= 100)
+            self.tests = 2 + (limit >= 100)
+        self.reserve = self.whole_reserve = self.repeats * self.candidates + self.tests
+
+    def release_validation(self) -> None:
+        self.reserve = self.tests
+
+    def spend(self, calls: int, whatever_the_time: bool = False) -> None:
+        """Count calls that are about to be made, or raise `Halt`."""
+        if reason := self.reason_to_refuse(calls, whatever_the_time):
+            raise Halt(reason)
+        self.calls += calls
+
+    def reason_to_refuse(self, calls: int, whatever_the_time: bool = False) -> str | None:
+        if calls > self.left:
+            return "evaluations"
+        if whatever_the_time or not self.one_by_one:
+            return None
+        if self.interrupted and self.interrupted():
+            return "signal"
+        seconds = time.perf_counter() - self.origin
+        pace = min(seconds / max(1, self.calls), ENDING_SHARE * self.time_limit / max(1, self.whole_reserve))
+        return "time_limit" if seconds > 0 and seconds + pace * self.reserve >= self.time_limit else None
