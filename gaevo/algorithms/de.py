@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 from gaevo.algorithms.base import PopulationAlgorithm
 from gaevo.errors import GaevoError
 from gaevo.operators.brood import Brood, as_brood, join, pick, stored
+from gaevo.operators.initialisation import around
 from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import Range, Share
 from gaevo.space import Space
@@ -42,7 +43,9 @@ class DifferentialEvolution(PopulationAlgorithm):
     def ask(self) -> Brood:
         self._trials = torch.empty(self.size, self.space.size, device=self.space.device)
         if not self.generation:
-            return stored(as_brood(self.space.initialise(self.size)), self._trials)
+            # This spreads out any gene that is the same in all, such as a bias at zero. No difference would move it.
+            first = around(self.space.initialise(self.size), self.size, self.space, self.generator)
+            return stored(as_brood(first), self._trials)
         device, places = self.space.device, self.places
         base, one, other = distinct_others(self.size, 3, self.generator, device)
         if self.base == "best":

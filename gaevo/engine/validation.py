@@ -79,6 +79,7 @@ def require_same_scores(search: "Search") -> None:
         return problem.costs(problem.validate_again(champion.witnesses), problem.objective)
 
     with suppress(Halt):
+        problem.require_same_code()
         if not len(champion.witnesses):
             rescore_champion(search)
         elif not same_scores(now := costs(), champion.witness_costs, 1e-7):
@@ -86,7 +87,6 @@ def require_same_scores(search: "Search") -> None:
                 raise changed_code(*(problem.objective.flip(x) for x in (champion.witness_costs, now)))
             problem.warn("Your code has noise that gaevo cannot seed, so a change to it would go unnoticed.")
             rescore_champion(search)
-        problem.require_same_code()
 
 
 def rescore_champion(search: "Search") -> None:

@@ -10,6 +10,7 @@ from gaevo.state import Stateful
 LEAST = 10  # Calls. Trying the function out may take nearly that many.
 VALIDATION_PARTS = 16  # Under noise, a validation takes at most one part in this many of `evaluations`.
 TEST_PARTS = 10
+LEAST_TESTS = 2  # Calls, without which a noisy champion's figure would have no error.
 TEST_REPEATS = 4  # For each one behind a validation score.
 ENDING_SHARE = 0.2  # The most of `time_limit` that is kept for the closing validation and the test.
 
@@ -49,10 +50,10 @@ class Budget(Stateful):
             allowance = max(4, planned // VALIDATION_PARTS)
             self.repeats = min(repeats, max(2, allowance // 4))
             self.candidates = min(allowance // self.repeats, 1024 if several_objectives else 8)
-            self.tests = min(TEST_REPEATS * repeats, max(2, limit // TEST_PARTS))
+            self.tests = min(TEST_REPEATS * repeats, max(LEAST_TESTS, limit // TEST_PARTS))
         else:  # The best so far and a strategy's centres; and enough tests to show noise that was missed.
             self.repeats, self.candidates = 1, 0 if several_objectives else 2 + (planned >= 100)
-            self.tests = 2 + (limit >= 100)
+            self.tests = LEAST_TESTS + (limit >= 100)
         self.reserve = self.whole_reserve = self.repeats * self.candidates + self.tests
 
     def release_validation(self) -> None:
@@ -72,5 +73,9 @@ class Budget(Stateful):
         if self.interrupted and self.interrupted():
             return "signal"
         seconds = time.perf_counter() - self.origin
-        pace = min(seconds / max(1, self.calls), ENDING_SHARE * self.time_limit / max(1, self.whole_reserve))
-        return "time_limit" if seconds > 0 and seconds + pace * self.reserve >= self.time_limit else None
+        if seconds < 0 or self.time_limit == math.inf:
+            return None
+        pace = seconds / max(1, self.calls)
+        ending = min(pace * self.whole_reserve, ENDING_SHARE * self.time_limit) * self.reserve / self.whole_reserve
+        ending = max(ending, pace * min(self.reserve, LEAST_TESTS))
+        return "time_limit" if seconds + ending >= self.time_limit else None

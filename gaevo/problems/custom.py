@@ -21,7 +21,7 @@ from gaevo.problems.base import (
     mean_and_error,
     same_scores,
 )
-from gaevo.problems.budget import TEST_REPEATS, Budget, Halt
+from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.own_fitness import OwnFitness
 from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
@@ -185,8 +185,7 @@ class Custom(Problem):
             for seed in self.test_seeds[: self.budget.tests if self.noisy else None]:
                 if len(scores) >= self.budget.tests and is_exact():
                     break
-                # A noisy champion's figure would be luck without two calls of its own.
-                scores.append(self._call(genome, seed, whatever_the_time=self.noisy and len(scores) < 2))
+                scores.append(self._call(genome, seed, whatever_the_time=self.noisy and len(scores) < LEAST_TESTS))
         except Halt:
             if not scores:
                 raise

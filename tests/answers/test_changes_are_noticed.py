@@ -30,7 +30,7 @@ def test_a_fitness_that_has_changed_near_the_champion_is_refused(evolve, batched
     run = evolve(minimised(cost, genes=3, bounds=[-9, 9], batched=batched), algorithm="cma", generations=40)
     gaevo.resume(run, generations=41, problem={"fitness": cost})
     centre[0], before = -0.1, contents(run.run_dir)
-    with pytest.raises(gaevo.GaevoError, match="has changed.* as start"):
+    with pytest.raises(gaevo.GaevoError, match=r"has changed.* as start"):
         gaevo.resume(run, generations=50, problem={"fitness": cost})
     assert contents(run.run_dir) == before
 

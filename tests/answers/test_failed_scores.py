@@ -81,5 +81,5 @@ def test_a_favourable_infinity_ranks_last_and_is_named(evolve, capsys, sign, bat
 
 
 def test_an_unfavourable_one_is_not(evolve):
-    result = evolve(minimised(inverse, genes=3, kind="integer", bounds=[2, 7]), generations=5)
+    result = evolve(minimised(inverse, genes=3, kind="integer", bounds=[2, 7]), population=2000, generations=1)
     assert result.non_finite and result.infinite_genome is None

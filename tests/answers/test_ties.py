@@ -50,7 +50,7 @@ def test_differential_evolution_finds_a_well_in_a_plateau(evolve, seed):
 class Overflowing(nn.Linear):
     """Its outputs are infinite once its first bias is positive."""
 
-    def __init__(self, inputs=2, outputs=1):
+    def __init__(self, inputs, outputs):
         super().__init__(inputs, outputs)
         nn.init.constant_(self.bias, -0.1)
 
@@ -61,7 +61,7 @@ class Overflowing(nn.Linear):
 @pytest.mark.parametrize("batched", [True, False])
 def test_a_network_whose_outputs_are_not_finite_is_never_the_champion(evolve, batched):
     problem = minimised(lambda network: (network(INPUTS) < 1e9).float().mean((-1, -2)), batched=batched)
-    result = evolve(problem, model=Overflowing, population=32, generations=5)
+    result = evolve(problem, model=Overflowing(2, 1), population=32, generations=5)
     assert result.non_finite and result.model(INPUTS).isfinite().all()
 
 
