@@ -34,6 +34,15 @@ class Stateful:
                 state[prefix + name] = value
         return state
 
+    def paths(self, prefix: str = "") -> list[str]:
+        """The dotted attribute name of everything that is `remembered`, which is also its key in `state_dict`."""
+        values = {name: getattr(self, name) for name in self.remembered}
+        return [
+            path
+            for name, value in values.items()
+            for path in (value.paths(f"{prefix}{name}.") if isinstance(value, Stateful) else [prefix + name])
+        ]
+
     def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
         for name in self.remembered:
             current = getattr(self, name)

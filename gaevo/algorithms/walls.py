@@ -16,6 +16,7 @@ from gaevo.state import Stateful
 ORDINARY = {"weight": 10.0, "bias": 10.0, "gene": 30.0}  # An unbounded gene may always be this large.
 HEADROOM = 3.0  # And this many times as large as it is in the first population, or in every one of the leaders.
 LEADERS = 8
+MOVE_EVERY = 4  # Generations.
 MARGIN = 0.02  # Of a bounded gene's range. Steps that end this close to a bound land on it, as an optimum may.
 
 
@@ -40,9 +41,11 @@ class Walls(Stateful):
         self.best = torch.full_like(self.best, math.inf)
         self.high = self.high.where(self.space.is_bounded, self.ordinary)
 
-    def follow(self, genomes: Tensor, costs: Tensor) -> None:
+    def follow(self, genomes: Tensor, costs: Tensor, generation: int) -> None:
         if not len(self.ordinary):
             self.enclose(genomes)
+        if generation % MOVE_EVERY:
+            return
         best = costs.min()
         improved = best < self.best
         if costs.is_cpu and not improved:  # There it costs nothing to look.

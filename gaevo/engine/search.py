@@ -145,7 +145,7 @@ class Search(Stateful):
         try:
             scores = self.unfinished.finish(brood, cases, budget)
         except BaseException:
-            self.take_in(brood, self.unfinished.scores)
+            self.take_in(brood, self.unfinished.scores.to(self.streams.device))
             raise
         self.unfinished.clear()
         return scores

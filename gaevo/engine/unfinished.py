@@ -23,7 +23,7 @@ class Unfinished(Stateful):
         self.clear()
 
     def clear(self) -> None:
-        self.scores = torch.empty(0, dtype=self.scorer.problem.dtype, device=self.scorer.problem.space.device)
+        self.scores = torch.empty(0, dtype=self.scorer.problem.dtype)
         self.done = torch.empty(0, dtype=torch.bool)
 
     def finish(self, brood: Brood, cases: Cases, budget: Budget) -> Tensor:
@@ -38,29 +38,30 @@ class Unfinished(Stateful):
         reason = self._score(brood, cases, budget, own)
         if ranks.size > 1:
             fresh = torch.zeros_like(self.done).index_fill_(0, own, True) & self.done
-            scores = ranks.summed(self.scores.movedim(0, -1).where(fresh.to(self.scores.device), 0).contiguous())
+            scores = ranks.summed(self.scores.movedim(0, -1).where(fresh, 0).contiguous())
             everyones = ranks.summed(fresh.int()).bool()
             self.scores[everyones], self.done = scores.movedim(-1, 0)[everyones], self.done | everyones
             budget.calls += int(everyones.sum() - fresh.sum())
         if not self.done.all():
             raise Halt(reason or ("evaluations" if self.done[affordable].all() else None))
-        return self.scores
+        return self.scores.to(self.scorer.problem.space.device)
 
     def _score(self, brood: Brood, cases: Cases, budget: Budget, rows: Tensor) -> str | None:
         """Gives the reason to stop, if one came. Every block is bred regardless, since the algorithm keeps them."""
-        scorer, done, reason = self.scorer, self.done.numpy(), None
-        for block in scorer.blocks(len(brood)):
-            genomes = as_genomes(brood[block]).to(scorer.dtype)
+        problem, scores, done, reason = self.scorer.problem, self.scores.numpy(), self.done.numpy(), None
+        for block in self.scorer.blocks(len(brood)):
             own = rows[(rows >= block.start) & (rows < block.stop)]
+            genomes = as_genomes(brood[block])[own - block.start].to(self.scorer.dtype)
             if reason or not len(own):
                 continue
-            size = 1 if budget.one_by_one else len(own)
-            places = own.tolist() if budget.one_by_one else [own.tolist()]
             try:
-                for place, piece in zip(places, genomes[own - block.start].split(size)):
-                    budget.spend(size)
-                    self.scores[place] = scorer.problem.score(piece, cases)
-                    done[place] = True
+                if budget.one_by_one:
+                    for row, genome in zip(own.tolist(), genomes):
+                        budget.spend(1)
+                        scores[row], done[row] = problem.score_one(genome), True
+                else:
+                    budget.spend(len(own))
+                    self.scores[own], self.done[own] = problem.score(genomes, cases).cpu(), True
             except Halt as halt:
                 reason = halt.args[0]
         return reason

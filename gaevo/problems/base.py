@@ -174,6 +174,10 @@ class Problem(Stateful, ABC):
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
         """The fitness `[P]` of `genomes` `[P, genes]`. A pure function, with no trip to the host."""
 
+    def score_one(self, genome: Tensor) -> float | list[float]:
+        """The same for one genome, where the `budget` says that they go one by one."""
+        raise NotImplementedError
+
     @abstractmethod
     def validate(self, genomes: Tensor) -> Tensor:
         """The objective `[P]` of a few genomes, on cases that never change."""

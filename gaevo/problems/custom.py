@@ -154,7 +154,10 @@ class Custom(Problem):
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
         # A batch that seems exact makes do with the generation's own seeding, and so it can be compiled.
-        return self.function(genomes, self.seed if self.noisy or not self.function.batched else None)
+        return self.function(genomes, self.seed if self.noisy else None)
+
+    def score_one(self, genome: Tensor) -> float | list[float]:
+        return self.function.one(genome, self.seed)
 
     def validate(self, genomes: Tensor) -> Tensor:
         """An exact function is given each genome alone, as the user will give it the champion."""

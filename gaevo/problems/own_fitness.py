@@ -44,8 +44,10 @@ class Networks:
         given = [x.to(self.genomes.device, torch.float32 if x.is_floating_point() else None) for x in inputs]
         mode = Mode(torch.is_grad_enabled() and any(x.requires_grad for x in given), torch.float32)
         outputs = mode.call(self.model.apply, self.genomes, *given, shared=shared)
-        broken = _not_finite(outputs, len(self)) & ~_not_finite(given, 1 if shared else len(self))
-        self.broken = broken if self.broken is None else self.broken | broken
+        if (broken := _not_finite(outputs, len(self))) is not None:
+            excused = _not_finite(given, 1 if shared else len(self))
+            broken = broken if excused is None else broken & ~excused
+            self.broken = broken if self.broken is None else self.broken | broken
         return tree_map(self.mode.convert, outputs) if self.mode.dtype == torch.float64 else outputs
 
 
@@ -68,27 +70,34 @@ class OwnFitness(Stateful):
         """Whether every network of the last call gave such outputs."""
 
     def __call__(self, genomes: Tensor, seed: int | None) -> Tensor:
-        """The scores of `genomes`, which are one row unless the function is batched. Its draws follow from `seed`."""
-        if seed is not None:
-            self.generator.manual_seed(seed)
-            seed_global_generators(seed + 1, genomes.device)
-        subject, broken = self._subject(genomes)
-        try:
-            result = (self.mode if self.gradients else Mode(False, self.mode.dtype)).call(self.function, subject)
-        except Exception as error:
-            _say_which(error, genomes)
-            raise
-        scores = checked_scores(result, (len(genomes), *self.shape) if self.batched else self.shape, genomes.device)
-        scores = scores if self.batched else scores[None]
-        if isinstance(subject, Networks):
-            self.rows, broken = max(self.rows, subject.rows), subject.broken
-        if broken is None:
+        """The scores of `genomes`. The function's draws follow from `seed`, so that everyone meets the same cases."""
+        if not self.batched:
+            return torch.tensor([self.one(row, seed) for row in genomes], dtype=torch.float64, device=genomes.device)
+        subject = Networks(self.model, genomes.clone(), self.mode) if self.model else self._copy(genomes)
+        scores = checked_scores(self._call(subject, genomes, seed), (len(genomes), *self.shape), genomes.device)
+        if not isinstance(subject, Networks):
+            return scores
+        self.rows = max(self.rows, subject.rows)
+        if subject.broken is None:
             return scores
         if self.checks_outputs:
-            return scores.masked_fill(broken.to(scores.device).view(-1, *[1] * len(self.shape)), math.nan)
+            return scores.masked_fill(subject.broken.view(-1, *[1] * len(self.shape)), math.nan)
         if not torch.compiler.is_compiling():
-            self.all_were_broken = bool(broken.all())
+            self.all_were_broken = bool(subject.broken.all())
         return scores
+
+    def one(self, genome: Tensor, seed: int | None) -> float | list[float]:
+        """For a function that is not batched. Python's numbers cost it less than tensors would."""
+        broken: list[bool] = []
+        result = self._call(
+            self._module(self.model, genome, broken) if self.model else self._copy(genome), genome, seed
+        )
+        is_plain = isinstance(result, float) and not self.shape
+        score = result if is_plain else checked_scores(result, self.shape, torch.device("cpu")).tolist()
+        if broken and self.checks_outputs:
+            return [math.nan] * self.shape[0] if self.shape else math.nan
+        self.all_were_broken = bool(broken)
+        return score
 
     def has_used_its_generator(self, seed: int) -> bool:
         """In the last call, which had this `seed`."""
@@ -98,23 +107,30 @@ class OwnFitness(Stateful):
         """The same for any generator that gaevo seeds."""
         return self.has_used_its_generator(seed) or have_been_drawn_from(seed + 1, self.generator.device)
 
-    def _subject(self, genomes: Tensor) -> tuple[Any, Tensor | None]:
-        """What the function is given; and for one module, a mark that is set if its outputs are not finite."""
-        if not self.model:
-            subject = (genomes if self.batched else genomes[0]).clone()
-            return subject.cpu().double().numpy() if self.takes_arrays else self.mode.convert(subject), None
-        if self.batched:
-            return Networks(self.model, genomes.clone(), self.mode), None
-        model, broken = self.model, torch.zeros(1, dtype=torch.bool)
-        module: Any = self.mode.convert(unwrapped(model.module(genomes[0].float()).eval()))
+    def _call(self, subject: Any, genomes: Tensor, seed: int | None) -> Any:
+        if seed is not None:
+            self.generator.manual_seed(seed)
+            seed_global_generators(seed + 1, genomes.device)
+        try:
+            return (self.mode if self.gradients else Mode(False, self.mode.dtype)).call(self.function, subject)
+        except Exception as error:
+            _say_which(error, genomes.reshape(-1, genomes.shape[-1]))
+            raise
+
+    def _copy(self, genomes: Tensor) -> Any:
+        return genomes.to("cpu", torch.float64).numpy() if self.takes_arrays else self.mode.convert(genomes.clone())
+
+    def _module(self, model: Model, genome: Tensor, broken: list[bool]) -> nn.Module:
+        """It adds to `broken` whenever its outputs are not finite, though its inputs are."""
 
         def watch(module: nn.Module, inputs: tuple[Any, ...], outputs: Any) -> None:
             GAEVO.call(model.learn_inputs, inputs)
             if _not_finite(outputs, 1) and not _not_finite(inputs, 1):
-                broken.fill_(True)
+                broken.append(True)
 
+        module = self.mode.convert(unwrapped(model.module(genome.float()).eval()))
         module.register_forward_hook(watch)
-        return module, broken
+        return module
 
 
 def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
@@ -126,7 +142,7 @@ def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) ->
         came = type(result).__name__
     else:
         if scores.shape in (shape, (*shape, 1)):
-            return scores if isinstance(result, float) and not shape else scores.reshape(shape).clone()
+            return scores.reshape(shape).clone()
         came = f"shape {list(scores.shape)}"
     single = "If your function takes one individual at a time, set problem.batched=false. " if shape else ""
     raise GaevoError(
@@ -135,14 +151,20 @@ def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) ->
     )
 
 
-def _not_finite(tensors: Any, count: int) -> Any:
-    """`[count]`: whether any number in that share of the `tensors` is NaN or infinite."""
-    marks: Any = False
-    for tensor in tree_leaves(tensors):
-        if isinstance(tensor, Tensor) and tensor.numel():
-            rows = tensor.detach()[None] if count == 1 else tensor.detach()
-            total = rows.sum(tuple(range(1, rows.dim())), dtype=torch.float32) if rows.dim() > 1 else rows
-            marks = marks | ~total.isfinite()
+def _not_finite(tensors: Any, count: int) -> Tensor | None:
+    """`[count]`: whether that share of the `tensors` has a NaN or an infinity. None, if it is known that none has."""
+    marks = None
+    for tensor in [tensors] if isinstance(tensors, Tensor) else tree_leaves(tensors):
+        if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
+            continue
+        if (
+            tensor.is_cpu
+            and not torch.compiler.is_compiling()
+            and math.isfinite(tensor.sum(dtype=torch.float32).item())
+        ):
+            continue  # There it costs nothing to look.
+        own = ~tensor.isfinite().reshape(count, -1).all(1)
+        marks = own if marks is None else marks | own
     return marks
 
 

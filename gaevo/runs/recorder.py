@@ -2,6 +2,7 @@
 
 import json
 import time
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,11 @@ class Recorder:
 
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
         self.folder, self.search, self.settings = folder, search, settings
-        self.state = search.state_dict()
+        self.paths = search.paths()
+        self.read_state = attrgetter(
+            *self.paths
+        )  # Ten times as fast as `state_dict`, which counts in every generation.
+        self.state, self.generation = self.read_state(search), search.generation
         self.closing: Champion | None = None
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
@@ -42,7 +47,7 @@ class Recorder:
     def __call__(self, search: Search) -> None:
         if search.generation:
             self.history(search)
-        self.state = search.state_dict()
+        self.state, self.generation = self.read_state(search), search.generation
         self.dashboard(search)
         self.save_if_due()
 
@@ -50,7 +55,7 @@ class Recorder:
         """Also called between the calls of a slow function, though in a validation there is nothing new to save."""
         interval = self.settings["checkpoint_every"]
         is_due = interval is not None and time.perf_counter() >= self.saved_at + interval
-        if is_due and self.search.generation == self.state["algorithm.generation"]:
+        if is_due and self.search.generation == self.generation:
             self.search.read_clock()
             self.save()
 
@@ -99,7 +104,7 @@ class Recorder:
 
     def _save_checkpoint(self) -> None:
         search = self.search
-        state = self.state | search.state_between_generations()
+        state = search.state_dict() | dict(zip(self.paths, self.state)) | search.state_between_generations()
         save_checkpoint(self.folder, Checkpoint(state, self.settings, search.streams.device.type, notices_of(search)))
         self.saved_state, self.saved_at = self.state, time.perf_counter()
-        self.saved_generation = self.state["algorithm.generation"]
+        self.saved_generation = self.generation
