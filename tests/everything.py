@@ -62,6 +62,15 @@ def bowl(genomes):
     return (genomes - 0.5).square().sum(1)
 
 
+def normed():
+    return torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.LayerNorm(3), torch.nn.Linear(3, 1))
+
+
+@gaevo.minimise
+def distance_from_one(networks):
+    return (networks(torch.eye(2)) - 1).square().mean((-1, -2))
+
+
 @cache
 def needs(problem):
     """What a problem cannot run without, and what makes it quick."""

@@ -8,7 +8,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from everything import ALGORITHMS, OPERATORS, PROBLEMS, ROOT, assert_same, passed_again, small
+from everything import (
+    ALGORITHMS,
+    OPERATORS,
+    PROBLEMS,
+    ROOT,
+    assert_same,
+    custom,
+    distance_from_one,
+    normed,
+    passed_again,
+    small,
+)
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -119,15 +130,24 @@ def test_sigkill_loses_nothing():
     subprocess.run([sys.executable, ROOT / "scripts/kill_and_resume.py", "--kills", "4"], check=True)
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests/stored").iterdir()), ids=lambda path: path.name)
-def test_a_stored_run_opens_and_resumes(stored):
-    shutil.copytree(stored, "run")
+def test_a_stored_run_opens_and_resumes():
+    shutil.copytree(ROOT / "tests/stored/format1", "run")
     result = json.loads(Path("run/result.json").read_text())
     outputs = gaevo.load("run")(torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]))[:, 0]
     assert (outputs - torch.tensor([0, 1, 1, 0])).square().mean().item() == pytest.approx(result["objective"])
     resumed = gaevo.resume("run", generations=result["generations"] + 30)
     assert resumed.history["generation"].tolist() == list(range(1, result["generations"] + 31))
     assert resumed.objective < result["objective"]
+
+
+def test_so_does_one_with_code_of_your_own_and_it_serves_as_a_start(evolve):
+    shutil.copytree(ROOT / "tests/stored/format1_own_code", "run")
+    objective = json.loads(Path("run/result.json").read_text())["objective"]
+    assert distance_from_one(gaevo.load("run", model=normed)).item() == pytest.approx(objective, rel=1e-4)
+    again = evolve(custom(distance_from_one), model=normed, start="run", generations=1)
+    assert again.start == pytest.approx(objective, rel=1e-4)
+    resumed = gaevo.resume("run", generations=60, model=normed, problem={"fitness": distance_from_one})
+    assert resumed.objective < objective and resumed.calls > resumed.evaluations
 
 
 def test_nor_through_a_setting_that_names_a_function(evolve):
