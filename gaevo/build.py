@@ -5,7 +5,9 @@ import math
 import time
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,8 @@ Given = Source | Tensor | None
 def open_start(start: Any) -> Given:
     if start is None or isinstance(start, str):
         return None if start is None else open_source(Path(start))
+    if isinstance(start, PathLike):
+        return _open_result(start)
     try:
         rows = (
             [row.detach().cpu() if torch.is_tensor(row) else row for row in start] if isinstance(start, list) else start
@@ -50,6 +54,19 @@ def open_start(start: Any) -> Given:
         return rows.detach().float() if torch.is_tensor(rows) else torch.from_numpy(np.array(rows, np.float32))
     except (TypeError, ValueError):
         raise GaevoError("start must be numbers: a genome, or a population whose rows are equally long.") from None
+
+
+def _open_result(result: Any) -> Given:
+    """Its folder may have gone, or may hold another champion by now."""
+    with suppress(GaevoError):
+        if torch.equal((source := open_source(Path(result))).tensors["genome"], result.genome.float()):
+            return source
+    if not torch.is_tensor(result.model):
+        raise GaevoError(
+            f"start is a Result whose champion is no longer the one in {result.run_dir}. Give a run folder, or "
+            "start=result.genome, which does not bring that run's scaling."
+        )
+    return result.genome.float()
 
 
 @torch.no_grad()
@@ -98,7 +115,7 @@ def build(
     search = Search(problem, algorithm, scorer, streams, champion, start, settings["validate_every"])
     if tried:
         search.take_in(as_brood(tried[0]), tried[1])
-        search.seconds = seconds if budget and budget.one_by_one else 0.0
+        search.tried, search.seconds = tried, seconds if problem.one_by_one else 0.0
     if state is not None:
         search.load_state_dict(state)
     return search

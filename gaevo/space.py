@@ -48,6 +48,7 @@ class Space:
         advice = "Lower the number of genes (problem.genes, or model.hidden)."
         require_memory(12 * self.size, device, f"a search among {self.size:,} genes", advice)
         self.bounded = any(segment.bounds for segment in segments)
+        self.all_bounded = all(segment.bounds for segment in segments)
         self.is_network = all(segment.role != "gene" for segment in segments)
         self.discrete = all(segment.kind == "integer" for segment in segments)
         self._rounds = any(segment.kind == "integer" for segment in segments)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,18 @@ from gaevo.devices import find_device
 from gaevo.engine.search import Search
 from gaevo.engine.streams import given_or_drawn
 from gaevo.engine.validation import require_same_scores, rescore_champion
-from gaevo.errors import GaevoError
+from gaevo.errors import GaevoError, say
 from gaevo.models.source import Source
 from gaevo.ranks import world
 from gaevo.runs.callbacks import Callback
 from gaevo.runs.conduct import Ending, conduct, follow
 from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
 from gaevo.runs.history import rewind_history
-from gaevo.runs.storage import open_checkpoint, open_source, save_source
-from gaevo.settings.check import Settings
+from gaevo.runs.storage import open_checkpoint, open_source, save_row_marks, save_source
+from gaevo.settings.check import STOPPING, Settings
 from gaevo.settings.kinds import names_a_run
 from gaevo.settings.stored import for_resuming
-from gaevo.state import MissingState
+from gaevo.state import MissingState, on_cpu
 from gaevo.users_code import gaevo_mode
 
 
@@ -34,18 +35,21 @@ def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Cal
     seed, folder = ranks.leaders((given_or_drawn(settings["seed"]), folder))
     if not ranks.rank:
         require_vacant(folder)  # Before any call of the user's function is spent.
-    settings, given = {**settings, "seed": seed}, open_start(settings["start"])
-    search = build(settings, find_device(settings["device"]), ranks, given)
-    if ranks.size > 1:  # A module or a start of the user's may have other weights in each process.
-        search.load_state_dict(
-            ranks.leaders({name: x.cpu() if isinstance(x, Tensor) else x for name, x in search.state_dict().items()})
-        )
+    settings, given, device = {**settings, "seed": seed}, open_start(settings["start"]), find_device(settings["device"])
+    if isinstance(given, Tensor) and isinstance(settings["start"], PathLike):
+        settings["start"] = given
+    # The other ranks take the first one's state, since the user's module, start and noise may differ in each process.
     if ranks.rank:
-        return follow(search, folder)
+        return follow(build(settings, device, ranks, given, ranks.leaders({})), folder)
+    search = build(settings, device, ranks, given)
+    if ranks.size > 1:
+        ranks.leaders(on_cpu(search.state_dict()))
     with locked(folder):
         require_vacant(folder)
         if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
             save_source(folder / START, given)
+        if search.problem.row_marks is not None:
+            save_row_marks(folder, search.problem.row_marks)
         return conduct(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
 
 
@@ -68,24 +72,26 @@ def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequ
         except MissingState as error:
             raise GaevoError(f"the checkpoint in {folder} is damaged: it lacks {error}.") from None
         state.clear()
-        problem = search.problem
-        problem.notices = list(dict.fromkeys([*notices, *problem.notices]))
+        search.problem.note(*notices)
         search.start_clock()
-        if earlier := ranks.leaders(None if ranks.rank else _earlier_ending(search, folder)):
+        if earlier := ranks.leaders(None if ranks.rank else _earlier_ending(search, folder, changes)):
             return Ending(search, *earlier, folder, settings["quiet"] or ranks.rank > 0)
-        if device.type != old_device:
-            problem.warn(
-                f"This run moves from {old_device} to {device.type}, so its random stream is new from here on."
-            )
-            rescore_champion(search)
-        elif search.champion.keeps_witnesses:
-            require_same_scores(search)
-        if ranks.rank:
-            return follow(search, folder)
-        # A generation whose validation was cut short gets its row again, once that has been held.
-        if notice := rewind_history(folder / HISTORY, max(0, search.generation - search.validation_due)):
-            problem.warn(notice)
-        return conduct(search, settings, folder, shell, callbacks)
+        if not ranks.rank:
+            _check_on_resuming(search, folder, old_device)
+        search.agree_with_leader()
+        return follow(search, folder) if ranks.rank else conduct(search, settings, folder, shell, callbacks)
+
+
+def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:
+    problem, device = search.problem, search.streams.device.type
+    if device != old_device:
+        problem.warn(f"This run moves from {old_device} to {device}, so its random stream is new from here on.")
+        rescore_champion(search)
+    elif search.champion.keeps_witnesses:
+        require_same_scores(search)
+    # A generation whose validation was cut short gets its row again, once that has been held.
+    if notice := rewind_history(folder / HISTORY, max(0, search.generation - search.validation_due)):
+        problem.warn(notice)
 
 
 def _source_of(folder: Path, stored: Settings) -> Source | None:
@@ -95,11 +101,18 @@ def _source_of(folder: Path, stored: Settings) -> Source | None:
     return open_source(folder / START)
 
 
-def _earlier_ending(search: Search, folder: Path) -> tuple[Tensor, dict[str, Any]] | None:
+def _earlier_ending(search: Search, folder: Path, changes: Mapping[str, Any]) -> tuple[Tensor, dict[str, Any]] | None:
     """The champion's genome and the result, if the run has ended and has no calls or time left to end again."""
     budget = search.problem.budget
-    if not (budget and budget.reason_to_refuse(1) and (folder / RESULT).exists()):
+    if not (budget and (limit := budget.reason_to_refuse(1)) and (folder / RESULT).exists()):
         return None
+    if changes.keys() & STOPPING.keys():
+        say(
+            f"{limit} leaves no room to go on, so the result stands. The run has taken {search.seconds:.3g} s and "
+            f"{budget.calls:,} calls, and keeps {budget.reserve:,} calls in hand for its ending."
+        )
+    if notice := rewind_history(folder / HISTORY, search.generation):
+        say(notice)
     try:
         return open_source(folder).tensors["genome"], json.loads((folder / RESULT).read_bytes())
     except ValueError as error:

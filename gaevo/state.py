@@ -57,3 +57,7 @@ class Stateful:
             if isinstance(value, Tensor):
                 value = value.to(current.device, copy=True) if isinstance(current, Tensor) else value.item()
             setattr(self, name, value)
+
+
+def on_cpu(state: State) -> State:
+    return {name: value.cpu() if isinstance(value, Tensor) else value for name, value in state.items()}

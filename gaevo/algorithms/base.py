@@ -98,7 +98,7 @@ class PopulationAlgorithm(Algorithm):
     def relocate(self, draw: Callable[[int], Tensor]) -> None:
         if not self.costs.isfinite().any():  # Otherwise there are survivors to go on from.
             self.genomes = draw(self.size)
-            self.walls.enclose(self.genomes)
+            self.walls.enclose(self.genomes, self.costs)
 
     def candidates(self) -> Tensor:
         return self.genomes[self.costs.topk(min(LEADERS, len(self.costs)), largest=False).indices]

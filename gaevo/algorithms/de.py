@@ -70,7 +70,7 @@ class DifferentialEvolution(PopulationAlgorithm):
             torch.where((costs <= incumbents)[:, None], self._trials, self.genomes, out=self._trials)
             costs = torch.minimum(costs, incumbents)
         self.genomes, self.costs = self._trials, costs
-        self.walls.follow(self.genomes, costs, self.generation)
+        self.walls.follow(self.genomes, costs, self.generation, self.noisy)
         self.generation += 1
 
     def mutation_strength(self) -> Tensor | None:

@@ -99,7 +99,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
         self.genomes, self._spare = self._spare, self.genomes
         self.costs, self.strengths = costs, self._strengths
         if self.has_walls:
-            self.walls.follow(self.genomes, costs, self.generation)
+            self.walls.follow(self.genomes, costs, self.generation, self.noisy)
         self.generation += 1
 
     def mutation_strength(self) -> Tensor | None:

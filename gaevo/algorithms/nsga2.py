@@ -70,7 +70,7 @@ class NSGA2(PopulationAlgorithm):
         else:
             kept = costs[:, 0].topk(self.size, largest=False).indices
         self.genomes, self.all_costs, self.costs = self._entrants[kept], costs[kept], costs[kept, 0]
-        self.walls.follow(self.genomes, self.costs, self.generation)
+        self.walls.follow(self.genomes, self.costs, self.generation, self.noisy)
         self.generation += 1
 
     def candidates(self) -> Tensor:

@@ -19,40 +19,47 @@ LEADERS = 8
 MOVE_EVERY = 4  # Generations.
 MARGIN = 0.02  # Of a bounded gene's range. Steps that end this close to a bound land on it, as an optimum may.
 
+# A score that is noisy or has never improved may only show its slope further out, so for a while the walls stand back.
+SURVEY = range(20, 60)
+SURVEY_WIDTH = 20.0
+
 
 class Walls(Stateful):
-    """Children bounce off them. An unbounded gene's walls move out as the leaders do, while the score improves."""
+    """Children bounce off them. An unbounded gene's walls move out as the leaders do."""
 
-    remembered = optional = ("ordinary", "high", "best")
+    remembered = optional = ("ordinary", "high", "first", "best")
 
     def __init__(self, space: Space) -> None:
         self.space = space
         start, width = space.span([-math.inf, math.inf])
         margin = MARGIN * width * ~space.per_gene([segment.kind == "integer" for segment in space.segments])
-        self.lowest = (start - margin).where(self.space.is_bounded, -math.inf)
-        self.high = (start + width + margin).where(self.space.is_bounded, math.inf)
+        self.lowest = (start - margin).where(space.is_bounded, -math.inf)
+        self.high = (start + width + margin).where(space.is_bounded, math.inf)
         self.ordinary = start[:0]  # Unknown until there is a population.
-        self.best = start.new_full((), math.inf)  # The lowest cost since then.
+        self.first = self.best = start.new_full((), math.inf)  # The lowest cost in that population, and since.
 
-    def enclose(self, genomes: Tensor) -> None:
+    def enclose(self, genomes: Tensor, costs: Tensor) -> None:
         """Take the size of these `genomes`, a fresh population, as ordinary."""
         least = self.space.per_gene([ORDINARY[segment.role] for segment in self.space.segments])
         self.ordinary = least.maximum(HEADROOM * genomes.amax(0).maximum(-genomes.amin(0)))
-        self.best = torch.full_like(self.best, math.inf)
         self.high = self.high.where(self.space.is_bounded, self.ordinary)
+        self.first = self.best = costs.min()
 
-    def follow(self, genomes: Tensor, costs: Tensor, generation: int) -> None:
+    def follow(self, genomes: Tensor, costs: Tensor, generation: int, noisy: bool) -> None:
         if not len(self.ordinary):
-            self.enclose(genomes)
-        if generation % MOVE_EVERY:
-            return
-        best = costs.min()
-        improved = best < self.best
-        if costs.is_cpu and not improved:  # There it costs nothing to look.
+            self.enclose(genomes, costs)
+        if generation % MOVE_EVERY or self.space.all_bounded:
             return
         leaders = genomes.index_select(0, costs.topk(min(LEADERS, len(costs)), largest=False).indices)
-        wanted = self.ordinary.add(leaders.abs_().amin(0), alpha=HEADROOM)
-        self.high, self.best = wanted.where(improved & ~self.space.is_bounded, self.high), best.minimum(self.best)
+        wanted, best = self.ordinary.add(leaders.abs_().amin(0), alpha=HEADROOM), costs.min()
+        # Among ties the leaders are anyone, and following them would let a network's weights grow without end.
+        moves, self.best = best < self.best, best.minimum(self.best)
+        if not self.space.is_network:
+            is_blind = (self.best >= self.first) | noisy
+            moves = moves | is_blind | (generation == SURVEY.stop)
+            if generation in SURVEY:
+                wanted = wanted.maximum(torch.where(is_blind, SURVEY_WIDTH * self.ordinary, self.high))
+        self.high = wanted.where(moves & ~self.space.is_bounded, self.high)
 
     def reflect(self, brood: Brood) -> Brood:
         high = self.high

@@ -10,11 +10,8 @@ from gaevo.errors import GaevoError
 from gaevo.settings.catalogue import groups
 
 OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
-TEXT = re.compile(r"(problem\.)?(text|path|target|time|group|decimal|sheet|file|out)|hydra\..*\b(dir|path|file)")
-"""gaevo's settings that are text, whatever they look like."""
-
-MAYBE_TEXT = ("text", "path", "dir", "target", "time", "group", "decimal", "sheet", "file", "out")
-"""Other settings with these last names are text only if they are no number or list."""
+TEXT = ("text", "path", "dir", "target", "time", "group", "decimal", "sheet", "file", "out")
+"""gaevo's settings with these last names are text whatever they look like; the user's, unless numbers or lists."""
 
 
 def parse(argument: str) -> Override:
@@ -33,12 +30,13 @@ def mend(argument: str, sweep: bool = False, own_problem: bool = False) -> str:
     if key.replace(".", "/") in groups():
         return f"{key.replace('.', '/')}={value}"
     is_hydra = key.startswith(("hydra.", "hydra/"))
-    if TEXT.fullmatch(key) and not (own_problem and key.startswith("problem.")):
-        is_text = True
-    elif key == "start":  # A folder may be called 1.
+    owner, _, name = key.rpartition(".")
+    if key == "start":
         is_text = not value.startswith("[")
+    elif name in TEXT and (is_hydra or not owner or (owner == "problem" and not own_problem)):
+        is_text = True
     else:
-        is_text = (key.rpartition(".")[2] in MAYBE_TEXT or key == "problem.test") and not _is_data(argument)
+        is_text = (name in TEXT or key == "problem.test") and not _is_data(argument)
     if is_text and not _is_deliberate(argument, sweep):
         text = value if is_hydra else re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
         value = quoted(text)

@@ -74,8 +74,7 @@ class Front(Champion):
     @property
     def scores(self) -> Tensor:
         """The members' validation objectives `[members, objectives]`."""
-        measures = self.problem.objective, *self.problem.others
-        return torch.stack([measure.flip(column) for measure, column in zip(measures, self.costs.T)], 1)
+        return self.problem.scores_of(self.costs)
 
     def admit(self, candidates: Tensor, costs: Tensor, generation: int) -> None:
         everyones = torch.cat([self.costs, costs.masked_fill(~candidates.isfinite().all(1, keepdim=True), math.inf)])

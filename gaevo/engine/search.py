@@ -1,5 +1,6 @@
 """The one loop."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -17,15 +18,15 @@ from gaevo.engine.streams import Streams
 from gaevo.engine.unfinished import Unfinished
 from gaevo.low_rank import as_genomes
 from gaevo.operators.brood import Brood
-from gaevo.problems.base import Cases, Problem
+from gaevo.problems.base import Cases, Problem, first_objective
 from gaevo.problems.budget import Halt
-from gaevo.state import State, Stateful
+from gaevo.state import State, Stateful, on_cpu
 
 
 class Search(Stateful):
     """An algorithm at work on a problem, and how far it has come."""
 
-    optional = ("validation_due", "failing")
+    optional = ("validation_due", "validated_record", "failing")
     remembered = (
         *("algorithm", "problem", "champion", "start", "record", "failures", "unfinished"),
         *("evaluations", "seconds", "non_finite", *optional),
@@ -47,8 +48,10 @@ class Search(Stateful):
         self.record, self.failures = Record(problem.space, problem.dtype), Failures(problem)
         self.unfinished = Unfinished(score)
         self.trained: Tensor | None = None
-        self.loose: list[tuple[Tensor, Tensor]] = []
-        """Genomes and their costs in each objective, which were scored outside a finished generation."""
+        self.tried: tuple[Tensor, Tensor] | None = None
+        """The genomes on which the problem tried the user's function, and their scores."""
+        self.validated_record = math.inf
+        """The record's cost when it was last validated."""
         self.evaluations = 0
         self.seconds = 0.0
         self.non_finite = torch.zeros((), dtype=torch.int64, device=problem.space.device)
@@ -97,7 +100,7 @@ class Search(Stateful):
         brood = self.algorithm.ask()
         scores = self._score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
         every = self.problem.costs(scores, self.problem.fitness)
-        costs = every[:, 0].contiguous() if self.problem.others else every
+        costs = first_objective(every)
         if self.problem.budget or not (self.problem.noisy or self.problem.carried):
             self.record.offer(brood, costs)
         if self.failures.count(brood, scores, costs):
@@ -117,22 +120,36 @@ class Search(Stateful):
     def read_clock(self) -> None:
         self.seconds = time.perf_counter() - self._origin - self.score.compiler.seconds
 
-    def state_between_generations(self) -> State:
-        """What goes on changing after a generation is finished, and may be saved together with it."""
-        budget = self.problem.budget
-        if not budget:
-            return {}
-        return (
-            {"seconds": self.seconds} | budget.state_dict("problem.budget.") | self.unfinished.state_dict("unfinished.")
-        )
+    def take_stock(self) -> None:
+        """Bring the clock and the record up to date halfway through a generation."""
+        self.read_clock()
+        unfinished, device = self.unfinished, self.streams.device
+        if unfinished.brood is not None:
+            self.take_in(unfinished.brood, unfinished.scores.to(device))
+            if self.problem.others:
+                unfinished.genomes = as_genomes(unfinished.brood.take(unfinished.done.nonzero()[:, 0].to(device)))
 
     def take_in(self, brood: Brood, scores: Tensor) -> None:
         """Scores from outside a finished generation, with NaN where there is none. The algorithm is not told."""
-        costs = self.problem.costs(scores, self.problem.fitness)
-        self.record.offer(brood, costs[:, 0].contiguous() if self.problem.others else costs)
+        self.record.offer(brood, first_objective(self.problem.costs(scores, self.problem.fitness)))
         self.failures.look_for_infinity(brood, scores)
-        if self.problem.others and len(rows := costs[:, 0].isfinite().nonzero()[:, 0]):
-            self.loose.append((as_genomes(brood.take(rows)), costs[rows]))
+
+    def state_between_generations(self) -> State:
+        """What goes on changing after a generation is finished, and may be saved together with it."""
+        changing = ("seconds", "problem.budget.", "unfinished.", "record.", "failures.infinite.")
+        return {name: x for name, x in self.state_dict().items() if name.startswith(changing) and self.problem.budget}
+
+    def agree_with_leader(self) -> None:
+        """After the first rank alone has called the user's code, whose noise may differ from process to process."""
+        ranks, problem = self.score.ranks, self.problem
+        if ranks.size == 1:
+            return
+        state, bulky = self.state_dict(), ("algorithm.", "problem.model.") if self.generation else ()
+        shared = ranks.leaders(on_cpu({name: x for name, x in state.items() if not name.startswith(bulky)}))
+        if ranks.rank:
+            self.load_state_dict(state | shared)
+            problem.prepare()
+            self.algorithm.noisy = problem.noisy
 
     def _score(self, brood: Brood, cases: Cases) -> Tensor:
         budget = self.problem.budget
@@ -145,7 +162,7 @@ class Search(Stateful):
         try:
             scores = self.unfinished.finish(brood, cases, budget)
         except BaseException:
-            self.take_in(brood, self.unfinished.scores.to(self.streams.device))
+            self.take_stock()
             raise
         self.unfinished.clear()
         return scores
@@ -157,21 +174,29 @@ class Search(Stateful):
             genome = self.champion.genome[: self.problem.space.size]
             best = genome[None] if len(genome) else self.record.genomes
             look_elsewhere(self.algorithm, in_a_row, best, self.streams)
-        if in_a_row >= MOST_IN_A_ROW:
+        if self.failing and in_a_row % MOST_IN_A_ROW == 0:  # So a resumed run has as many again.
             self.halted = "no_finite_score"
 
     def _conclude(self, observers: Sequence["Observer"]) -> None:
         """The generation stands, and the observers hear of it, even if its validation is cut short."""
         try:
             if self.validation_due:
-                validation.validate(self)
-                self.validation_due = False
-        except Halt as halt:
-            self.halted = halt.args[0]
+                self._validate()
         finally:
             self.read_clock()
             for observer in observers:
                 observer(self)
+
+    def _validate(self) -> None:
+        """The user's function is called by one rank only, since every call counts."""
+        try:
+            if not (self.problem.budget and self.score.ranks.rank):
+                validation.validate(self)
+                self.validation_due = False
+        except Halt as halt:
+            self.halted = halt.args[0]
+        if self.problem.budget or not self.generation:
+            self.agree_with_leader()
 
 
 Observer = Callable[[Search], None]

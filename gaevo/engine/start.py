@@ -29,7 +29,8 @@ def checked_start(genomes: Tensor, space: Space) -> Tensor:
     if genomes.dim() not in (1, 2) or not genomes.numel() or genomes.shape[-1] != space.size:
         raise GaevoError(
             f"start has the shape {list(genomes.shape)}, but this search has {space.size:,} genes. It must be a genome "
-            f"[{space.size}] or a population [count, {space.size}], of the same model or genes."
+            f"[{space.size}] or a population [count, {space.size}], of the same model or genes. "
+            "The population of low_rank_es holds factors and no genomes, so give that run's Result or folder."
         )
     genomes = genomes.reshape(-1, space.size).to(space.device)
     repaired = space.repair(genomes.clone())  # A gene that is on a bound may move by float32's rounding.

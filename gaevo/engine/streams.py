@@ -13,6 +13,10 @@ def given_or_drawn(seed: int | None) -> int:
     return secrets.randbelow(2**31) if seed is None else seed
 
 
+def stream_seed(seed: int, stream: str) -> int:
+    return int.from_bytes(blake2b(f"{seed} {stream}".encode(), digest_size=7).digest())
+
+
 class Streams:
     """Generators that are seeded anew for each generation, from the run's seed and that generation's number.
 
@@ -24,11 +28,11 @@ class Streams:
     ) -> None:
         """With `users_code`, which may draw from the global generators, those are seeded too."""
         self.seed, self.device, self.users_code = seed, device, users_code
-        self.held_out_seed = self._hash("held out") if held_out_seed is None else held_out_seed
+        self.held_out_seed = stream_seed(seed, "held out") if held_out_seed is None else held_out_seed
         self.breeding, self.cases = devices.make_generator(device), devices.make_generator(device)
         # On the CPU, so that rows which are held out are the same on every device.
         self.held_out = devices.make_generator(torch.device("cpu")).manual_seed(self.held_out_seed)
-        self._starts = self._hash("breeding"), self._hash("cases"), self._hash("global")
+        self._starts = [stream_seed(seed, stream) for stream in ("breeding", "cases", "global")]
         self.begin(0)
 
     def begin(self, generation: int) -> None:
@@ -43,6 +47,3 @@ class Streams:
         """Before a validation or the test, so that the user's code draws the same each time."""
         if self.users_code:
             seed_global_generators(self.held_out_seed, self.device)
-
-    def _hash(self, stream: str) -> int:
-        return int.from_bytes(blake2b(f"{self.seed} {stream}".encode(), digest_size=7).digest())

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,52 +17,62 @@ from gaevo.state import Stateful
 class Unfinished(Stateful):
     """The `scores` so far of the next generation, and which are `done`. A resumed run breeds it again, and goes on."""
 
-    remembered = optional = ("scores", "done")
+    remembered = optional = ("scores", "done", "genomes")
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
         self.clear()
 
     def clear(self) -> None:
+        self.brood: Brood | None = None
         self.scores = torch.empty(0, dtype=self.scorer.problem.dtype)
         self.done = torch.empty(0, dtype=torch.bool)
+        self.genomes = torch.empty(0, device=self.scorer.problem.space.device)
+        """Those that are done, where there are several objectives and any of them may belong on the front."""
 
     def finish(self, brood: Brood, cases: Cases, budget: Budget) -> Tensor:
         """Every score, or `Halt`. Ranks take the waiting individuals in turn."""
-        ranks, others = self.scorer.ranks, self.scorer.problem.others
-        if len(self.done) != len(brood):
-            self.scores = self.scores.new_full((len(brood), 1 + len(others)) if others else (len(brood),), math.nan)
-            self.done = torch.zeros(len(brood), dtype=torch.bool)
-        waiting = (~self.done).nonzero()[:, 0]
-        affordable = waiting[: int(min(len(waiting), max(0, budget.left)))]
-        own = affordable[ranks.rank :: ranks.size]
-        reason = self._score(brood, cases, budget, own)
-        if ranks.size > 1:
-            fresh = torch.zeros_like(self.done).index_fill_(0, own, True) & self.done
-            scores = ranks.summed(self.scores.movedim(0, -1).where(fresh, 0).contiguous())
-            everyones = ranks.summed(fresh.int()).bool()
-            self.scores[everyones], self.done = scores.movedim(-1, 0)[everyones], self.done | everyones
-            budget.calls += int(everyones.sum() - fresh.sum())
-        if not self.done.all():
-            raise Halt(reason or ("evaluations" if self.done[affordable].all() else None))
-        return self.scores.to(self.scorer.problem.space.device)
-
-    def _score(self, brood: Brood, cases: Cases, budget: Budget, rows: Tensor) -> str | None:
-        """Gives the reason to stop, if one came. Every block is bred regardless, since the algorithm keeps them."""
-        problem, scores, done, reason = self.scorer.problem, self.scores.numpy(), self.done.numpy(), None
+        ranks, problem = self.scorer.ranks, self.scorer.problem
         for block in self.scorer.blocks(len(brood)):
-            own = rows[(rows >= block.start) & (rows < block.stop)]
-            genomes = as_genomes(brood[block])[own - block.start].to(self.scorer.dtype)
-            if reason or not len(own):
-                continue
-            try:
-                if budget.one_by_one:
-                    for row, genome in zip(own.tolist(), genomes):
-                        budget.spend(1)
-                        scores[row], done[row] = problem.score_one(genome), True
-                else:
-                    budget.spend(len(own))
-                    self.scores[own], self.done[own] = problem.score(genomes, cases).cpu(), True
-            except Halt as halt:
-                reason = halt.args[0]
-        return reason
+            brood.part(block).store()
+        if len(self.done) != len(brood):
+            shape = (len(brood), 1 + len(problem.others)) if problem.others else (len(brood),)
+            self.scores, self.done = self.scores.new_full(shape, math.nan), torch.zeros(len(brood), dtype=torch.bool)
+        self.brood, waiting = brood, (~self.done).nonzero()[:, 0]
+        affordable = waiting[: int(min(len(waiting), max(0, budget.left)))]
+        own, reason = affordable[ranks.rank :: ranks.size], None
+        try:
+            for rows in own.split(self.scorer.most) if len(own) else ():
+                self._score(rows, as_genomes(brood.take(rows.to(problem.space.device))), cases, budget)
+        except Halt as halt:
+            reason = halt.args[0]
+        if ranks.size > 1:
+            self._share(own, budget)
+        if not self.done.all():  # With no reason here, another rank has one.
+            raise Halt(reason or ("evaluations" if self.done[affordable].all() else None))
+        return self.scores.to(problem.space.device)
+
+    def _score(self, rows: Tensor, genomes: Tensor, cases: Cases, budget: Budget) -> None:
+        problem, genomes = self.scorer.problem, genomes.to(self.scorer.dtype)
+        if not budget.one_by_one:
+            budget.spend(len(rows))
+            self.scores[rows], self.done[rows] = problem.score(genomes, cases).cpu(), True
+            return
+        scores, done = self.scores.numpy(), self.done.numpy()
+        for row, genome in zip(rows.tolist(), genomes):
+            budget.spend(1)
+            score = problem.score_one(genome)
+            is_finite = math.isfinite(score) if isinstance(score, float) else np.isfinite(score).all()
+            # Ctrl-C reaches the function's own subprocesses too, and their failure is not the genome's.
+            if not is_finite and budget.interrupted and budget.interrupted():
+                raise Halt("signal")
+            scores[row], done[row] = score, True
+
+    def _share(self, own: Tensor, budget: Budget) -> None:
+        ranks = self.scorer.ranks
+        fresh = torch.zeros_like(self.done).index_fill_(0, own, True) & self.done
+        scores = torch.zeros_like(self.scores)
+        scores[fresh] = self.scores[fresh]
+        scores, everyones = ranks.summed(scores), ranks.summed(fresh.int()).bool()
+        self.scores[everyones], self.done = scores[everyones], self.done | everyones
+        budget.calls += int(everyones.sum() - fresh.sum())

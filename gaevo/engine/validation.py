@@ -11,7 +11,7 @@ from torch import Tensor
 from gaevo.engine.champion import Champion
 from gaevo.engine.start import distinct
 from gaevo.operators.brood import as_brood
-from gaevo.problems.base import changed_code, same_scores
+from gaevo.problems.base import first_objective
 from gaevo.problems.budget import Halt
 
 if TYPE_CHECKING:
@@ -24,13 +24,14 @@ def validate(search: "Search") -> None:
     problem, champion = search.problem, search.champion
     search.streams.begin_held_out()
     if search.generation and problem.turns_out_noisy(search.record.genomes, search.record.cost):
-        search.algorithm.noisy, search.start.cost = True, math.nan
+        search.algorithm.noisy, search.start.cost, search.validated_record = True, math.nan, math.inf
         champion.forget()  # Its score was luck.
     if len(search.start.genomes) and math.isnan(search.start.cost):
         _validate_start(search)
     if search.generation:
         favourites = search.algorithm.candidates() if search.trained is None else search.trained
         _validate_favourites(search, champion, favourites)
+        search.validated_record = search.record.cost.item()
         problem.meet(favourites)
 
 
@@ -40,20 +41,21 @@ def closing_champion(search: "Search") -> Champion:
     If it did, a run that was stopped and resumed would differ from one that was not.
     """
     problem, champion = search.problem, copy(search.champion)
+    was_just_validated = search.generation > 0 and search.time_to_validate and not search.validation_due
     if problem.budget:
         problem.budget.release_validation()
-    is_current = search.time_to_validate and search.generation and not search.validation_due
-    if problem.carried or (is_current and not (problem.scores_are_final and len(search.unfinished.done))):
-        return champion
     search.streams.begin_held_out()
     try:
-        if search.validation_due and math.isnan(search.start.cost):
+        if search.validation_due and math.isnan(search.start.cost) and not problem.carried:
             _challenge(search, champion, search.start.genomes)
-        _validate_favourites(search, champion, search.algorithm.candidates() if search.generation else None)
+        if not problem.carried and (not was_just_validated or len(search.unfinished.done)):
+            has_news = search.generation > 0 and not was_just_validated
+            _validate_favourites(search, champion, search.algorithm.candidates() if has_news else None)
     except Halt:
-        if problem.noisy and champion.score is None:
-            problem.notices = [*problem.notices, "No validation fitted in the limits, so its figure is a single score."]
-        return best_guess(search, champion)
+        if problem.scores_are_final:
+            return best_guess(search, champion)
+    if problem.budget and champion.score is None and (champion := best_guess(search, champion)).score is not None:
+        problem.note("No validation was finished with a finite score, so that figure is a single one from the search.")
     return champion
 
 
@@ -80,13 +82,11 @@ def require_same_scores(search: "Search") -> None:
 
     with suppress(Halt):
         problem.require_same_code()
-        if not len(champion.witnesses):
-            rescore_champion(search)
-        elif not same_scores(now := costs(), champion.witness_costs, 1e-7):
-            if same_scores(now, costs()):
-                raise changed_code(*(problem.objective.flip(x) for x in (champion.witness_costs, now)))
+        if len(champion.witnesses) and problem.scores_as_before(champion.witness_costs, costs):
+            return
+        if len(champion.witnesses):
             problem.warn("Your code has noise that gaevo cannot seed, so a change to it would go unnoticed.")
-            rescore_champion(search)
+        rescore_champion(search)
 
 
 def rescore_champion(search: "Search") -> None:
@@ -100,38 +100,43 @@ def rescore_champion(search: "Search") -> None:
 
 
 def _validate_start(search: "Search") -> None:
+    """All of it before the first generation. Later on only its best still matters."""
     start = search.start
-    candidates = search.score(as_brood(start.genomes), ()) if search.problem.carried else start.genomes
-    costs = torch.cat(_challenge(search, search.champion, candidates)).view(len(candidates), -1)[:, 0]
-    start.genomes, start.cost = start.genomes[costs.argsort(stable=True)], costs.min().item()
+    genomes = start.genomes[:1] if search.generation else start.genomes
+    candidates = search.score(as_brood(genomes), ()) if search.problem.carried else genomes
+    costs = first_objective(torch.cat(_challenge(search, search.champion, candidates)))
+    start.cost = costs.min().item()
     if not search.generation:
+        start.genomes = genomes[costs.argsort(stable=True)]
         search.algorithm.start_at(start.genomes[0])
 
 
 def _validate_favourites(search: "Search", champion: Champion, favourites: Tensor | None) -> None:
-    """The algorithm's own, and where scores are exact the best that was ever scored."""
-    problem = search.problem
+    """The algorithm's own, and the best that was ever scored, if a record is kept and it is new."""
+    problem, record = search.problem, search.record
     if problem.scores_are_final and problem.others:
         _admit_front(search, champion)
         return
-    candidates = search.record.genomes
-    if problem.scores_are_final and search.record.cost >= champion.cost:
-        candidates = candidates[:0]
+    candidates = record.genomes if record.cost < search.validated_record else record.genomes[:0]
     if favourites is not None:
-        candidates = favourites if problem.noisy or problem.carried else torch.cat([candidates, favourites])
-    if problem.scores_are_final:  # No call is spent on a genome twice.
+        candidates = torch.cat([candidates, favourites]) if len(candidates) else favourites
+    if problem.budget:  # No call is spent on a genome twice.
         known = champion.genome.view(-1, problem.space.size)
-        candidates = distinct(torch.cat([known, candidates]))[len(known) :]
-    _challenge(search, champion, candidates[: problem.budget.candidates] if problem.budget else candidates)
+        candidates = distinct(torch.cat([known, candidates]))[len(known) :][: problem.budget.candidates]
+    _challenge(search, champion, candidates)
 
 
 def _admit_front(search: "Search", champion: Champion) -> None:
-    for genomes, costs in [*search.loose, *search.algorithm.front()]:
+    """By the scores that the search gave, with no call."""
+    problem, unfinished = search.problem, search.unfinished
+    scored = [search.tried, (unfinished.genomes, unfinished.scores[unfinished.done].to(problem.space.device))]
+    groups = [(genomes, problem.costs(x, problem.fitness)) for genomes, x in filter(None, scored) if len(genomes)]
+    for genomes, costs in [*groups, *search.algorithm.front()]:
         if len(genomes):
             champion.admit(genomes, costs, search.generation)
 
 
 def _challenge(search: "Search", champion: Champion, candidates: Tensor) -> list[Tensor]:
     """Where each call takes time they go one by one, so that a validation that is cut short has found something."""
-    size = 1 if search.problem.budget and search.problem.budget.one_by_one else AT_ONCE
-    return [champion.challenge(piece, search.generation) for piece in candidates.split(size) if len(piece)]
+    pieces = candidates.split(1 if search.problem.one_by_one else AT_ONCE)
+    return [champion.challenge(piece, search.generation) for piece in pieces if len(piece)]

@@ -37,7 +37,7 @@ class Model(Stateful, ABC):
         """The weights that it came with, if it is the user's."""
         return None
 
-    def learn_inputs(self, inputs: Sequence[Any]) -> None:
+    def learn_inputs(self, inputs: list[dict[str, Any]]) -> None:
         """Shown what a network is called with, where the user's code does the calling."""
         return
 

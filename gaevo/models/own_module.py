@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any, cast
@@ -17,7 +17,7 @@ from gaevo.low_rank import LowRank
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, standard_name
 from gaevo.models.mlp import MLP, Layer
-from gaevo.models.probe import Probe, describe, probe, require_same_answers, waves
+from gaevo.models.probe import Inputs, Probe, describe, probe, require_same_answers, waves
 from gaevo.space import Segment, Space
 from gaevo.state import State
 
@@ -106,11 +106,11 @@ class OwnModule(Model):
     def require_same_code(self) -> None:
         require_same_answers(self._holding(self.scratch, self._trial_genomes()[1]), self._stored_probe())
 
-    def learn_inputs(self, inputs: Sequence[Any]) -> None:
+    def learn_inputs(self, inputs: Inputs) -> None:
         """Note what the module is called with, and what it answers to the like."""
         if len(self.probe):
             return
-        answers = probe(self._holding(self.scratch, self._trial_genomes()[1]), describe(inputs))
+        answers = probe(self._holding(self.scratch, self._trial_genomes()[1]), inputs)
         self.probe = torch.tensor(list(json.dumps(answers).encode()), dtype=torch.uint8)
         self.probe_inputs = answers["inputs"] if answers else ()
 
@@ -162,7 +162,7 @@ class OwnModule(Model):
         self.width, self.batches = math.ceil(max(sizes) / len(inputs[0])), False
         if not agrees(self._one_by_one(genomes, inputs, True)):
             raise GaevoError("in eval mode the model gives other outputs each time. Is F.dropout missing training=?")
-        self.learn_inputs(inputs)
+        self.learn_inputs(describe(inputs))
         with suppress(RuntimeError, ValueError):
             self.batches = agrees(self._all_at_once(genomes, inputs, True))
         if not self.batches:

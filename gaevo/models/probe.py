@@ -39,7 +39,12 @@ def waves(count: int, device: torch.device | None = None) -> Tensor:
 
 
 def probe(module: nn.Module, inputs: Inputs) -> Probe | None:
-    """None if the module cannot take made-up inputs."""
+    """None if the module cannot take made-up inputs, or answers them at random."""
+    answers = _answers(module, inputs, seed=0)
+    return {"inputs": inputs, "answers": answers} if answers and answers == _answers(module, inputs, seed=1) else None
+
+
+def _answers(module: nn.Module, inputs: Inputs, seed: int) -> list[float]:
     device, tensors = next(module.parameters()).device, []
     for one in inputs:
         values = waves(math.prod(one["shape"]), device).view(one["shape"])
@@ -47,18 +52,18 @@ def probe(module: nn.Module, inputs: Inputs) -> Probe | None:
             values = (values.abs() * max(0, one["high"])).round().to(torch.bool if one["bool"] else torch.int64)
         tensors.append(values)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
             outputs = [x.flatten() for x in tree_leaves(module(*tensors)) if isinstance(x, Tensor) and x.numel()]
-        answers = torch.cat([x[:: math.ceil(len(x) / ANSWERS)].double().nan_to_num(0, 0, 0) for x in outputs])
+        return torch.cat([x[:: math.ceil(len(x) / ANSWERS)].double().nan_to_num(0, 0, 0) for x in outputs]).tolist()
     except Exception:  # The user's own, whatever it is.
-        return None
-    return {"inputs": inputs, "answers": answers.tolist()}
+        return []
 
 
 def require_same_answers(module: nn.Module, stored: Probe | None) -> None:
     if not stored:
         return
-    before, now = (torch.tensor(x["answers"] if x else []) for x in (stored, probe(module, stored["inputs"])))
+    before, now = torch.tensor(stored["answers"]), torch.tensor(_answers(module, stored["inputs"], seed=0))
     if before.shape != now.shape or not now.allclose(before, 1e-3, 1e-3 * before.abs().max().item()):
         raise GaevoError(
             "this model is not the one that the run evolved: with the same weights it gives other outputs. Has an "

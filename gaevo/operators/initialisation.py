@@ -10,9 +10,7 @@ from gaevo.settings.kinds import NonNegative, Positive, Range
 from gaevo.space import Space
 
 SPREAD = 0.3  # Of a population around a starting point, in a gene's own units or in 1 / sqrt(fan-in).
-NEAREST = (
-    0.001  # Half of that population is nearer, down to this share of the spread, for a start that is good already.
-)
+NEAREST = 0.001  # Half of it is nearer, down to this share of the spread, for a start that is good already.
 
 
 def auto(count: int, *, space: Space, generator: Generator) -> Tensor:

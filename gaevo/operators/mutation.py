@@ -55,7 +55,7 @@ def difference(
     differences = Brood(lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None)))
     jitter: Brood | Tensor = noise.normal(count)
     if not space.is_network:
-        units = space.units_near(others[:1])
+        units = space.units if space.all_bounded else space.units_near(others[:1])
         jitter = Brood(lambda draw: draw * units, jitter)
     return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), jitter, sigmas)
 

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -11,11 +12,13 @@ from torch import Generator, Tensor, nn
 from gaevo.errors import GaevoError, say
 from gaevo.models.base import Model
 from gaevo.models.source import Source
-from gaevo.problems.budget import Budget
+from gaevo.problems.budget import Budget, Halt
 from gaevo.space import Space
 from gaevo.state import Stateful
 
 Cases = tuple[Tensor, ...]
+TOLERANCE = 1e-4  # Of a score, for another machine's rounding.
+CONFIRMATIONS = 3  # Of a changed score, lest it be noise.
 
 
 class Measure(NamedTuple):
@@ -63,18 +66,8 @@ def genes_as_text(genome: Tensor) -> str:
     return f"[{', '.join(f'{gene:.4g}' for gene in genome[:8].tolist())}{', ...' if len(genome) > 8 else ''}]"
 
 
-def same_scores(one: Tensor, other: Tensor, margin: float = 0.0) -> bool:
-    """Whether they differ by no more than another machine's rounding, or by `margin`."""
-    return one.allclose(other, 1e-4, margin, equal_nan=True)
-
-
-def changed_code(before: Tensor, now: Tensor) -> GaevoError:
-    place = (before - now).nan_to_num().abs().argmax()
-    return GaevoError(
-        f"a genome that scored {before.flatten()[place]:.6g} in this run now scores {now.flatten()[place]:.6g}, so "
-        "your fitness, metric, module or environment has changed, which would make this another experiment. To begin "
-        "a new run from this one's champion, give its folder as start."
-    )
+def first_objective(costs: Tensor) -> Tensor:
+    return costs if costs.dim() == 1 else costs[:, 0].contiguous()
 
 
 class Problem(Stateful, ABC):
@@ -120,6 +113,9 @@ class Problem(Stateful, ABC):
     budget: Budget | None = None
     """Where the score is a function of the user's, what may be spent on it."""
 
+    row_marks: Tensor | None = None
+    """Which part of a table each row was in, for a later run that starts from this one."""
+
     about: Mapping[str, Any] = {}
     """What it takes to use the champion, as JSON's types. It is stored with the champion."""
 
@@ -132,9 +128,17 @@ class Problem(Stateful, ABC):
         return self.budget is not None and not self.noisy
 
     @property
+    def one_by_one(self) -> bool:
+        """Whether the score is a function of one individual, between whose calls a run can stop."""
+        return self.budget is not None and self.budget.one_by_one
+
+    @property
     def validates_singly(self) -> bool:
         """Whether a genome's validation score is sure to be the same whatever others come with it."""
-        return bool(self.carried or self.scores_are_final or (self.budget and self.budget.one_by_one))
+        return bool(self.carried or self.scores_are_final or self.one_by_one)
+
+    def note(self, *notices: str) -> None:
+        self.notices = list(dict.fromkeys([*self.notices, *notices]))
 
     def warn(self, message: str) -> None:
         say(message)
@@ -153,6 +157,35 @@ class Problem(Stateful, ABC):
         columns = scores[:, -1 - len(self.others) :].T
         costs = torch.stack([measure.cost(column) for measure, column in zip((first, *self.others), columns)], 1)
         return costs.masked_fill(costs.isinf().any(1, keepdim=True), math.inf)
+
+    def scores_of(self, costs: Tensor) -> Tensor:
+        """Validation costs in the user's own signs."""
+        if not self.others:
+            return self.objective.flip(costs)
+        return torch.stack([measure.flip(x) for measure, x in zip((self.objective, *self.others), costs.T)], 1)
+
+    def same_costs(self, now: Tensor, before: Tensor) -> bool:
+        """Whether they differ by no more than rounding."""
+        return now.allclose(before, TOLERANCE, 1e-7)
+
+    def scores_as_before(self, before: Tensor, rescore: Callable[[], Tensor]) -> bool:
+        """Whether `rescore` gives the costs from `before`. If not, and that is no noise, the code has changed."""
+        if self.same_costs(now := rescore(), before):
+            return True
+        with suppress(Halt):
+            if not self.is_seeded() or not all(self.same_costs(rescore(), now) for _ in range(CONFIRMATIONS)):
+                return False
+        place = (before - now).nan_to_num().abs().argmax()
+        old, new = (self.scores_of(costs).flatten()[place] for costs in (before, now))
+        raise GaevoError(
+            f"a genome that scored {old:.9g} in this run now scores {new:.9g}, so your fitness, metric, module or "
+            "environment has changed, which would make this another experiment. To begin a new run from this one's "
+            "champion, give its folder as start."
+        )
+
+    def is_seeded(self) -> bool:
+        """False if the noise in the last score is known to have come from a generator that gaevo cannot seed."""
+        return True
 
     def genomes_from(self, source: Source) -> Tensor:
         """Another run's champion, or front, as genomes of this problem."""

@@ -12,6 +12,7 @@ VALIDATION_PARTS = 16  # Under noise, a validation takes at most one part in thi
 TEST_PARTS = 10
 LEAST_TESTS = 2  # Calls, without which a noisy champion's figure would have no error.
 TEST_REPEATS = 4  # For each one behind a validation score.
+TIGHT = 100  # With fewer evaluations, an exact function's validation and test make two calls each, and not three.
 ENDING_SHARE = 0.2  # The most of `time_limit` that is kept for the closing validation and the test.
 
 
@@ -25,11 +26,6 @@ class Budget(Stateful):
     remembered = optional = ("calls", "planned")
 
     def __init__(self, evaluations: int | None, time_limit: float | None, one_by_one: bool) -> None:
-        if evaluations and evaluations < LEAST:
-            raise GaevoError(
-                f"evaluations is {evaluations}, but it counts every call of problem.fitness, checks included, and "
-                f"must be at least {LEAST}."
-            )
         self.limit, self.time_limit, self.one_by_one = evaluations or math.inf, time_limit or math.inf, one_by_one
         self.planned = self.limit
         """The limit when the run began. Validations are sized by it, and must stay comparable if it changes."""
@@ -43,6 +39,13 @@ class Budget(Stateful):
     def left(self) -> float:
         return self.limit - self.reserve - self.calls
 
+    def require_least(self) -> None:
+        if self.limit < LEAST:
+            raise GaevoError(
+                f"evaluations is {self.limit}, but it counts every call of problem.fitness, checks included, and "
+                f"must be at least {LEAST}."
+            )
+
     def plan(self, noisy: bool, repeats: int, several_objectives: bool) -> None:
         """Size a validation, which makes `repeats` calls for each of its `candidates`, and the test."""
         planned, limit = int(min(self.planned, 1e12)), int(min(self.limit, 1e12))
@@ -52,8 +55,9 @@ class Budget(Stateful):
             self.candidates = min(allowance // self.repeats, 1024 if several_objectives else 8)
             self.tests = min(TEST_REPEATS * repeats, max(LEAST_TESTS, limit // TEST_PARTS))
         else:  # The best so far and a strategy's centres; and enough tests to show noise that was missed.
-            self.repeats, self.candidates = 1, 0 if several_objectives else 2 + (planned >= 100)
-            self.tests = LEAST_TESTS + (limit >= 100)
+            self.repeats, self.candidates = 1, 2 if planned < TIGHT else 3
+            self.candidates = 0 if several_objectives else self.candidates  # A front's scores are known already.
+            self.tests = LEAST_TESTS if limit < TIGHT else 3
         self.reserve = self.whole_reserve = self.repeats * self.candidates + self.tests
 
     def release_validation(self) -> None:
@@ -76,6 +80,7 @@ class Budget(Stateful):
         if seconds < 0 or self.time_limit == math.inf:
             return None
         pace = seconds / max(1, self.calls)
-        ending = min(pace * self.whole_reserve, ENDING_SHARE * self.time_limit) * self.reserve / self.whole_reserve
-        ending = max(ending, pace * min(self.reserve, LEAST_TESTS))
+        # Where the whole ending would take more than its share of the time, each part of it shrinks alike.
+        shrinkage = min(1, ENDING_SHARE * self.time_limit / max(pace * self.whole_reserve, 1e-9))
+        ending = pace * max(shrinkage * self.reserve, min(self.reserve, LEAST_TESTS))
         return "time_limit" if seconds + ending >= self.time_limit else None

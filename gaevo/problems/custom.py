@@ -1,5 +1,6 @@
 """The user's own fitness function, of genes or of networks."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,22 +12,14 @@ from gaevo.devices import require_memory
 from gaevo.directions import direction
 from gaevo.errors import GaevoError
 from gaevo.models.base import ModelFactory
-from gaevo.problems.base import (
-    Cases,
-    Measure,
-    Problem,
-    Report,
-    changed_code,
-    genes_as_text,
-    mean_and_error,
-    same_scores,
-)
+from gaevo.problems.base import TOLERANCE, Cases, Measure, Problem, Report, genes_as_text, mean_and_error
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.own_fitness import OwnFitness
 from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
 from gaevo.state import Stateful
 
+FLOAT32_ROUNDING = 1e-6
 DEPENDS_ON_BATCH = (
     "The best genome scores differently alone than it did among others, so the champion is chosen by its score alone. "
     "A row's score should not depend on the other rows, or on rounding."
@@ -36,7 +29,7 @@ DEPENDS_ON_BATCH = (
 class Custom(Problem):
     """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
 
-    optional = ("noisy", "was_tried")
+    optional = ("noisy", "was_tried", "seed")
     remembered = ("model", "function", "budget", "tried", "answers", *optional)
     dtype = torch.float64  # A score may be a small difference on top of a large number.
     budget: Budget
@@ -68,7 +61,7 @@ class Custom(Problem):
         self.objective, *others = (Measure(f"objective {n}", higher) for n, higher in enumerate(directions, 1))
         self.fitness = self.objective = self.objective if others else Measure("fitness", directions[0])
         self.others = tuple(others)
-        self.function = OwnFitness(fitness, self.network, batched, len(directions), device)  # type: ignore[arg-type]
+        self.function = OwnFitness(fitness, self.network, self.space, batched, len(directions))  # type: ignore[arg-type]
         self.budget = Budget(limits["evaluations"], limits["time_limit"], one_by_one=not batched)
         self.about = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
         require_memory(64 * repeats, torch.device("cpu"), "a seed for each repeat", "Lower problem.repeats.")
@@ -85,58 +78,72 @@ class Custom(Problem):
         self.divisible = not (self.function.batched and (self.noisy or self.network))  # Those would score differently.
         self.budget.plan(self.noisy, len(self.validation_seeds), bool(self.others))
         if self.noisy:
-            self.notices = [f"The fitness is noisy, so a validation is the mean of {self.budget.repeats} calls."]
+            self.note(f"The fitness is noisy, so a validation is the mean of {self.budget.repeats} calls.")
         if self.network and self.function.batched:
             self.footprint = self.network.width * self.function.rows
-            self.notices = [*self.notices, *self.network.notices]
+            self.note(*self.network.notices)
         return self.tried, self.answers
 
     def _try_out(self) -> None:
-        function, seed = self.function, self.validation_seeds[0]
+        function, is_new = self.function, not len(self.tried)
+        if is_new:
+            self.budget.require_least()
         # Not as many individuals as genes, or a function that mixes up the two would pass.
         genomes = self.space.initialise(1 if not function.batched else 2 if self.space.size != 2 else 3)
-        answers = self._first_answers(genomes, seed)
-        draws = function.has_used_its_generator(seed)
+        answers = self._first_answers(genomes, self.validation_seeds[0])
+        draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
         if self.looks_for_noise:
-            self.noisy = draws or not _identical(answers, self._call(genomes, seed + 2))
-        if not len(self.tried):
+            self.noisy = draws or not _identical(answers, self._call(genomes, self.validation_seeds[1]))
+        if is_new:
             self.tried, self.answers = genomes, answers
         self.was_tried = True
 
     def _first_answers(self, genomes: Tensor, seed: int) -> Tensor:
+        """A function that is written for NumPy fails at a tensor, or at one that requires a gradient."""
         try:
             return self._call(genomes, seed)
-        except (TypeError, AttributeError, RuntimeError) as error:
-            if not isinstance(error, RuntimeError):  # NumPy's functions raise the others at a tensor.
-                self.function.takes_arrays = not self.network
-            elif "requires grad" in str(error):  # And this at a module's outputs.
-                self.function.gradients = False
-            else:
+        except (TypeError, AttributeError) as error:
+            first_error: Exception = error
+            self.function.takes_arrays = not self.network
+        except RuntimeError as error:
+            if "requires grad" not in str(error):
                 raise
-            with suppress(TypeError, AttributeError, RuntimeError):
-                return self._call(genomes, seed)
-            raise error
+            first_error, self.function.gradients = error, False
+        with suppress(TypeError, AttributeError, RuntimeError):
+            return self._call(genomes, seed)
+        raise first_error
 
     def require_same_code(self) -> None:
         """The champion may lie where a change makes no difference, so the first answers are checked too."""
         super().require_same_code()
         seed, count = self.validation_seeds[0], len(self.tried) if self.function.batched else 1
-        genomes, before = self.tried[:count], self.answers[:count]
-        if not same_scores(now := self._call(genomes, seed), before) and _identical(now, self._call(genomes, seed)):
-            raise changed_code(before, now)
+        before = self.costs(self.answers[:count], self.fitness)
+        self.scores_as_before(before, lambda: self.costs(self._call(self.tried[:count], seed), self.fitness))
+
+    def same_costs(self, now: Tensor, before: Tensor) -> bool:
+        """Rounding is judged by how far scores range, since they may lie on a large offset or have fallen to zero."""
+        first = self.costs(self.answers, self.fitness)
+        spread = (first[:, None] - before).abs().nan_to_num(0, 0).amax(0)
+        size = before.abs().nan_to_num(0, 0)
+        margin = TOLERANCE * size.minimum(spread).where(spread > 0, size) + FLOAT32_ROUNDING * (size + spread)
+        return bool(((now == before) | ((now - before).abs() <= margin)).all())
+
+    def is_seeded(self) -> bool:
+        return not self.noisy or self.function.has_drawn()
 
     def turns_out_noisy(self, best: Tensor, cost: Tensor) -> bool:
         if self.noisy or not self.looks_for_noise or not len(best):
             return False
-        again = self._call(best, self.seed + 2)
-        margin = 1e-6 * self.answers.nan_to_num(0, 0, 0).abs().max().item()
-        if same_scores(self.costs(again, self.fitness).flatten()[0], cost, margin):
+        again = self._call(best, self.seed ^ self.validation_seeds[0])  # A seed that is new each time.
+        costs = self.costs(again, self.fitness)
+        before = torch.cat([cost[None], costs.flatten()[1:]]).view_as(costs)  # Only the first objective's is known.
+        if self.same_costs(costs, before):
             return False
         # A batch rounds otherwise than one row does, so there it takes more evidence.
-        drew = not self.function.batched or self.function.has_drawn(self.seed + 2)
-        if not drew and _identical(again, self._call(best, self.seed + 4)):
-            self.notices = [*dict.fromkeys([*self.notices, DEPENDS_ON_BATCH])]
+        drew = not self.function.batched or self.function.has_drawn()
+        if not drew and _identical(again, self._call(best, self.seed)):
+            self.note(DEPENDS_ON_BATCH)
             return False
         self.noisy = True
         self.prepare()
@@ -163,36 +170,44 @@ class Custom(Problem):
         """An exact function is given each genome alone, as the user will give it the champion."""
         if reason := self.budget.reason_to_refuse(len(genomes) * self.budget.repeats):
             raise Halt(reason)
-        pieces, seeds = genomes.split(1) if self.validates_singly else [genomes], self.validation_seeds
-        return torch.cat(
-            [
-                torch.stack([self._call(piece, seed) for seed in seeds[: self.budget.repeats]]).mean(0)
-                for piece in pieces
-            ]
-        )
+        means = []
+        for piece in genomes.split(1) if self.validates_singly else [genomes]:
+            scores = torch.stack([self._call(piece, seed) for seed in self.validation_seeds[: self.budget.repeats]])
+            # A function may fail now and then whatever the genome. One that fails most of the time has failed.
+            is_finite = scores.isfinite()
+            means.append(
+                scores.where(is_finite, math.nan).nanmean(0).where(2 * is_finite.sum(0) >= len(scores), math.nan)
+            )
+        return torch.cat(means)
 
     def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
         return self.network.module(genome).eval() if self.network else genome.cpu()
 
     def test(self, champion: nn.Module | Tensor) -> Report:
-        """As many calls as the budget allows, or `Halt` if that is none."""
+        """From as many calls as the budget allows, or `Halt` if none of those gave a finite score."""
         if not isinstance(champion, Tensor):
             champion = torch.cat([genes.detach().flatten() for genes in champion.parameters() if genes.requires_grad])
         genome, scores = champion.to(self.space.device)[None], list[Tensor]()
         self.budget.reserve = 0
 
         def is_exact() -> bool:  # Noise that was missed so far would otherwise be reported as certainty.
-            return not self.noisy and all(_identical(score, scores[0]) for score in scores)
+            return not self.noisy and all(torch.equal(score, scores[0]) for score in scores)
 
-        try:
+        with suppress(Halt):
             for seed in self.test_seeds[: self.budget.tests if self.noisy else None]:
                 if len(scores) >= self.budget.tests and is_exact():
                     break
                 scores.append(self._call(genome, seed, whatever_the_time=self.noisy and len(scores) < LEAST_TESTS))
-        except Halt:
-            if not scores:
-                raise
-        first, *rest = torch.cat(scores).view(len(scores), -1).T
+        finite = [score.flatten() for score in scores if score.isfinite().all()]
+        if len(finite) < len(scores):
+            self.note(
+                f"{len(scores) - len(finite)} of the test's {len(scores)} scores were not finite, and are left out."
+            )
+        if not finite:
+            raise Halt("evaluations")
+        if not self.noisy and not is_exact():
+            self.note("The fitness showed noise only in the test, so the champion was chosen as if it had none.")
+        first, *rest = torch.stack(finite).T
         metrics = {measure.name.replace(" ", "_"): values.mean().item() for measure, values in zip(self.others, rest)}
         return Report(first[0].item(), 0.0, metrics) if is_exact() else Report(*mean_and_error(first), metrics)
 

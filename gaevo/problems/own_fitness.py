@@ -4,51 +4,20 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map
+from torch import Tensor
 
 from gaevo import devices
 from gaevo.errors import GaevoError
 from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
+from gaevo.problems.networks import Networks, watching
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply
+from gaevo.space import Space
 from gaevo.state import Stateful
-from gaevo.users_code import GAEVO, Mode, have_been_drawn_from, seed_global_generators, users_mode
+from gaevo.users_code import Mode, have_been_drawn_from, seed_global_generators, users_mode
 
 MOST_SHOWN = 64  # Genes, in the note on an exception.
-
-
-class Networks:
-    """What a batched fitness function is given when there is a model: `len(self)` networks, called as one."""
-
-    def __init__(self, model: Model, genomes: Tensor, mode: Mode) -> None:
-        self.model, self.genomes, self.mode = model, genomes, mode
-        self.rows = 1  # The most that it has been given.
-        self.broken: Tensor | None = None  # Which of them have given outputs that are not finite.
-
-    def __len__(self) -> int:
-        return len(self.genomes)
-
-    def __call__(self, *inputs: Tensor) -> Any:
-        """Every network on the same `[rows, ...]`. The outputs are `[P, rows, ...]`."""
-        self.rows = max(self.rows, len(inputs[0]))
-        return self._apply(inputs, shared=True)
-
-    def each(self, *inputs: Tensor) -> Any:
-        """Each network on its own rows of `[P, rows, ...]`."""
-        self.rows = max(self.rows, inputs[0].shape[1])
-        return self._apply(inputs, shared=False)
-
-    def _apply(self, inputs: tuple[Tensor, ...], shared: bool) -> Any:
-        given = [x.to(self.genomes.device, torch.float32 if x.is_floating_point() else None) for x in inputs]
-        mode = Mode(torch.is_grad_enabled() and any(x.requires_grad for x in given), torch.float32)
-        outputs = mode.call(self.model.apply, self.genomes, *given, shared=shared)
-        if (broken := _not_finite(outputs, len(self))) is not None:
-            excused = _not_finite(given, 1 if shared else len(self))
-            broken = broken if excused is None else broken & ~excused
-            self.broken = broken if self.broken is None else self.broken | broken
-        return tree_map(self.mode.convert, outputs) if self.mode.dtype == torch.float64 else outputs
 
 
 class OwnFitness(Stateful):
@@ -56,14 +25,13 @@ class OwnFitness(Stateful):
 
     remembered = optional = ("rows", "takes_arrays", "gradients", "checks_outputs")
 
-    def __init__(
-        self, function: Part, model: Model | None, batched: bool, objectives: int, device: torch.device
-    ) -> None:
-        self.generator = devices.make_generator(device if batched or not model else torch.device("cpu"))
+    def __init__(self, function: Part, model: Model | None, space: Space, batched: bool, objectives: int) -> None:
+        self.generator = devices.make_generator(space.device if batched or not model else torch.device("cpu"))
         self.function = supply(function, {"generator": self.generator})
-        self.model, self.batched, self.mode = model, batched, users_mode()
+        self.model, self.batched, self.mode, self.device = model, batched, users_mode(), space.device
+        self.dtype = self.mode.dtype if _holds_every_integer(self.mode.dtype, space) else torch.float32
         self.shape = (objectives,) if objectives > 1 else ()
-        self.rows, self.takes_arrays, self.gradients = 1, False, True
+        self.rows, self.takes_arrays, self.gradients, self.seed = 1, False, True, 0
         self.checks_outputs = False
         """Whether a network fails if its outputs are not finite. Some modules give such outputs on purpose."""
         self.all_were_broken = False
@@ -72,9 +40,9 @@ class OwnFitness(Stateful):
     def __call__(self, genomes: Tensor, seed: int | None) -> Tensor:
         """The scores of `genomes`. The function's draws follow from `seed`, so that everyone meets the same cases."""
         if not self.batched:
-            return torch.tensor([self.one(row, seed) for row in genomes], dtype=torch.float64, device=genomes.device)
-        subject = Networks(self.model, genomes.clone(), self.mode) if self.model else self._copy(genomes)
-        scores = checked_scores(self._call(subject, genomes, seed), (len(genomes), *self.shape), genomes.device)
+            return torch.tensor([self.one(row, seed) for row in genomes], dtype=torch.float64, device=self.device)
+        subject = Networks(self.model, genomes.clone(), self.dtype) if self.model else self._copy(genomes)
+        scores = self._call(subject, genomes, seed)
         if not isinstance(subject, Networks):
             return scores
         self.rows = max(self.rows, subject.rows)
@@ -88,49 +56,43 @@ class OwnFitness(Stateful):
 
     def one(self, genome: Tensor, seed: int | None) -> float | list[float]:
         """For a function that is not batched. Python's numbers cost it less than tensors would."""
-        broken: list[bool] = []
-        result = self._call(
-            self._module(self.model, genome, broken) if self.model else self._copy(genome), genome, seed
-        )
-        is_plain = isinstance(result, float) and not self.shape
-        score = result if is_plain else checked_scores(result, self.shape, torch.device("cpu")).tolist()
-        if broken and self.checks_outputs:
+        if not self.model:
+            return self._call(self._copy(genome), genome, seed)
+        module: Any = unwrapped(self.model.module(genome.float()).eval())
+        with watching(module if self.dtype == torch.float32 else module.to(self.dtype)) as watch:
+            score = self._call(module, genome, seed)
+        if watch.inputs is not None:
+            self.model.learn_inputs(watch.inputs)
+        self.all_were_broken = watch.broken
+        if watch.broken and self.checks_outputs:
             return [math.nan] * self.shape[0] if self.shape else math.nan
-        self.all_were_broken = bool(broken)
         return score
 
-    def has_used_its_generator(self, seed: int) -> bool:
-        """In the last call, which had this `seed`."""
-        return not torch.equal(self.generator.get_state(), self.generator.manual_seed(seed).get_state())
+    def has_used_its_generator(self) -> bool:
+        """In the last call that had a seed."""
+        return not torch.equal(self.generator.get_state(), self.generator.manual_seed(self.seed).get_state())
 
-    def has_drawn(self, seed: int) -> bool:
+    def has_drawn(self) -> bool:
         """The same for any generator that gaevo seeds."""
-        return self.has_used_its_generator(seed) or have_been_drawn_from(seed + 1, self.generator.device)
+        return self.has_used_its_generator() or have_been_drawn_from(self.seed + 1, self.device)
 
     def _call(self, subject: Any, genomes: Tensor, seed: int | None) -> Any:
         if seed is not None:
+            self.seed = seed
             self.generator.manual_seed(seed)
-            seed_global_generators(seed + 1, genomes.device)
+            seed_global_generators(seed + 1, self.device)  # Another seed, or the two would draw the same.
         try:
-            return (self.mode if self.gradients else Mode(False, self.mode.dtype)).call(self.function, subject)
+            result = (self.mode if self.gradients else Mode(False, self.mode.dtype)).call(self.function, subject)
+            if self.batched:
+                return checked_scores(result, (len(genomes), *self.shape), self.device)
+            is_plain = isinstance(result, float) and not self.shape
+            return result if is_plain else checked_scores(result, self.shape, torch.device("cpu")).tolist()
         except Exception as error:
             _say_which(error, genomes.reshape(-1, genomes.shape[-1]))
             raise
 
     def _copy(self, genomes: Tensor) -> Any:
-        return genomes.to("cpu", torch.float64).numpy() if self.takes_arrays else self.mode.convert(genomes.clone())
-
-    def _module(self, model: Model, genome: Tensor, broken: list[bool]) -> nn.Module:
-        """It adds to `broken` whenever its outputs are not finite, though its inputs are."""
-
-        def watch(module: nn.Module, inputs: tuple[Any, ...], outputs: Any) -> None:
-            GAEVO.call(model.learn_inputs, inputs)
-            if _not_finite(outputs, 1) and not _not_finite(inputs, 1):
-                broken.append(True)
-
-        module = self.mode.convert(unwrapped(model.module(genome.float()).eval()))
-        module.register_forward_hook(watch)
-        return module
+        return genomes.to("cpu", torch.float64).numpy() if self.takes_arrays else genomes.to(self.dtype, copy=True)
 
 
 def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
@@ -151,21 +113,9 @@ def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) ->
     )
 
 
-def _not_finite(tensors: Any, count: int) -> Tensor | None:
-    """`[count]`: whether that share of the `tensors` has a NaN or an infinity. None, if it is known that none has."""
-    marks = None
-    for tensor in [tensors] if isinstance(tensors, Tensor) else tree_leaves(tensors):
-        if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
-            continue
-        if (
-            tensor.is_cpu
-            and not torch.compiler.is_compiling()
-            and math.isfinite(tensor.sum(dtype=torch.float32).item())
-        ):
-            continue  # There it costs nothing to look.
-        own = ~tensor.isfinite().reshape(count, -1).all(1)
-        marks = own if marks is None else marks | own
-    return marks
+def _holds_every_integer(dtype: torch.dtype, space: Space) -> bool:
+    ends = [abs(end) for segment in space.segments if segment.kind == "integer" for end in segment.bounds or ()]
+    return max(ends, default=0) <= 2 / torch.finfo(dtype).eps
 
 
 def _say_which(error: Exception, genomes: Tensor) -> None:
@@ -174,6 +124,6 @@ def _say_which(error: Exception, genomes: Tensor) -> None:
     first = f"[{genes}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"
     given = f"the genome {first}" if len(genomes) == 1 else f"{len(genomes):,} genomes, of which the first is {first}"
     error.add_note(
-        f"gaevo: problem.fitness raised this when it was given {given}. From Python, the exception's `genomes` has "
+        f"gaevo: problem.fitness failed when it was given {given}. From Python, the exception's `genomes` has "
         "every gene. To skip an individual that cannot be scored, return NaN for it."
     )

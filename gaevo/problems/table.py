@@ -21,10 +21,12 @@ from gaevo.settings.kinds import Code, Count, MetricName, Share
 from gaevo.settings.parts import dotted_name
 from gaevo.tables.from_arrays import from_arrays
 from gaevo.tables.from_sheet import from_sheet
+from gaevo.tables.overlap import kept_apart, marks_of
 from gaevo.tables.rows import Rows, TableSettings
 from gaevo.users_code import as_alone
 
 MOST_VALIDATION = 10_000  # Rows. More would choose no better, and a generation would cost more on a larger table.
+UNKNOWN_ROWS = "start does not say which rows it trained on. If any are in this test, they flatter its score."
 
 
 class Table(Dataset):
@@ -43,6 +45,12 @@ class Table(Dataset):
     ) -> None:
         rows = load_rows(table, source.about.get("table") if source else None)
         self.fingerprint = fingerprint(*rows.training, *rows.validation, *rows.test)
+        earlier = source.tensors.get("row_marks") if source else None
+        if earlier is not None:
+            rows = kept_apart(rows, earlier, table)
+        elif source and source.about.get("fingerprint") != self.fingerprint:
+            rows.notices.append(UNKNOWN_ROWS)
+        self.row_marks = marks_of(rows, earlier)
         if table["extra"] and not callable(metric):
             raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
         inputs, targets, *_ = rows.training

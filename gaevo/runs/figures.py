@@ -58,6 +58,13 @@ def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _is_flat(search: Search) -> bool:
+    problem = search.problem
+    if not search.tried or not problem.scores_are_final or problem.others:
+        return False
+    return bool((problem.fitness.cost(search.tried[1]) == search.record.cost).all())
+
+
 def _closing_notices(search: Search, champion: Champion, reason: str) -> list[str]:
     """These describe one ending, so a resumed run does not keep them."""
     notices, start = [], search.start
@@ -65,6 +72,8 @@ def _closing_notices(search: Search, champion: Champion, reason: str) -> list[st
         notices.append("The start has no finite score.")
     elif search.generation and start.cost <= champion.cost:
         notices.append("Nothing was better than the start, so it is the champion.")
+    elif search.generation and _is_flat(search):
+        notices.append("Nothing beat the first genome tried. If the score is flat there, set bounds or start.")
     if reason == "time_limit" and search.problem.budget and search.generation < FEW_GENERATIONS:
         notices.append(
             f"Fewer than {FEW_GENERATIONS} generations of {search.algorithm.size:,} fitted in the time, so the search "

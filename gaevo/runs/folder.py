@@ -18,6 +18,7 @@ FRONT_TABLE = "front.csv"
 HISTORY = "history.csv"
 PICTURES = "pictures.json"
 RESULT = "result.json"
+ROWS = "rows.safetensors"
 START = "start.safetensors"
 
 

@@ -28,9 +28,7 @@ class Recorder:
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
         self.folder, self.search, self.settings = folder, search, settings
         self.paths = search.paths()
-        self.read_state = attrgetter(
-            *self.paths
-        )  # Ten times as fast as `state_dict`, which counts in every generation.
+        self.read_state = attrgetter(*self.paths)  # Far faster than `state_dict`, and done in every generation.
         self.state, self.generation = self.read_state(search), search.generation
         self.closing: Champion | None = None
         # The checkpoint first: from here on the folder is a run, and can be resumed.
@@ -56,7 +54,7 @@ class Recorder:
         interval = self.settings["checkpoint_every"]
         is_due = interval is not None and time.perf_counter() >= self.saved_at + interval
         if is_due and self.search.generation == self.generation:
-            self.search.read_clock()
+            self.search.take_stock()
             self.save()
 
     def save(self) -> None:
@@ -78,9 +76,9 @@ class Recorder:
 
     def save_spending(self) -> None:
         """Once the run has ended, so that a resumed one knows what the ending cost."""
-        if budget := self.search.problem.budget:
-            if budget.one_by_one:
-                self.search.read_clock()
+        if self.search.problem.one_by_one:
+            self.search.read_clock()
+        if self.search.problem.budget:
             self._save_checkpoint()
 
     def report(self, champion: Champion, reason: str) -> dict[str, Any]:

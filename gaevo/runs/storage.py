@@ -12,11 +12,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from gaevo.devices import require_memory
+from gaevo.engine.streams import stream_seed
 from gaevo.errors import GaevoError
 from gaevo.models.assembly import OWN, assemble, layer_names, own_layer
 from gaevo.models.probe import Probe, probe, require_same_answers
 from gaevo.models.source import Source
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, require_file
+from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, RESULT, ROWS, replacing, require_file
 from gaevo.settings.check import Settings
 
 FORMAT = 1
@@ -94,7 +95,19 @@ def open_source(place: Path) -> Source:
         raise GaevoError(f"start is {place}, but there is no such run folder or file.")
     tensors, note = _read_champion(place)
     genomes = _read(place / FRONT, "front")[0]["genomes"] if (place / FRONT).is_file() else tensors["genome"][None]
+    if (place / ROWS).is_file():
+        tensors |= _read(place / ROWS, "list of rows")[0]
+    if "held_out_seed" not in note["about"] and (place / RESULT).is_file():  # An earlier release has them there.
+        result = json.loads((place / RESULT).read_bytes())
+        note["about"] |= {
+            "held_out_seed": stream_seed(result["seed"], "held out"),
+            "fingerprint": result["data_checksum"],
+        }
     return Source(genomes, tensors, note)
+
+
+def save_row_marks(folder: Path, marks: Tensor) -> None:
+    _write(folder / ROWS, "list of rows", {"row_marks": marks}, {})
 
 
 def save_source(path: Path, source: Source) -> None:
@@ -126,7 +139,7 @@ def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: di
     tensors, seen = {}, set()
     for name, value in values.items():
         if not isinstance(value, Tensor):
-            value = torch.tensor(value, dtype=torch.int64 if isinstance(value, int) else torch.float64)
+            value = torch.tensor(value, dtype=None if isinstance(value, int) else torch.float64)  # A bool stays one.
         memory = value.untyped_storage().data_ptr()  # The format refuses tensors that share theirs.
         tensors[name] = value.detach().to("cpu", copy=memory in seen).contiguous()
         seen.add(memory)

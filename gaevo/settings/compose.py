@@ -73,7 +73,7 @@ def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any]
         name = f"{prefix}{key}".replace("/", ".")
         group = name.removesuffix(".name").replace(".", "/")
         if group not in groups():
-            values[name] = _plain(value)
+            values[name] = value if name == "start" and hasattr(value, "genome") else _plain(value)
         elif isinstance(value, Mapping):
             inner_choices, inner_values = split(value, f"{name}.")
             choices, values = choices | inner_choices, values | inner_values

@@ -55,7 +55,7 @@ Start = Annotated[
     object,
     Rule(
         "a run folder, a Result, a genome or a population",
-        lambda x: isinstance(x, str | list | tuple) or hasattr(x, "shape"),
+        lambda x: isinstance(x, str | list | tuple) or hasattr(x, "shape") or hasattr(x, "genome"),
         lambda x: _absolute(x) if names_a_run(x) else x,
     ),
 ]

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ def as_data(value: Any, key: str = "") -> Any:
         return f"{OBJECT}(inputs, targets)"
     if key == "start" and isinstance(value, list | tuple) and OBJECT in str(as_data(value)):
         return f"{OBJECT}genomes"
+    if key == "start" and isinstance(value, PathLike):  # A Result.
+        return str(Path(value).absolute())
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
         return {key: as_data(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -68,15 +68,24 @@ def from_sheet(source: Any, settings: TableSettings, earlier: dict[str, Any] | N
 
 def _read_as_before(sheet: Sheet, name: str, settings: TableSettings, earlier: dict[str, Any]) -> None:
     """For a run that starts from another's champion, whose weights are for that run's features and classes."""
-    target, inputs = earlier["target"], [sheet.require(column["name"]) for column in earlier["columns"]]
+    target, kinds = earlier["target"], {sheet.require(column["name"]): column["kind"] for column in earlier["columns"]}
     task = "classification" if target["labels"] else "regression"
     if sheet.find(target["name"]) != name or settings["task"] not in (None, task):
         raise GaevoError(f'start was evolved for the {task} of "{target["name"]}", which is not this run\'s task.')
-    if ignored := [column for column in map(sheet.require, words(settings["ignore"])) if column in inputs]:
+    if ignored := [column for column in map(sheet.require, words(settings["ignore"])) if column in kinds]:
         raise GaevoError(f'start was evolved with the column "{ignored[0]}", so that cannot be ignored.')
+    if changed := [
+        column for column, kind in _forced_kinds(sheet, settings).items() if kinds.get(column, kind) != kind
+    ]:
+        raise GaevoError(f'start was evolved with "{changed[0]}" as a {kinds[changed[0]]}, so that cannot change.')
     sheet.verbatim |= {name} if target.get("verbatim") else set()
     sheet.habit = Spelling(decimal=earlier["decimal"], day_first=earlier["day_first"])
-    sheet.notices.append(f"The columns, categories and scaling are those of start: {', '.join(inputs)[:200]}.")
+    sheet.notices.append(f"The columns, categories and scaling are those of start: {', '.join(kinds)[:200]}.")
+
+
+def _forced_kinds(sheet: Sheet, settings: TableSettings) -> dict[str, str]:
+    numeric = map(sheet.require, words(settings["numeric"]))
+    return dict.fromkeys(sheet.verbatim, "category") | dict.fromkeys(numeric, "number")
 
 
 def _split(sheet: Sheet, strata: np.ndarray, settings: TableSettings) -> splitting.Parts:
@@ -104,9 +113,7 @@ def _inputs(
     """The inputs' descriptions and values, and the names of the identifiers."""
     splitters = [str(name) for name in (settings["time"], settings["group"]) if name is not None]
     unwanted = taken | {*map(sheet.require, [*words(settings["ignore"]), *splitters])}
-    forced = dict.fromkeys(sheet.verbatim, "category") | dict.fromkeys(
-        map(sheet.require, words(settings["numeric"])), "number"
-    )
+    forced = _forced_kinds(sheet, settings)
     names = [name for name in sheet.frame if name not in unwanted]
     columns, values, identifiers, empty = [], [], [], []
     for name in names:

@@ -82,7 +82,7 @@ def test_a_module_with_the_same_weights_and_other_code_is_refused(evolve, proble
         lambda model: gaevo.load(run, model=model, member=1 if run.front else None),
         lambda model: gaevo.load("exported.safetensors", model=model),
         lambda model: gaevo.resume(run, model=model, **again),
-        lambda model: evolve(problem, model=model, algorithm=algorithm, start=run, generations=1),
+        lambda model: evolve(problem, model=model, algorithm=algorithm, start=run.run_dir, generations=1),
     ]:
         use(network(nn.GELU))
         with pytest.raises(gaevo.GaevoError, match="not the one that the run evolved"):
@@ -133,3 +133,36 @@ def test_one_that_was_saved_again_with_every_row_is_named_and_goes_on(evolve):
     pd.read_csv("copy.csv").to_csv(path, index=False, na_rep="nan", lineterminator="\r\n", encoding="utf-8-sig")
     resumed = gaevo.resume(run, generations=14)
     assert resumed.history["best"][:12] == pytest.approx(run.history["best"]) and "history.csv" in resumed.notices[0]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_game_of_unseeded_wins_and_losses_is_not_taken_for_a_change(evolve, seed):
+    own = np.random.default_rng(seed)
+    game = custom(lambda x: float(own.random() < 0.6), maximise=True, genes=2, batched=False, noisy=True)
+    first = evolve(game, evaluations=60, population=4, seed=seed)
+    assert gaevo.resume(first, evaluations=150, problem={"fitness": game["fitness"]}).calls > 140
+
+
+def test_a_change_on_top_of_a_large_offset_is_noticed(evolve):
+    first = evolve(minimised(lambda x: 1e6 + bowl(x).double(), genes=2), generations=10)
+    with pytest.raises(gaevo.GaevoError, match="has changed"):
+        gaevo.resume(first, generations=20, problem={"fitness": lambda x: 1e6 + bowl(-x).double()})
+
+
+def test_rounding_near_zero_is_not(evolve):
+    def two(x):
+        return bowl(x) + (3e-7 if len(x) == 1 else 0), bowl(-x)
+
+    first = evolve(custom(two, maximise=[False, False], genes=2), algorithm="nsga2", generations=30)
+    assert gaevo.resume(first, generations=31, problem={"fitness": two}).generations == 31
+
+
+def test_nor_is_a_module_that_samples(evolve):
+    class Sampling(nn.Linear):
+        def forward(self, inputs):
+            return super().forward(inputs) + torch.randn(len(inputs), 1)
+
+    problem = minimised(lambda network: network(INPUTS).square().mean(), batched=False)
+    first = evolve(problem, model=Sampling(4, 1), algorithm="snes", generations=2)
+    assert torch.equal(gaevo.load(first, model=Sampling(4, 1)).weight, first.model.weight)
+    gaevo.resume(first, model=Sampling(4, 1), problem={"fitness": problem["fitness"]})

@@ -1,5 +1,6 @@
 import json
 import math
+import random
 
 import pytest
 import torch
@@ -62,8 +63,9 @@ def test_a_hundred_in_a_row_stop_the_run_which_keeps_its_champion_and_can_go_on(
     assert (result.stop_reason, result.generations) == ("no_finite_score", 114)
     assert result.objective <= result.history["best"][:14].min() * (1 + 1e-6)
     assert "no finite score" in capsys.readouterr().err
-    outage.is_out = False
-    assert gaevo.resume(result, generations=200, problem={"fitness": outage.fitness}).objective < 1e-6
+    again = {"problem": {"fitness": outage.fitness}, "callbacks": [outage]}
+    outage.generations = range(130)
+    assert gaevo.resume(result, generations=250, **again).objective < 1e-6
 
 
 def inverse(x):
@@ -83,3 +85,12 @@ def test_a_favourable_infinity_ranks_last_and_is_named(evolve, capsys, sign, bat
 def test_an_unfavourable_one_is_not(evolve):
     result = evolve(minimised(inverse, genes=3, kind="integer", bounds=[2, 7]), population=2000, generations=1)
     assert result.non_finite and result.infinite_genome is None
+
+
+@pytest.mark.parametrize("limit", [{"generations": 30}, {"evaluations": 300}])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_function_that_fails_now_and_then_still_has_a_champion_and_a_figure(evolve, limit, seed):
+    flaky = minimised(lambda x: math.nan if random.random() < 0.2 else bowl(x[None]).item(), genes=2, batched=False)
+    result = evolve(flaky, population=24, seed=seed, **limit)
+    assert result.objective == pytest.approx(bowl(result.genome[None]).item()) and result.objective < 0.1
+    assert any("were not finite" in notice for notice in result.notices)

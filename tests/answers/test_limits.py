@@ -1,10 +1,11 @@
 import json
+import math
+import shutil
 import signal
 import time
 from pathlib import Path
 
 import pytest
-import torch
 from everything import ALGORITHMS, Counted, assert_same, bowl, custom, minimised
 
 import gaevo
@@ -105,12 +106,35 @@ def test_so_do_signals_and_exceptions_and_no_score_is_lost(evolve, at, noise, in
     assert noise or len(function.scores) <= len(unbroken.scores) + 5  # Those of the check for changed code.
 
 
-def test_a_long_generation_is_saved_along_the_way(evolve):
-    saved = []
+@pytest.mark.parametrize("maximise", [False, [False, False]])
+def test_a_long_generation_is_saved_along_the_way_and_its_best_survives_a_resume_that_ends_at_once(evolve, maximise):
+    function = Counted()
 
     def slow(genome):
-        saved.append(gaevo.load("run") if Path("run/champion.safetensors").exists() else None)
-        return genome.square().sum()
+        if len(function.scores) == 30:
+            shutil.copytree("run", "killed")
+        return (function(genome), genome[0]) if maximise else function(genome)
 
-    evolve(minimised(slow, genes=2, batched=False), population=12, generations=1, checkpoint_every=0, run_dir="run")
-    assert torch.is_tensor(saved[6])
+    problem = custom(slow, maximise=maximise, genes=2, batched=False)
+    evolve(problem, algorithm="nsga2", population=40, generations=1, checkpoint_every=0, run_dir="run")
+    best = pytest.approx(min(function.scores[:30]))
+    assert bowl(gaevo.load("killed")[None]).item() == best
+    assert gaevo.resume("killed", time_limit=1e-9, problem={"fitness": slow}).objective == best
+
+
+def test_a_failure_that_comes_with_a_signal_is_asked_for_again(evolve):
+    calls = []
+
+    def simulator(genome):
+        calls.append(1)
+        return signal.raise_signal(signal.SIGINT) or math.nan if len(calls) == 5 else genome.sum()
+
+    with pytest.raises(KeyboardInterrupt):
+        evolve(minimised(simulator, genes=2, batched=False), population=8, generations=1, run_dir="run")
+    assert gaevo.resume("run", problem={"fitness": simulator}).non_finite == 0
+
+
+def test_a_new_limit_that_leaves_no_room_says_so(evolve, capsys):
+    first = evolve(minimised(bowl, genes=2), evaluations=40)
+    assert gaevo.resume(first, evaluations=first.calls + 1, problem={"fitness": bowl}).calls == first.calls
+    assert "evaluations leaves no room" in capsys.readouterr().err

@@ -114,3 +114,11 @@ def test_a_front_has_all_that_was_scored_even_in_an_unfinished_generation(evolve
     points = np.unique(scored, axis=0)
     undominated = [point for point in points.tolist() if (points <= point).all(1).sum() == 1]
     assert [[member["objective_1"], member["objective_2"]] for member in front] == undominated
+
+
+@pytest.mark.parametrize("algorithm", ["cma", "de", "ga"])
+def test_slight_noise_and_a_small_budget_do_not_lose_the_best_either(evolve, algorithm):
+    for seed in range(5):
+        function = Counted(noise=0.01)
+        problem = minimised(function, genes=5, bounds=[-5, 5], batched=False)
+        assert evolve(problem, algorithm=algorithm, evaluations=50, seed=seed).objective < min(function.scores) + 0.1

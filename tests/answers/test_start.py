@@ -146,3 +146,34 @@ def test_ask_and_tell_asks_about_its_start_first():
     assert search.ask().tolist() == [[9, 9], [5, 5]]
     search.tell(bowl(search.ask()))
     assert search.best.tolist() == search.candidates()[0].tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("change", ["shuffled", "longer", "split_seed"])
+def test_no_row_that_the_start_trained_on_is_tested(evolve, change):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 2)), columns=["x", "y"]).assign(n=range(7, 157))
+    batches = []
+
+    @gaevo.minimise
+    def error(predictions, targets, numbers):
+        batches.append({*numbers.tolist()})
+        return (predictions - targets).square().mean(1)
+
+    problem = {"name": "table", "data": rows[:100], "target": "y", "extra": ["n"], "metric": error, "batch": 1000}
+    first = evolve(problem, generations=1)
+    trained, tested = batches[0], batches[-1]
+    changes = {"shuffled": {"data": rows[99::-1]}, "longer": {"data": rows}, "split_seed": {"split_seed": 1}}
+    second = evolve(problem | changes[change], start=first, generations=1)
+    assert batches[-1] >= tested and not batches[-1] & trained and "keep the part" in " ".join(second.notices)
+    evolve(problem | {"split_seed": 2}, start=second, generations=1)
+    assert batches[-1] == tested
+
+
+def test_a_result_is_its_own_champion_whatever_has_become_of_its_folder(evolve):
+    genes, network = evolve(minimised(bowl, genes=2), generations=9, run_dir="a"), evolve("xor", generations=1)
+    shutil.rmtree("a")
+    evolve(minimised(lambda x: bowl(x - 9), genes=2), generations=9, run_dir="a")
+    second = evolve(minimised(bowl, genes=2), start=genes, generations=1)
+    assert second.start == genes.objective == gaevo.resume(second, problem={"fitness": bowl}).start
+    shutil.rmtree(network.run_dir)
+    with pytest.raises(gaevo.GaevoError, match="no longer the one"):
+        evolve("xor", start=network)

@@ -90,3 +90,16 @@ def test_a_module_that_masks_its_outputs_on_purpose_is_not_broken(evolve):
     problem = minimised(lambda networks: networks(INPUTS).softmax(-1)[..., 0].mean(1))
     result = evolve(problem, model=Masking(2, 3), generations=10)
     assert result.objective < 0.1 and not result.non_finite
+
+
+@pytest.mark.parametrize("algorithm", ["de", "ga"])
+def test_a_slope_that_shows_only_further_out_is_found(evolve, algorithm):
+    terraces = minimised(lambda x: ((x / 100).round() - 5).abs().sum(1), genes=2)
+    assert evolve(terraces, algorithm=algorithm, generations=100).objective == 0
+    faint = minimised(lambda x: (x - 1000).abs().sum(1) * (1 + 0.2 * torch.randn(len(x))), genes=2)
+    assert (evolve(faint, algorithm=algorithm, generations=200).genome - 1000).abs().max() < 1
+
+
+def test_a_score_that_is_flat_wherever_it_was_tried_says_so(evolve):
+    result = evolve(minimised(lambda x: 0 * x[:, 0], genes=2), generations=100)
+    assert "Nothing beat the first" in result.notices[0] and result.population.abs().max() < 100

@@ -168,3 +168,25 @@ def test_an_unpickled_ask_and_tell_goes_on_exactly(algorithm):
             one.tell(bowl(genomes))
         twin = pickle.loads(pickle.dumps(twin))
     assert twin.best_score == search.best_score
+
+
+@pytest.mark.parametrize(
+    "use", [pickle.dumps, torch.vmap, lambda m: torch.vmap(torch.func.jacrev(m))(torch.ones(3, 1))]
+)
+def test_the_module_that_a_fitness_is_given_is_an_ordinary_one(evolve, use):
+    def fitness(network):
+        use(network)
+        return torch.vmap(network)(torch.ones(3, 1)).square().sum()
+
+    assert evolve(minimised(fitness, batched=False), model=nn.Linear(1, 1), population=4, generations=2).calls > 7
+
+
+@pytest.mark.parametrize("batched", [True, False])
+def test_under_a_narrow_default_a_fitness_gets_that_unless_an_integer_would_change(evolve, default_dtype, batched):
+    default_dtype(torch.bfloat16)
+    matrix, quick = torch.eye(2), {"algorithm": "cma", "generations": 40}
+    assert evolve(minimised(lambda x: (x @ matrix).abs().sum(-1), genes=2, batched=batched), **quick).objective < 0.1
+    problem = minimised(lambda network: (network(matrix) @ matrix).abs().mean((-1, -2)), batched=batched)
+    assert evolve(problem, model=nn.Linear(2, 2), **quick).objective < 0.1
+    odd = minimised(lambda x: (x - 1001).abs().sum(-1), kind="integer", bounds=[[990, 1010]], batched=batched)
+    assert evolve(odd, **quick).genome.tolist() == [1001]

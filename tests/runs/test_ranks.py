@@ -66,9 +66,11 @@ def test_when_a_rank_is_killed_the_other_exits_and_the_run_resumes_alone(evolve)
 
 
 def test_two_ranks_share_a_budget_for_a_function_of_one_individual(evolve):
-    Path("single.py").write_text("def f(x):\n    return x.square().sum()\n")
+    Path("single.py").write_text("def f(x):\n    open('calls', 'a').write('.')\n    return x.square().sum()\n")
     problem = {"fitness": "single.f", "genes": 3, "maximise": False, "batched": False}
     settings = [f"problem.{name}={value}" for name, value in problem.items()]
     torchrun("problem=custom", *settings, "evaluations=61", "seed=0", "hydra.run.dir=shared")
+    calls = len(Path("calls").read_text())
     shared, alone = gaevo.resume("shared", problem=problem), evolve({"name": "custom", **problem}, evaluations=61)
+    assert calls == shared.calls <= 61
     assert (shared.objective, shared.calls, shared.evaluations) == (alone.objective, alone.calls, alone.evaluations)
