@@ -51,10 +51,13 @@ class Walls(Stateful):
         if generation % MOVE_EVERY or self.space.all_bounded:
             return
         leaders = genomes.index_select(0, costs.topk(min(LEADERS, len(costs)), largest=False).indices)
-        wanted, best = self.ordinary.add(leaders.abs_().amin(0), alpha=HEADROOM), costs.min()
+        sizes, best = leaders.abs_().amin(0), costs.min()
+        wanted = self.ordinary.add(sizes, alpha=HEADROOM)
         # Among ties the leaders are anyone, and following them would let a network's weights grow without end.
         moves, self.best = best < self.best, best.minimum(self.best)
         if not self.space.is_network:
+            # Beside genes that have gone far, one that was left behind would hardly count, so it is given room too.
+            wanted = wanted.maximum(sizes.where(~self.space.is_bounded, 0).mean())
             is_blind = (self.best >= self.first) | noisy
             moves = moves | is_blind | (generation == SURVEY.stop)
             if generation in SURVEY:

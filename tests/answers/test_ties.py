@@ -100,6 +100,11 @@ def test_a_slope_that_shows_only_further_out_is_found(evolve, algorithm):
     assert (evolve(faint, algorithm=algorithm, generations=200).genome - 1000).abs().max() < 1
 
 
+def test_and_none_is_left_behind_when_all_have_far_to_go(evolve):
+    result = evolve(minimised(lambda x: (x.double() - 1e6).square().sum(1), genes=8), stop_at=100)
+    assert result.stop_reason == "stop_at"
+
+
 def test_a_score_that_is_flat_wherever_it_was_tried_says_so(evolve):
     result = evolve(minimised(lambda x: 0 * x[:, 0], genes=2), generations=100)
     assert "Nothing beat the first" in result.notices[0] and result.population.abs().max() < 100
