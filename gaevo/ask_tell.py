@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaevo.build import build_algorithm, open_start, set_initialiser
+from gaevo.build import build_algorithm, set_initialiser
 from gaevo.devices import find_device
 from gaevo.engine.failures import look_elsewhere
 from gaevo.engine.start import Start, checked_start
@@ -17,6 +17,7 @@ from gaevo.models.source import Source
 from gaevo.problems.base import Measure
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.own_fitness import checked_scores
+from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords
 from gaevo.settings.stored import users_code

@@ -5,13 +5,9 @@ import math
 import time
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,7 +16,7 @@ from gaevo.algorithms.strategy import Strategy
 from gaevo.engine.champion import Champion, Front
 from gaevo.engine.scoring import Scorer
 from gaevo.engine.search import Search
-from gaevo.engine.start import Start, checked_start
+from gaevo.engine.start import Start
 from gaevo.engine.streams import Streams
 from gaevo.errors import GaevoError
 from gaevo.models.base import Model
@@ -31,42 +27,12 @@ from gaevo.operators.calling import operator
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
 from gaevo.ranks import ALONE, Ranks
-from gaevo.runs.storage import open_source
+from gaevo.runs.start import Given, starting_genomes
 from gaevo.settings.catalogue import own_targets
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind, supply
 from gaevo.settings.stored import users_code
 from gaevo.space import Space
-
-Given = Source | Tensor | None
-"""What the setting `start` gives."""
-
-
-def open_start(start: Any) -> Given:
-    if start is None or isinstance(start, str):
-        return None if start is None else open_source(Path(start))
-    if isinstance(start, PathLike):
-        return _open_result(start)
-    try:
-        rows = (
-            [row.detach().cpu() if torch.is_tensor(row) else row for row in start] if isinstance(start, list) else start
-        )
-        return rows.detach().float() if torch.is_tensor(rows) else torch.from_numpy(np.array(rows, np.float32))
-    except (TypeError, ValueError):
-        raise GaevoError("start must be numbers: a genome, or a population whose rows are equally long.") from None
-
-
-def _open_result(result: Any) -> Given:
-    """Its folder may have gone, or may hold another champion by now."""
-    with suppress(GaevoError):
-        if torch.equal((source := open_source(Path(result))).tensors["genome"], result.genome.float()):
-            return source
-    if not torch.is_tensor(result.model):
-        raise GaevoError(
-            f"start is a Result whose champion is no longer the one in {result.run_dir}. Give a run folder, or "
-            "start=result.genome, which does not bring that run's scaling."
-        )
-    return result.genome.float()
 
 
 @torch.no_grad()
@@ -84,10 +50,10 @@ def build(
     streams = Streams(settings["seed"], device, bool(code - {"problem", "model"}), held_out_seed)
     problem = build_problem(settings, streams, source)
     if state is None:
-        start = Start(_starting_genomes(settings, problem, given))
+        start = Start(starting_genomes(settings, problem, given))
     else:
         problem.load_state_dict(state, "problem.")
-        start = Start(_starting_genomes(settings, problem, None))
+        start = Start(starting_genomes(settings, problem, None))
         start.load_state_dict(state, "start.")
     set_initialiser(settings, streams, problem.space, start)
     streams.begin(0)
@@ -139,12 +105,12 @@ def build_problem(settings: Settings, streams: Streams, source: Source | None = 
 
 
 def set_initialiser(settings: Settings, streams: Streams, space: Space, start: Start) -> None:
-    space_there: Any = weakref.proxy(space)  # The space keeps this function, which must not keep the space alive.
-    context: dict[str, Any] = {"space": space_there, "generator": streams.breeding}
+    proxy: Any = weakref.proxy(space)  # The space keeps this function, which must not keep the space alive.
+    context: dict[str, Any] = {"space": proxy, "generator": streams.breeding}
     init = bind("init", settings["init"])
     grows = len(start.genomes) and (settings["start"] is not None or init.func is auto)
     initialise: Any = partial(start.population, **context) if grows else operator("init", init, context)
-    space.initialise = lambda count: space_there.repair(initialise(count))
+    space.initialise = lambda count: proxy.repair(initialise(count))
 
 
 def build_algorithm(
@@ -166,31 +132,9 @@ def build_algorithm(
     return supply(make, context)()
 
 
-def _starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tensor:
-    """Those of `start`, or else the weights that a module of the user's came with, or else none."""
-    space, model = problem.space, getattr(problem, "model", None)
-    if isinstance(given, Source):
-        if given.genomes.shape[1] != space.size and not problem.carried:
-            raise GaevoError(
-                f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "
-                "this run the same model or genes as that one, whose settings are in its config.yaml."
-            )
-        genomes = checked_start(problem.genomes_from(given), space)
-        if not problem.carried:
-            given.require_same_layers(problem.champion(genomes[0]))
-        return genomes
-    if given is not None:
-        return checked_start(given, space)
-    own = model.own_genome() if isinstance(model, Model) and bind("init", settings["init"]).func is auto else None
-    return torch.empty(0, space.size, device=space.device) if own is None else own[None]
-
-
 def _build_scorer(settings: Settings, problem: Problem, algorithm: Algorithm, ranks: Ranks) -> Scorer:
     scorer = Scorer(problem, algorithm, ranks, **{name: settings[name] for name in ("block", "compile", "precision")})
     if (blocks := len(scorer.blocks(algorithm.size))) < ranks.size:
         share = math.ceil(algorithm.size / ranks.size)
-        problem.notices = [
-            *problem.notices,
-            f"Only {blocks} of {ranks.size} ranks have a block to score. Try block={share}.",
-        ]
+        problem.note(f"Only {blocks} of {ranks.size} ranks have a block to score. Try block={share}.")
     return scorer

@@ -9,10 +9,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gaevo.build import build, open_start
+from gaevo.build import build
 from gaevo.devices import find_device
 from gaevo.engine.stopping import Stopping
 from gaevo.problems.dataset import outputs_for
+from gaevo.runs.start import open_start
 from gaevo.settings.compose import from_keywords
 from gaevo.users_code import gaevo_mode
 

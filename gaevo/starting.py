@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gaevo.build import build, open_start
+from gaevo.build import build
 from gaevo.devices import find_device
 from gaevo.engine.search import Search
 from gaevo.engine.streams import given_or_drawn
@@ -21,6 +21,7 @@ from gaevo.runs.callbacks import Callback
 from gaevo.runs.conduct import Ending, conduct, follow
 from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
 from gaevo.runs.history import rewind_history
+from gaevo.runs.start import open_start
 from gaevo.runs.storage import open_checkpoint, open_source, save_row_marks, save_source
 from gaevo.settings.check import STOPPING, Settings
 from gaevo.settings.kinds import names_a_run

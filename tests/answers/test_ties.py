@@ -26,6 +26,14 @@ def test_so_does_a_gene_that_the_score_ignores(evolve, algorithm):
     assert result.genome.abs().max() < 200 and result.population.abs().max() < 300
 
 
+def test_and_a_strategys_step_does_not_wander_off(evolve):
+    assert evolve(minimised(lambda x: torch.rand(len(x)), genes=3), algorithm="snes").population.abs().max() < 300
+    widest = []
+    flat = minimised(lambda x: widest.append(x.abs().max().item()) or 0 * x[:, 0], genes=3)
+    evolve(flat, algorithm="cma", generations=1500)
+    assert max(widest) < 50
+
+
 @pytest.mark.parametrize("algorithm", ["de", "ga"])
 def test_but_a_gene_that_has_far_to_go_gets_there(evolve, algorithm):
     far = torch.tensor([150, -30, 20_000, 0.5])

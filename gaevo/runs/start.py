@@ -1,0 +1,68 @@
+"""From the setting `start` to the genomes that a search begins with."""
+
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from gaevo.engine.start import checked_start
+from gaevo.errors import GaevoError
+from gaevo.models.base import Model
+from gaevo.models.source import Source
+from gaevo.operators.initialisation import auto
+from gaevo.problems.base import Problem
+from gaevo.runs.storage import open_source
+from gaevo.settings.check import Settings
+from gaevo.settings.parts import bind
+
+Given = Source | Tensor | None
+"""What the setting `start` gives."""
+
+
+def open_start(start: Any) -> Given:
+    if start is None or isinstance(start, str):
+        return None if start is None else open_source(Path(start))
+    if isinstance(start, PathLike):
+        return _open_result(start)
+    rows = tree_map_only(Tensor, lambda tensor: tensor.detach().cpu().float().numpy(), start)
+    try:
+        return torch.from_numpy(np.array(rows, np.float32))
+    except (TypeError, ValueError):
+        raise GaevoError("start must be numbers: a genome, or a population whose rows are equally long.") from None
+
+
+def _open_result(result: Any) -> Given:
+    """Its folder may have gone, or may hold another champion by now."""
+    with suppress(GaevoError):
+        if torch.equal((source := open_source(Path(result))).tensors["genome"], result.genome.float()):
+            return source
+    if not torch.is_tensor(result.model):
+        raise GaevoError(
+            f"start is a Result whose champion is no longer the one in {result.run_dir}. Give a run folder, or "
+            "start=result.genome, which does not bring that run's scaling."
+        )
+    return result.genome.float()
+
+
+def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tensor:
+    """Those of `start`, or else the weights that a module of the user's came with, or else none."""
+    space, model = problem.space, getattr(problem, "model", None)
+    if isinstance(given, Source):
+        if given.genomes.shape[1] != space.size and not problem.carried:
+            raise GaevoError(
+                f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "
+                "this run the same model or genes as that one, whose settings are in its config.yaml."
+            )
+        genomes = checked_start(problem.genomes_from(given), space)
+        if not problem.carried:
+            given.require_same_layers(problem.champion(genomes[0]))
+        return genomes
+    if given is not None:
+        return checked_start(given, space)
+    own = model.own_genome() if isinstance(model, Model) and bind("init", settings["init"]).func is auto else None
+    return torch.empty(0, space.size, device=space.device) if own is None else own[None]
