@@ -59,9 +59,7 @@ def summary(result: dict[str, Any], folder: Path) -> str:
     calls = f" ({result['calls']:,} calls in all)" if result.get("calls") else ""
     lines = {
         "champion": f"{result['objective_name']} {_number(result['objective'])}{error}",
-        "start": ""
-        if result.get("start") is None
-        else f"{_number(result['start'])} on validation, where the champion has {_number(result['validation'])}",
+        "start": _start(result),
         "metrics": ", ".join(f"{name.replace('_', ' ')} {_number(x)}" for name, x in result["metrics"].items()),
         "sample": _clipped(result["sample"]),
         "columns": _clipped(", ".join(map(str, (result["design"] or {}).get("columns", [])))),
@@ -81,6 +79,12 @@ def infinite_score(genome: list[float] | None) -> str:
         return ""
     genes = _clipped(f"[{', '.join(map(_number_exactly, genome[:64]))}]")
     return f"{genes} scored a favourable infinity. That ranks last, since it may be an overflow, but it may be perfect."
+
+
+def _start(result: dict[str, Any]) -> str:
+    if result.get("start") is None:
+        return ""
+    return f"{_number(result['start'])} on validation, where the champion has {_number(result['validation'])}"
 
 
 def _number_exactly(gene: float | None) -> str:
