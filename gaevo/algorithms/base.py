@@ -7,13 +7,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from gaevo.algorithms.walls import Walls
+from gaevo.algorithms.walls import LEADERS, Walls
 from gaevo.devices import require_memory
 from gaevo.operators.brood import Brood
 from gaevo.space import Space
 from gaevo.state import Stateful
-
-LEADERS = 8
 
 
 class Algorithm(Stateful, ABC):

@@ -48,6 +48,7 @@ class NSGA2(PopulationAlgorithm):
         self.crossover = operator("algorithm.crossover", crossover, context)
         self.mutation = operator("algorithm.mutation", mutation, context)
         self.selects_for_mutation = wants(mutation, "select")
+        self.has_walls = self.selects_for_mutation and objectives == 1  # A front may rightly range over any sizes.
         self.places = torch.arange(self.size, dtype=torch.float32, device=space.device)
         self.all_costs = self.ranks = self.costs
 
@@ -57,7 +58,7 @@ class NSGA2(PopulationAlgorithm):
             return as_brood(self._entrants)
         crossed = as_brood(self.crossover(self._select(self.size), self._select(self.size)))
         children = as_brood(self.mutation(crossed, **{"select": self._select} if self.selects_for_mutation else {}))
-        if self.selects_for_mutation and self.objectives == 1:  # A front may rightly range over any sizes.
+        if self.has_walls:
             children = self.walls.reflect(children)
         self._entrants = torch.cat([self.repaired(children)[:], self.genomes])
         return as_brood(self._entrants if self.noisy else self._entrants[: self.size])
@@ -70,7 +71,8 @@ class NSGA2(PopulationAlgorithm):
         else:
             kept = costs[:, 0].topk(self.size, largest=False).indices
         self.genomes, self.all_costs, self.costs = self._entrants[kept], costs[kept], costs[kept, 0]
-        self.walls.follow(self.genomes, self.costs, self.generation, self.noisy)
+        if self.has_walls:
+            self.walls.follow(self.genomes, self.costs, self.generation, self.noisy)
         self.generation += 1
 
     def candidates(self) -> Tensor:

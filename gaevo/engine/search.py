@@ -20,7 +20,7 @@ from gaevo.low_rank import as_genomes
 from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases, Problem, first_objective
 from gaevo.problems.budget import Halt
-from gaevo.state import State, Stateful, on_cpu
+from gaevo.state import Stateful, on_cpu
 
 
 class Search(Stateful):
@@ -134,10 +134,10 @@ class Search(Stateful):
         self.record.offer(brood, first_objective(self.problem.costs(scores, self.problem.fitness)))
         self.failures.look_for_infinity(brood, scores)
 
-    def state_between_generations(self) -> State:
-        """What goes on changing after a generation is finished, and may be saved together with it."""
-        changing = ("seconds", "problem.budget.", "unfinished.", "record.", "failures.infinite.")
-        return {name: x for name, x in self.state_dict().items() if name.startswith(changing) and self.problem.budget}
+    def paths_of_a_generation(self) -> list[str]:
+        """The state that has to be saved as the last generation left it. The rest may be saved as it is by then."""
+        ongoing = ("seconds", "problem.budget.", "unfinished.", "record.", "failures.infinite.")
+        return [path for path in self.paths() if not (self.problem.budget and path.startswith(ongoing))]
 
     def agree_with_leader(self) -> None:
         """After the first rank alone has called the user's code, whose noise may differ from process to process."""

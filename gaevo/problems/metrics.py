@@ -83,4 +83,9 @@ def _counts(outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def unless_broken(outputs: Tensor, scores: Tensor) -> Tensor:
     """NaN outputs still have an order, and would otherwise earn a finite score."""
-    return scores.where(outputs.sum((1, 2)).isfinite(), torch.nan)
+    return scores.where(are_finite(outputs), torch.nan)
+
+
+def are_finite(outputs: Tensor) -> Tensor:
+    """`[P]`: whether all of a network's outputs are."""
+    return outputs.sum((1, 2)).isfinite()

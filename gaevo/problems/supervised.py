@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from gaevo.devices import block_floats
 from gaevo.models.base import Model, ModelFactory
 from gaevo.problems.base import Cases, Problem, Report
+from gaevo.problems.metrics import are_finite
 
 MOST_ROWS = 2**13  # In one product. Longer ones fall out of the cache.
 
@@ -44,7 +45,7 @@ class Supervised(Problem):
     def validate(self, genomes: Tensor) -> Tensor:
         rows = max(64, block_floats(self.space.device) // (len(genomes) * self.model.width))
         outputs = self._in_pieces(genomes, self.validation[0], rows)
-        is_whole = outputs.sum((1, 2)).isfinite()  # Outputs that are not finite can still earn a finite score.
+        is_whole = are_finite(outputs)  # Asked first, since judging may overwrite them.
         return self.judge(outputs, *self.validation[1:]).where(is_whole, math.nan)
 
     def _in_pieces(self, genomes: Tensor, inputs: Tensor, rows: int) -> Tensor:

@@ -44,8 +44,6 @@ class Dashboard:
         self._write(search.generation + 1, summary=hparams_pb(_hparams(settings), trial_id=ascii(str(folder))[1:-1]))
 
     def __call__(self, search: Search) -> None:
-        if not search.generation:
-            return
         if self.every:
             if search.generation % self.every == 0:
                 self.log(search)

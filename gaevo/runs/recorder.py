@@ -27,7 +27,7 @@ class Recorder:
 
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
         self.folder, self.search, self.settings = folder, search, settings
-        self.paths = search.paths()
+        self.paths = search.paths_of_a_generation()
         self.read_state = attrgetter(*self.paths)  # Far faster than `state_dict`, and done in every generation.
         self.state, self.generation = self.read_state(search), search.generation
         self.closing: Champion | None = None
@@ -102,7 +102,7 @@ class Recorder:
 
     def _save_checkpoint(self) -> None:
         search = self.search
-        state = search.state_dict() | dict(zip(self.paths, self.state)) | search.state_between_generations()
+        state = search.state_dict() | dict(zip(self.paths, self.state))
         save_checkpoint(self.folder, Checkpoint(state, self.settings, search.streams.device.type, notices_of(search)))
         self.saved_state, self.saved_at = self.state, time.perf_counter()
         self.saved_generation = self.generation

@@ -11,6 +11,7 @@ from gaevo.models.base import ModelFactory
 from gaevo.models.board import BoardPlayer, planes
 from gaevo.operators.noise import Noise
 from gaevo.problems.base import Cases, Measure, Picture, Problem, Report
+from gaevo.problems.metrics import are_finite
 from gaevo.problems.tictactoe.game import levels, lost, moved, walk
 from gaevo.settings.kinds import NonNegative, Size
 
@@ -82,7 +83,7 @@ class TicTacToe(Problem):
 
     def validate(self, genomes: Tensor) -> Tensor:
         outputs = self.model(genomes, self.inputs)
-        is_whole = outputs.sum((1, 2)).isfinite()
+        is_whole = are_finite(outputs)
         moves = self._moves(outputs)
         lost_lines = self._outcomes(moves, [level.ways for level in self.levels])[0][:, 1].sum(1)
         as_x, as_o = self._outcomes(moves, self.chances)[0][:, 0].T
