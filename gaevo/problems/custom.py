@@ -29,7 +29,7 @@ DEPENDS_ON_BATCH = (
 class Custom(Problem):
     """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
 
-    optional = ("noisy", "was_tried", "seed")
+    optional = ("noisy", "was_tried", "seed", "footprint")
     remembered = ("model", "function", "budget", "tried", "answers", *optional)
     dtype = torch.float64  # A score may be a small difference on top of a large number.
     budget: Budget
@@ -80,7 +80,6 @@ class Custom(Problem):
         if self.noisy:
             self.note(f"The fitness is noisy, so a validation is the mean of {self.budget.repeats} calls.")
         if self.network and self.function.batched:
-            self.footprint = self.network.width * self.function.rows
             self.note(*self.network.notices)
         return self.tried, self.answers
 
@@ -97,6 +96,8 @@ class Custom(Problem):
             self.noisy = draws or not _identical(answers, self._call(genomes, self.validation_seeds[1]))
         if is_new:
             self.tried, self.answers = genomes, answers
+        if self.network and function.batched:  # Blocks follow from this, so later calls must not change it.
+            self.footprint = self.network.width * function.rows
         self.was_tried = True
 
     def _first_answers(self, genomes: Tensor, seed: int) -> Tensor:

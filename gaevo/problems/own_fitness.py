@@ -23,7 +23,7 @@ MOST_SHOWN = 64  # Genes, in the note on an exception.
 class OwnFitness(Stateful):
     """It remembers what the first try found out about the function."""
 
-    remembered = optional = ("rows", "takes_arrays", "gradients", "checks_outputs")
+    remembered = optional = ("takes_arrays", "gradients", "checks_outputs")
 
     def __init__(self, function: Part, model: Model | None, space: Space, batched: bool, objectives: int) -> None:
         self.generator = devices.make_generator(space.device if batched or not model else torch.device("cpu"))

@@ -117,3 +117,17 @@ def test_another_function_of_the_same_name_is_another_experiment(evolve):
     folder = evolve(custom(lambda x: x.sum(1), genes=2, maximise=True), generations=2).run_dir
     with pytest.raises(gaevo.GaevoError, match="another experiment"):
         gaevo.resume(folder, generations=4, problem={"fitness": lambda x: 1 - x.sum(1)})
+
+
+def test_blocks_follow_from_the_first_try_so_resuming_is_exact_when_later_calls_have_more_rows(evolve):
+    sizes = []
+
+    def growing(networks):
+        sizes.append(len(networks))
+        return networks(torch.ones(4 if len(networks) < 4 else 8192, 1)).square().mean((1, 2))
+
+    keywords = {"model": {"name": "mlp", "hidden": [32]}, "population": 16, "algorithm": "snes"}
+    first = evolve(custom(growing, maximise=False, inputs=1, outputs=1, noisy=False), **keywords, generations=1)
+    largest, sizes[:] = max(sizes), []
+    gaevo.resume(first, generations=2, problem={"fitness": growing})
+    assert max(sizes) == largest == 16
