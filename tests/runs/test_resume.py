@@ -131,7 +131,7 @@ def test_sigkill_loses_nothing():
 
 
 def test_a_stored_run_opens_and_resumes():
-    shutil.copytree(ROOT / "tests/stored/format1", "run")
+    shutil.copytree(ROOT / "tests/stored/9f4db9d/xor", "run")
     result = json.loads(Path("run/result.json").read_text())
     outputs = gaevo.load("run")(torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]))[:, 0]
     assert (outputs - torch.tensor([0, 1, 1, 0])).square().mean().item() == pytest.approx(result["objective"])
@@ -141,7 +141,7 @@ def test_a_stored_run_opens_and_resumes():
 
 
 def test_so_does_one_with_code_of_your_own_and_it_serves_as_a_start(evolve):
-    shutil.copytree(ROOT / "tests/stored/format1_own_code", "run")
+    shutil.copytree(ROOT / "tests/stored/9f4db9d/own_code", "run")
     objective = json.loads(Path("run/result.json").read_text())["objective"]
     assert distance_from_one(gaevo.load("run", model=normed)).item() == pytest.approx(objective, rel=1e-4)
     again = evolve(custom(distance_from_one), model=normed, start="run", generations=1)

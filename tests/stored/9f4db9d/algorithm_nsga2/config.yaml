@@ -1,0 +1,46 @@
+choices:
+  algorithm: nsga2
+  algorithm/crossover: sbx
+  algorithm/mutation: polynomial
+  algorithm/selection: binary_tournament
+  init: auto
+  model: mlp
+  problem: xor
+generations: 7
+evaluations: null
+time_limit: null
+stop_at: null
+patience: null
+device: auto
+log_every: null
+checkpoint_every: 30
+quiet: true
+problem:
+  _target_: gaevo.problems.xor.Xor
+model:
+  _target_: gaevo.models.mlp.perceptron
+  hidden:
+  - 4
+  activation: tanh
+  output_activation: sigmoid
+  bias: true
+algorithm:
+  _target_: gaevo.algorithms.nsga2.NSGA2
+  selection:
+    _target_: gaevo.operators.selection.tournament
+    size: 2
+  crossover:
+    _target_: gaevo.operators.crossover.sbx
+    eta: 15
+  mutation:
+    _target_: gaevo.operators.mutation.polynomial
+    eta: 20
+    rate: null
+init:
+  _target_: gaevo.operators.initialisation.auto
+population: 44
+seed: 0
+validate_every: 3
+compile: false
+precision: float32
+block: null

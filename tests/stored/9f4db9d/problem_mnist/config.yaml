@@ -1,0 +1,46 @@
+choices:
+  algorithm: low_rank_es
+  algorithm/optimiser: adamw
+  init: auto
+  model: mlp
+  problem: mnist
+generations: 7
+evaluations: null
+time_limit: null
+stop_at: null
+patience: null
+device: auto
+log_every: null
+checkpoint_every: 30
+quiet: true
+problem:
+  _target_: gaevo.problems.mnist.Mnist
+  path: /tmp/tmpuvg4wt08/images
+  batch: 128
+  whitening: 0.4
+model:
+  _target_: gaevo.models.mlp.perceptron
+  hidden:
+  - 4
+  activation: relu
+  output_activation: identity
+  bias: true
+algorithm:
+  _target_: gaevo.algorithms.low_rank_es.LowRankES
+  optimiser:
+    _target_: gaevo.operators.optimisers.adamw
+    learning_rate: 0.002
+    weight_decay: 0.15
+    beta1: 0.9
+    beta2: 0.999
+  sigma: 0.01
+  half_life: 4000
+  restart_every: null
+init:
+  _target_: gaevo.operators.initialisation.auto
+population: 8
+seed: 0
+validate_every: 3
+compile: false
+precision: float32
+block: null

@@ -1,0 +1,52 @@
+choices:
+  algorithm: ga
+  algorithm/crossover: uniform
+  algorithm/mutation: auto
+  algorithm/selection: truncation
+  init: auto
+  problem: phrase
+generations: 7
+evaluations: null
+time_limit: null
+stop_at: null
+patience: null
+device: auto
+log_every: null
+checkpoint_every: 30
+quiet: true
+problem:
+  _target_: gaevo.problems.phrase.Phrase
+  text: Endless forms most beautiful
+algorithm:
+  _target_: gaevo.algorithms.genetic.GeneticAlgorithm
+  selection:
+    _target_: gaevo.operators.selection.truncation
+    share: 0.125
+  crossover:
+    _target_: gaevo.operators.crossover.uniform
+    rate: 0.5
+  mutation:
+    _target_: gaevo.operators.mutation.auto
+    scale:
+    - 0.5
+    - 1.0
+    share: 0.25
+    sigma:
+    - 0.0001
+    - 1.0
+  crossover_rate: 0.1
+  twins: false
+  mating_pool: null
+  elites: 0.125
+  elitism: survivors
+  restart_after: null
+  restart_gain: 0.5
+  shared_noise: true
+init:
+  _target_: gaevo.operators.initialisation.auto
+population: 8
+seed: 0
+validate_every: 3
+compile: false
+precision: float32
+block: null

@@ -1,0 +1,57 @@
+"""The runs that tests/stored keeps of each release: one for every algorithm and every kind of problem.
+
+To add a release, with that release installed: python tests/stored_runs.py tests/stored/NAME [RUN ...]
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+
+import gaevo
+
+ALGORITHMS = "classic_adder classic_perceptron cma cosyne de ga low_rank_es nsga2 open_es pgpe simple_ga snes".split()
+PROBLEMS = "adder cartpole custom episodes function gym mnist perceptron phrase swingup table tictactoe tune".split()
+
+
+def noisy(genomes):
+    return genomes.square().sum(-1) + 0.1 * torch.randn(())
+
+
+def two_bowls(genomes):
+    return genomes.square().sum(1), (genomes - 1).square().sum(1)
+
+
+def jitter(children, *, generator, scale=0.1):
+    return children + scale * torch.randn(children.shape, generator=generator)
+
+
+def runs():
+    """The keywords of each run, by its name."""
+    from everything import distance_from_one, normed, small
+
+    def own(fitness, **settings):
+        problem = {"fitness": fitness, "maximise": False, **settings}
+        return {"problem": "custom", **{f"problem.{name}": value for name, value in problem.items()}}
+
+    keywords = {f"algorithm_{name}": small("xor", name) for name in ALGORITHMS}
+    keywords |= {f"problem_{name}": small(name) | {"population": 8} for name in PROBLEMS}
+    few = {"population": 8, "validate_every": 3}
+    return keywords | {
+        "noisy": own(noisy, genes=2) | few,
+        "one_by_one": own(noisy, genes=2, batched=False, bounds=[-2, 2]) | few | {"algorithm": "de"},
+        "front": own(two_bowls, genes=2, maximise=[False, False]) | few | {"algorithm": "nsga2"},
+        "module": own(distance_from_one) | few | {"model": normed},
+        "operator": small("xor") | few | {"algorithm.mutation": jitter},
+        "self_adaptive": small("xor") | few | {"algorithm.mutation": "self_adaptive", "algorithm.restart_after": 5},
+        "recurrent": small("cartpole") | few | {"model": "recurrent"},
+        "self_play": small("tictactoe") | few | {"problem.opponent": "self", "problem.batch": 4},
+    }
+
+
+if __name__ == "__main__":
+    from stored_runs import runs  # So that its functions are stored under this module's name, and not as __main__.
+
+    for name, keywords in runs().items():
+        if name in sys.argv[2:] or not sys.argv[2:]:
+            gaevo.evolve(**keywords, generations=7, seed=0, quiet=True, run_dir=Path(sys.argv[1], name))
