@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gaevo.directions import maximise, minimise
-from gaevo.errors import GaevoError
+from gaevo.core.directions import maximise, minimise
+from gaevo.core.errors import GaevoError
 
 if TYPE_CHECKING:
-    from gaevo.api import Result, evolve, resume
-    from gaevo.ask_tell import AskTell
-    from gaevo.champions.exporting import export
-    from gaevo.champions.loading import load
-    from gaevo.champions.predicting import evaluate, predict
+    from gaevo.api.ask_tell import AskTell
+    from gaevo.api.exporting import export
+    from gaevo.api.loading import load
+    from gaevo.api.predicting import evaluate, predict
+    from gaevo.api.running import Result, evolve, resume
     from gaevo.problems.control.environment import Environment
     from gaevo.sweeps.page import report
     from gaevo.sweeps.running import sweep
@@ -33,16 +33,16 @@ __all__ = [
     "sweep",
 ]
 _HOMES = {
-    "AskTell": "ask_tell",
+    "AskTell": "api.ask_tell",
     "Environment": "problems.control.environment",
-    "Result": "api",
-    "evaluate": "champions.predicting",
-    "evolve": "api",
-    "export": "champions.exporting",
-    "load": "champions.loading",
-    "predict": "champions.predicting",
+    "Result": "api.running",
+    "evaluate": "api.predicting",
+    "evolve": "api.running",
+    "export": "api.exporting",
+    "load": "api.loading",
+    "predict": "api.predicting",
     "report": "sweeps.page",
-    "resume": "api",
+    "resume": "api.running",
     "sweep": "sweeps.running",
 }
 

@@ -9,13 +9,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gaevo.build import build
-from gaevo.devices import find_device
+from gaevo.core.devices import find_device
+from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.stopping import Stopping
 from gaevo.problems.dataset import outputs_for
+from gaevo.runs.build import build
 from gaevo.runs.start import open_start
 from gaevo.settings.compose import from_keywords
-from gaevo.users_code import gaevo_mode
 
 
 class _Evolved(BaseEstimator):  # type: ignore[misc]

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from gaevo.build import build
 from gaevo.problems.function import FUNCTIONS
+from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 
 BUDGET = 2_000_000

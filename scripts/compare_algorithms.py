@@ -19,11 +19,11 @@ import torch
 from sample_tables import as_csv
 
 import gaevo
-from gaevo.build import build
 from gaevo.engine.stopping import Stopping
 from gaevo.problems.metrics import cross_entropy, mse
-from gaevo.settings.catalogue import options
+from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
+from gaevo.settings.registry import options
 
 ALGORITHMS = [name for name in options("algorithm") if not name.startswith("classic")]
 DIGITS = {"path": "digits", "target": "target"}

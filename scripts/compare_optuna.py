@@ -21,8 +21,8 @@ from sample_tables import as_csv
 from torch import nn
 
 import gaevo
-from gaevo.build import build
 from gaevo.models.layers import ACTIVATIONS
+from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 
 METHODS = {"gaevo": None, "TPE": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from scipy.stats import mannwhitneyu
 
-from gaevo.build import build
 from gaevo.engine.stopping import Stopping
+from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 
 GENERATIONS = 3000

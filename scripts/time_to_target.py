@@ -23,7 +23,7 @@ import torch
 from evosax import algorithms
 
 import gaevo
-from gaevo.build import build
+from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 
 TARGETS = {"adder": 1.0, "mnist": 0.82}

@@ -10,9 +10,9 @@ import torch
 from sklearn.datasets import load_iris
 
 import gaevo
-from gaevo.build import build
-from gaevo.settings.catalogue import options
+from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
+from gaevo.settings.registry import options
 
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")

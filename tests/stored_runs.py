@@ -10,8 +10,35 @@ import torch
 
 import gaevo
 
-ALGORITHMS = "classic_adder classic_perceptron cma cosyne de ga low_rank_es nsga2 open_es pgpe simple_ga snes".split()
-PROBLEMS = "adder cartpole custom episodes function gym mnist perceptron phrase swingup table tictactoe tune".split()
+ALGORITHMS = [
+    "classic_adder",
+    "classic_perceptron",
+    "cma",
+    "cosyne",
+    "de",
+    "ga",
+    "low_rank_es",
+    "nsga2",
+    "open_es",
+    "pgpe",
+    "simple_ga",
+    "snes",
+]
+PROBLEMS = [
+    "adder",
+    "cartpole",
+    "custom",
+    "episodes",
+    "function",
+    "gym",
+    "mnist",
+    "perceptron",
+    "phrase",
+    "swingup",
+    "table",
+    "tictactoe",
+    "tune",
+]
 
 
 def noisy(genomes):

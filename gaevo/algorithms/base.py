@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.walls import LEADERS, Walls
-from gaevo.devices import require_memory
-from gaevo.operators.brood import Brood
-from gaevo.space import Space
-from gaevo.state import Stateful
+from gaevo.core.devices import require_memory
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
 
 
 class Algorithm(Stateful, ABC):
@@ -47,12 +47,12 @@ class Algorithm(Stateful, ABC):
         self.costs = torch.empty(0, device=space.device)  # The population's, as of the last `tell`.
 
     @abstractmethod
-    def ask(self) -> Brood:
+    def ask(self) -> Offspring:
         """Make every random draw, and return the individuals to score. Changes nothing remembered."""
 
     @abstractmethod
     def tell(self, costs: Tensor) -> None:
-        """Take the cost of each individual of the brood: lower is better, and a failure is `+inf`."""
+        """Take the cost of each individual of the offspring: lower is better, and a failure is `+inf`."""
 
     @abstractmethod
     def relocate(self, draw: Callable[[int], Tensor]) -> None:
@@ -78,8 +78,8 @@ class Algorithm(Stateful, ABC):
         """With several objectives, `candidates` and their costs in each."""
         return []
 
-    def repaired(self, brood: Brood) -> Brood:
-        return Brood(self.space.repair, brood) if self.space.bounded else brood
+    def repaired(self, offspring: Offspring) -> Offspring:
+        return Offspring(self.space.repair, offspring) if self.space.bounded else offspring
 
 
 class PopulationAlgorithm(Algorithm):

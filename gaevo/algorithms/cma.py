@@ -10,10 +10,10 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.strategy import WIDEST, Strategy, by_rank, hansen_size
-from gaevo.devices import require_memory
-from gaevo.operators.brood import Brood
+from gaevo.core.devices import require_memory
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
 from gaevo.settings.kinds import Positive
-from gaevo.space import Space
 
 CHECK_EVERY = 20  # Generations between checks on whether the search has converged, and should start again.
 
@@ -57,10 +57,10 @@ class CMA(Strategy):
         paths = {"sigma_path": zeros, "covariance_path": zeros}
         return state | paths | {"sigma": sigma, "covariance": identity, "factor": identity}
 
-    def sample(self) -> Brood:
+    def sample(self) -> Offspring:
         self._draws = self.noise.normal(self.size).double()
         self._steps = self._draws @ self.factor.T  # (39)
-        return Brood(torch.Tensor.float, torch.addcmul(self.centre, self.sigma, self._steps))  # (40)
+        return Offspring(torch.Tensor.float, torch.addcmul(self.centre, self.sigma, self._steps))  # (40)
 
     def update(self, costs: Tensor) -> None:
         n, c_sigma, c_c = self.space.size, self.c_sigma, self.c_c

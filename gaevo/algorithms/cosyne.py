@@ -9,12 +9,12 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.base import PopulationAlgorithm
-from gaevo.operators.brood import Brood, as_brood, pick
+from gaevo.core.offspring import Offspring, as_offspring, pick
+from gaevo.core.space import Space
 from gaevo.operators.crossover import one_point, shuffle_columns
 from gaevo.operators.mutation import gaussian
 from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import Count, NonNegative, Share
-from gaevo.space import Space
 
 
 class CoSyNE(PopulationAlgorithm):
@@ -36,11 +36,11 @@ class CoSyNE(PopulationAlgorithm):
         self.generator, self.noise = generator, Noise(space.size, space.device, generator)
         self.tournament_size, self.sigma, self.mutation_rate = tournament_size, sigma, mutation_rate
         # The worse an individual, the likelier its genes are to move. The best is left whole.
-        self.chances = 1 - torch.linspace(1, 0, self.size, device=space.device) ** (1 / space.size)
+        self.probabilities = 1 - torch.linspace(1, 0, self.size, device=space.device) ** (1 / space.size)
 
-    def ask(self) -> Brood:
+    def ask(self) -> Offspring:
         self._entrants = self._next_generation() if self.generation else self.space.initialise(self.size)
-        return as_brood(self._entrants)
+        return as_offspring(self._entrants)
 
     def tell(self, costs: Tensor) -> None:
         self.costs, order = costs.topk(self.size, largest=False)  # From best to worst.
@@ -56,9 +56,12 @@ class CoSyNE(PopulationAlgorithm):
         entrants = torch.randint(pairs, (2, pairs, self.tournament_size), generator=self.generator, device=units.device)
         mothers, fathers = (pick(self.genomes, winners) for winners in entrants.amin(2))
         first = one_point(mothers, fathers, per="genome", space=self.space, generator=self.generator)[:]
-        crossed = as_brood(torch.cat([first, torch.where(first == mothers[:], fathers[:], mothers[:])]))
+        crossed = as_offspring(torch.cat([first, torch.where(first == mothers[:], fathers[:], mothers[:])]))
         mutated = gaussian(
-            Brood(lambda genes: genes.div_(units), crossed), sigma=self.sigma, rate=self.mutation_rate, noise=self.noise
+            Offspring(lambda genes: genes.div_(units), crossed),
+            sigma=self.sigma,
+            rate=self.mutation_rate,
+            noise=self.noise,
         )
         children = self.space.repair(mutated[:].mul_(units))
-        return torch.cat([shuffle_columns(self.genomes.clone(), self.generator, self.chances), children])
+        return torch.cat([shuffle_columns(self.genomes.clone(), self.generator, self.probabilities), children])

@@ -6,12 +6,12 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.base import PopulationAlgorithm
-from gaevo.errors import GaevoError
-from gaevo.operators.brood import Brood, as_brood, join, pick, stored
+from gaevo.core.errors import GaevoError
+from gaevo.core.offspring import Offspring, as_offspring, join, pick, stored
+from gaevo.core.space import Space
 from gaevo.operators.initialisation import around
 from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import Range, Share
-from gaevo.space import Space
 
 
 class DifferentialEvolution(PopulationAlgorithm):
@@ -38,14 +38,14 @@ class DifferentialEvolution(PopulationAlgorithm):
         self.generator, self.noise, self.noisy = generator, Noise(space.size, space.device, generator), noisy
         self.base, self.scale, self.crossover_rate = base, scale, crossover_rate
         self.places = torch.arange(space.size, device=space.device)
-        self._step: Brood | None = None
+        self._step: Offspring | None = None
 
-    def ask(self) -> Brood:
+    def ask(self) -> Offspring:
         self._trials = torch.empty(self.size, self.space.size, device=self.space.device)
         if not self.generation:
             # This spreads out any gene that is the same in all, such as a bias at zero. No difference would move it.
             first = around(self.space.initialise(self.size), self.size, self.space, self.generator)
-            return stored(as_brood(first), self._trials)
+            return stored(as_offspring(first), self._trials)
         device, places = self.space.device, self.places
         base, one, other = distinct_others(self.size, 3, self.generator, device)
         if self.base == "best":
@@ -53,16 +53,16 @@ class DifferentialEvolution(PopulationAlgorithm):
             cost, best = self.costs.min(0)
             base = base.where(self.costs[base] == cost, best)
         scale = torch.empty((), device=device).uniform_(*self.scale, generator=self.generator)
-        self._step = Brood(lambda a, b: a.sub_(b).mul_(scale), pick(self.genomes, one), pick(self.genomes, other))
+        self._step = Offspring(lambda a, b: a.sub_(b).mul_(scale), pick(self.genomes, one), pick(self.genomes, other))
         chosen = self.noise.uniform(self.size, lambda draw: draw < self.crossover_rate)
         forced = torch.randint(self.space.size, (self.size, 1), generator=self.generator, device=device)
 
         def cross(start: Tensor, step: Tensor, incumbent: Tensor, chosen: Tensor, forced: Tensor) -> Tensor:
             return torch.where(chosen | (places == forced), start.add_(step), incumbent)
 
-        trials = Brood(cross, pick(self.genomes, base), self._step, self.genomes, chosen, forced)
+        trials = Offspring(cross, pick(self.genomes, base), self._step, self.genomes, chosen, forced)
         trials = stored(self.repaired(self.walls.reflect(trials)), self._trials)
-        return join(trials, as_brood(self.genomes)) if self.noisy else trials
+        return join(trials, as_offspring(self.genomes)) if self.noisy else trials
 
     def tell(self, costs: Tensor) -> None:
         if self.generation:

@@ -8,8 +8,9 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.base import PopulationAlgorithm
-from gaevo.errors import GaevoError
-from gaevo.operators.brood import Brood, as_brood, join, pick, stored
+from gaevo.core.errors import GaevoError
+from gaevo.core.offspring import Offspring, as_offspring, join, pick, stored
+from gaevo.core.space import Space
 from gaevo.operators.calling import operator
 from gaevo.operators.crossover import blend
 from gaevo.operators.mutation import auto, difference, multiplicative, self_adaptive
@@ -17,7 +18,6 @@ from gaevo.operators.noise import Noise
 from gaevo.operators.selection import cheapest, portion
 from gaevo.settings.kinds import Count, CountOrShare, Part, Share
 from gaevo.settings.parts import wants
-from gaevo.space import Space
 
 WIDENING = (auto, blend, difference, multiplicative, self_adaptive)  # Operators whose steps can grow without limit.
 
@@ -68,8 +68,8 @@ class GeneticAlgorithm(PopulationAlgorithm):
         noise = Noise(space.size, space.device, generator, shared_noise)
         context = {"space": space, "generator": generator, "noise": noise}
         self.selection: Callable[..., Tensor] = operator("algorithm.selection", selection, context)
-        self.crossover: Callable[..., Brood | Tensor] = operator("algorithm.crossover", crossover, context)
-        self.mutation: Callable[..., Brood | Tensor] = operator("algorithm.mutation", mutation, context)
+        self.crossover: Callable[..., Offspring | Tensor] = operator("algorithm.crossover", crossover, context)
+        self.mutation: Callable[..., Offspring | Tensor] = operator("algorithm.mutation", mutation, context)
         self.inherits_strengths, self.selects_for_mutation = wants(mutation, "strengths"), wants(mutation, "select")
 
         self.strengths = torch.ones(self.size, device=space.device)
@@ -78,14 +78,14 @@ class GeneticAlgorithm(PopulationAlgorithm):
         self._spare = torch.empty(0)  # Where the next generation is gathered.
         self._kept_costs: Tensor | None = None  # The elites', unless they are scored again.
         self._stalled: Tensor | None = None  # Whether to restart, if it is time to decide that.
-        self._mutated: tuple[Brood, Brood] | None = None
+        self._mutated: tuple[Offspring, Offspring] | None = None
 
-    def ask(self) -> Brood:
+    def ask(self) -> Offspring:
         if len(self._spare) != self.size:
             self._spare = torch.empty(self.size, self.space.size, device=self.space.device)
         self._strengths, self._kept_costs, self._stalled = self.strengths, None, None
-        brood = self._next_generation() if self.generation else as_brood(self.space.initialise(self.size))
-        return stored(self.repaired(brood), self._spare[: len(brood)])
+        offspring = self._next_generation() if self.generation else as_offspring(self.space.initialise(self.size))
+        return stored(self.repaired(offspring), self._spare[: len(offspring)])
 
     def tell(self, costs: Tensor) -> None:
         if self._kept_costs is not None:
@@ -108,30 +108,30 @@ class GeneticAlgorithm(PopulationAlgorithm):
         before, after = self._mutated
         return (after[: self.sample] - before[: self.sample]).square().nanmean().sqrt()
 
-    def _next_generation(self) -> Brood:
+    def _next_generation(self) -> Offspring:
         count = self.size - self.elites
         crossed, mothers = self._cross(count)
         inherited = {"strengths": self.strengths[mothers]} if self.inherits_strengths else {}
         # Handed over at each call, since an operator that kept it would keep the population from being freed.
         selecting = {"select": self._select} if self.selects_for_mutation else {}
-        brood = as_brood(self.mutation(crossed, **inherited, **selecting))
-        brood = self.walls.reflect(brood) if self.has_walls else brood
-        self._mutated = crossed, brood
+        offspring = as_offspring(self.mutation(crossed, **inherited, **selecting))
+        offspring = self.walls.reflect(offspring) if self.has_walls else offspring
+        self._mutated = crossed, offspring
 
         if self.restart_after and self.generation % self.restart_after == 0:
             # Decided on the device: the fresh genomes are drawn whether or not they are needed.
             gain = self.last_checked - self.costs.min()
             stalled = self._stalled = gain <= self.restart_gain * self.last_checked.abs()
-            brood = Brood(lambda old, new: new.where(stalled, old), brood, self.space.initialise(count))
+            offspring = Offspring(lambda old, new: new.where(stalled, old), offspring, self.space.initialise(count))
 
         kept = cheapest(self.costs, self.elites) if self.elites else mothers[:0]
         if inherited:
             self._strengths = torch.cat([inherited["strengths"], self.strengths[kept]])
         if self.elites and self.noisy and self.elitism == "survivors":
-            return join(brood, pick(self.genomes, kept))
+            return join(offspring, pick(self.genomes, kept))
         if self.elites:
             self._spare[count:], self._kept_costs = self.genomes[kept], self.costs[kept]
-        return brood
+        return offspring
 
     def _parents(self, mothers: int, fathers: int) -> Sequence[Tensor]:
         if self.mating_pool is None:
@@ -140,10 +140,10 @@ class GeneticAlgorithm(PopulationAlgorithm):
         mates = torch.randint(len(pool), (fathers,), generator=self.generator, device=pool.device)
         return pool.repeat(math.ceil(mothers / len(pool)))[:mothers], pool[mates]
 
-    def _select(self, count: int) -> Brood:
+    def _select(self, count: int) -> Offspring:
         return pick(self.genomes, self.selection(self.costs, count))
 
-    def _cross(self, count: int) -> tuple[Brood, Tensor]:
+    def _cross(self, count: int) -> tuple[Offspring, Tensor]:
         """The children, of which the last `crossover_rate` have a father too, and each one's mother."""
         crossed = round(self.crossover_rate * count)
         singles, pairs = count - crossed, math.ceil(crossed / 2) if self.twins else crossed
@@ -152,9 +152,9 @@ class GeneticAlgorithm(PopulationAlgorithm):
             return pick(self.genomes, mothers), mothers
         pair = pick(self.genomes, mothers[singles:]), pick(self.genomes, fathers)
         draws = self.generator.get_state() if self.twins else None
-        children = as_brood(self.crossover(*pair))
+        children = as_offspring(self.crossover(*pair))
         if draws is not None:  # The same draws, with the parents exchanged, give each child's complement.
             self.generator.set_state(draws)
-            children = join(children, as_brood(self.crossover(*pair[::-1])).part(slice(crossed // 2)))
+            children = join(children, as_offspring(self.crossover(*pair[::-1])).part(slice(crossed // 2)))
             mothers = torch.cat([mothers, fathers[: crossed // 2]])
         return join(pick(self.genomes, mothers[:singles]), children) if singles else children, mothers

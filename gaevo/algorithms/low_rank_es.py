@@ -11,11 +11,11 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.pgpe import PGPE
-from gaevo.devices import require_memory
-from gaevo.low_rank import LowRank, as_genomes, factor_sizes, split_factors
-from gaevo.operators.brood import Brood, join
+from gaevo.core.devices import require_memory
+from gaevo.core.low_rank import LowRank, as_genomes, factor_sizes, split_factors
+from gaevo.core.offspring import Offspring, join
+from gaevo.core.space import Space
 from gaevo.settings.kinds import Count, Part, Positive
-from gaevo.space import Space
 
 
 class LowRankES(PGPE):
@@ -42,11 +42,11 @@ class LowRankES(PGPE):
         is_left = torch.cat([torch.arange(left + right, device=space.device) < left for left, right in sizes])
         self.ahead, self.behind = torch.where(is_left, sigma, 1.0), torch.where(is_left, -sigma, 1.0)
 
-    def sample(self) -> Brood:
+    def sample(self) -> Offspring:
         individuals = partial(LowRank, self.space, self.centre, products={})
         if self.space.bounded:  # Bounds apply gene by gene.
-            return Brood(lambda factors: individuals(factors).written_out(), self._factors())
-        return Brood(individuals, self._factors())
+            return Offspring(lambda factors: individuals(factors).written_out(), self._factors())
+        return Offspring(individuals, self._factors())
 
     def gradient(self, differences: Tensor) -> Tensor:
         pieces = [
@@ -62,6 +62,8 @@ class LowRankES(PGPE):
         """
         return as_genomes(self.ask()[:]) if self.row_size == self.space.size else self._factors()[:]
 
-    def _factors(self) -> Brood:
+    def _factors(self) -> Offspring:
         ahead, behind, self._draws = self.ahead, self.behind, self.noise.normal(self.pairs)
-        return join(Brood(lambda d: d * ahead, self._draws), Brood(lambda d: d * behind, self._draws[: self.size // 2]))
+        return join(
+            Offspring(lambda d: d * ahead, self._draws), Offspring(lambda d: d * behind, self._draws[: self.size // 2])
+        )

@@ -4,15 +4,15 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.base import PopulationAlgorithm
-from gaevo.devices import require_memory
-from gaevo.errors import GaevoError
-from gaevo.operators.brood import Brood, as_brood, pick
+from gaevo.core.devices import require_memory
+from gaevo.core.errors import GaevoError
+from gaevo.core.offspring import Offspring, as_offspring, pick
+from gaevo.core.space import Space
 from gaevo.operators.calling import operator
 from gaevo.operators.noise import Noise
 from gaevo.operators.pareto import survivors
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import wants
-from gaevo.space import Space
 
 
 class NSGA2(PopulationAlgorithm):
@@ -52,16 +52,16 @@ class NSGA2(PopulationAlgorithm):
         self.places = torch.arange(self.size, dtype=torch.float32, device=space.device)
         self.all_costs = self.ranks = self.costs
 
-    def ask(self) -> Brood:
+    def ask(self) -> Offspring:
         if not self.generation:
             self._entrants = self.space.initialise(self.size)
-            return as_brood(self._entrants)
-        crossed = as_brood(self.crossover(self._select(self.size), self._select(self.size)))
-        children = as_brood(self.mutation(crossed, **{"select": self._select} if self.selects_for_mutation else {}))
+            return as_offspring(self._entrants)
+        crossed = as_offspring(self.crossover(self._select(self.size), self._select(self.size)))
+        children = as_offspring(self.mutation(crossed, **{"select": self._select} if self.selects_for_mutation else {}))
         if self.has_walls:
             children = self.walls.reflect(children)
         self._entrants = torch.cat([self.repaired(children)[:], self.genomes])
-        return as_brood(self._entrants if self.noisy else self._entrants[: self.size])
+        return as_offspring(self._entrants if self.noisy else self._entrants[: self.size])
 
     def tell(self, costs: Tensor) -> None:
         costs = costs.view(len(costs), -1)
@@ -81,5 +81,5 @@ class NSGA2(PopulationAlgorithm):
     def front(self) -> list[tuple[Tensor, Tensor]]:
         return [(self.candidates(), self.all_costs[self.ranks == 0])]
 
-    def _select(self, count: int) -> Brood:
+    def _select(self, count: int) -> Offspring:
         return pick(self.genomes, self.selection(self.places, count))

@@ -9,10 +9,10 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.strategy import Strategy, by_rank
-from gaevo.operators.brood import Brood, join
+from gaevo.core.offspring import Offspring, join
+from gaevo.core.space import Space
 from gaevo.operators.noise import weighted_sum
 from gaevo.settings.kinds import Count, NonNegative, Part, Positive
-from gaevo.space import Space
 
 MOST_CHANGE = 0.2  # Of a standard deviation, in one generation.
 AVERAGED_SHARE = 0.1  # The average centre covers about this last share of the search.
@@ -51,10 +51,10 @@ class PGPE(Strategy):
         sigma = torch.full_like(centre, self.first_sigma)
         return state | {"sigma": sigma, "memory": centre.new_zeros(2, len(centre)), "average": centre}
 
-    def sample(self) -> Brood:
+    def sample(self) -> Offspring:
         centre, sigma, self._draws = self.centre, self.sigma, self.noise.normal(self.pairs)
-        ahead = Brood(lambda draws: torch.addcmul(centre, sigma, draws), self._draws)
-        behind = Brood(lambda draws: torch.addcmul(centre, sigma, draws, value=-1), self._draws[: self.size // 2])
+        ahead = Offspring(lambda draws: torch.addcmul(centre, sigma, draws), self._draws)
+        behind = Offspring(lambda draws: torch.addcmul(centre, sigma, draws, value=-1), self._draws[: self.size // 2])
         return join(ahead, behind)
 
     def gradient(self, differences: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.strategy import WIDEST, Strategy, by_rank, hansen_size
-from gaevo.operators.brood import Brood
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
 from gaevo.operators.noise import weighted_sum
 from gaevo.settings.kinds import Positive
-from gaevo.space import Space
 
 
 class SNES(Strategy):
@@ -39,9 +39,9 @@ class SNES(Strategy):
         state = super().starting_state()
         return state | {"sigma": torch.full_like(state["centre"], self.first_sigma)}
 
-    def sample(self) -> Brood:
+    def sample(self) -> Offspring:
         centre, sigma, self._draws = self.centre, self.sigma, self.noise.normal(self.size)
-        return Brood(lambda draws: torch.addcmul(centre, sigma, draws), self._draws)
+        return Offspring(lambda draws: torch.addcmul(centre, sigma, draws), self._draws)
 
     def update(self, costs: Tensor) -> None:
         utilities = by_rank(self.utilities, costs).float()

@@ -9,9 +9,9 @@ import torch
 from torch import Generator, Tensor
 
 from gaevo.algorithms.base import Algorithm
-from gaevo.operators.brood import Brood
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
 from gaevo.operators.noise import Noise
-from gaevo.space import Space
 
 WIDEST = 10  # Times its first size, a step may grow with no sign that the score wants that.
 
@@ -30,7 +30,7 @@ class Strategy(Algorithm):
         self.noise = Noise(space.size, space.device, generator, shared_noise)
 
     @abstractmethod
-    def sample(self) -> Brood:
+    def sample(self) -> Offspring:
         """Draw `size` points around the centre."""
 
     @abstractmethod
@@ -45,8 +45,8 @@ class Strategy(Algorithm):
     def start(self) -> None:
         vars(self).update(self.starting_state())
 
-    def ask(self) -> Brood:
-        return Brood(self.space.fold, self.sample()) if self.space.bounded else self.sample()
+    def ask(self) -> Offspring:
+        return Offspring(self.space.fold, self.sample()) if self.space.bounded else self.sample()
 
     def tell(self, costs: Tensor) -> None:
         self.age = self.age + 1

@@ -9,9 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from gaevo.operators.brood import Brood
-from gaevo.space import Space
-from gaevo.state import Stateful
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
 
 ORDINARY = {"weight": 10.0, "bias": 10.0, "gene": 30.0}  # An unbounded gene may always be this large.
 HEADROOM = 3.0  # And this many times as large as it is in the first population, or in every one of the leaders.
@@ -64,11 +64,11 @@ class Walls(Stateful):
                 wanted = wanted.maximum(torch.where(is_blind, SURVEY_WIDTH * self.ordinary, self.high))
         self.high = wanted.where(moves & ~self.space.is_bounded, self.high)
 
-    def reflect(self, brood: Brood) -> Brood:
+    def reflect(self, offspring: Offspring) -> Offspring:
         high = self.high
         low = self.lowest.where(self.space.is_bounded, -high) if self.space.bounded else -high
 
         def bounce(genes: Tensor) -> Tensor:
             return genes.lerp_(torch.clamp(genes, low, high), 2).clamp_(low, high)
 
-        return Brood(bounce, brood)
+        return Offspring(bounce, offspring)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gaevo.cli.overrides import OVERRIDE, mend, parse
-from gaevo.errors import GaevoError, printing, say, show, unknown
+from gaevo.core.errors import GaevoError, printing, say, show, unknown
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Whole
 
@@ -16,20 +16,20 @@ from gaevo.settings.kinds import Whole
 def resume(run: str, /, **changes: Any) -> None:
     """gaevo resume RUN [generations=2000] [device=cuda]"""
     from gaevo.cli.sweep import require_success
-    from gaevo.starting import go_on
+    from gaevo.runs.launch import resume_run
     from gaevo.sweeps.jobs import is_sweep
     from gaevo.sweeps.running import finish
 
     if is_sweep(Path(run)):
         require_success(finish(Path(run), changes, shell=True))
     else:
-        go_on(Path(run), changes, shell=True).announce()
+        resume_run(Path(run), changes, shell=True).announce()
 
 
 def predict(run: str, table: str, /, **settings: Any) -> None:
     """gaevo predict RUN new.csv"""
-    from gaevo.champions import predicting
-    from gaevo.spreadsheets import write_csv
+    from gaevo.api import predicting
+    from gaevo.core.spreadsheets import write_csv
 
     answers = predicting.predict(run, table, **settings)
     with printing():
@@ -38,7 +38,7 @@ def predict(run: str, table: str, /, **settings: Any) -> None:
 
 def evaluate(run: str, table: str, /, **settings: Any) -> None:
     """gaevo evaluate RUN labelled.csv"""
-    from gaevo.champions import predicting
+    from gaevo.api import predicting
     from gaevo.runs.figures import finite
 
     scores = predicting.evaluate(run, table, **settings)
@@ -47,14 +47,14 @@ def evaluate(run: str, table: str, /, **settings: Any) -> None:
 
 def export(run: str, file: str, /, model: str | None = None, member: int | None = None) -> None:
     """gaevo export RUN model.onnx"""
-    from gaevo.champions import exporting
+    from gaevo.api import exporting
 
     say(f"Wrote {' and '.join(map(str, exporting.export(run, file, model, member)))}.")
 
 
 def play(run: str, /, seat: str | None = None, file: str | None = None, episode: int = 0, **own: Any) -> None:
     """gaevo play RUN [seat=O] [file=episode.gif] [episode=3]"""
-    from gaevo.champions import playing
+    from gaevo.cli import playing
 
     playing.play(Path(run), None if seat is None else str(seat), file, checked_value(episode, Whole, "episode"), own)
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from gaevo.settings.catalogue import groups, options
+from gaevo.settings.registry import groups, options
 
 OPENING = """\
 gaevo trains neural networks by evolution.

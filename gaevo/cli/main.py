@@ -3,7 +3,7 @@
 import os
 import sys
 
-from gaevo.errors import GaevoError, ReaderLeft, show
+from gaevo.core.errors import GaevoError, ReaderLeft, show
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from gaevo.errors import GaevoError
-from gaevo.settings.catalogue import groups
+from gaevo.core.errors import GaevoError
+from gaevo.settings.registry import groups
 
 OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 TEXT = ("text", "path", "dir", "target", "time", "group", "decimal", "sheet", "file", "out")

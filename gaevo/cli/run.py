@@ -15,10 +15,10 @@ from hydra.core.override_parser.types import ChoiceSweep
 from omegaconf import DictConfig
 
 from gaevo.cli.overrides import mend, parse
-from gaevo.errors import GaevoError
-from gaevo.settings.catalogue import CONF, groups
+from gaevo.core.errors import GaevoError
 from gaevo.settings.check import check
 from gaevo.settings.compose import offer, plain_errors, resolve
+from gaevo.settings.registry import CONF, groups
 
 
 def run(arguments: list[str]) -> None:
@@ -65,9 +65,9 @@ def _run_once(config: DictConfig) -> None:
     try:
         settings = check(resolve(config, runtime.choices))
 
-        from gaevo.starting import start
+        from gaevo.runs.launch import launch
 
-        start(
+        launch(
             settings, folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder, shell=True
         ).announce()
     finally:

@@ -14,11 +14,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from gaevo.cli.overrides import mend, parse, quoted
-from gaevo.errors import GaevoError, ReaderLeft, show
+from gaevo.core.errors import GaevoError, ReaderLeft, show
 from gaevo.runs.folder import CHECKPOINT
-from gaevo.settings.catalogue import options
 from gaevo.settings.check import Settings, check
 from gaevo.settings.compose import compose, resolve
+from gaevo.settings.registry import options
 from gaevo.settings.stored import as_data, foreign
 from gaevo.sweeps.jobs import (
     JOB,
@@ -99,12 +99,12 @@ def _run_job(config: DictConfig, sweep: Path, swept: list[str]) -> float | None:
         write_job(planned(folder, varied, settle))
 
     def work() -> Any:
-        from gaevo.starting import go_on, start
+        from gaevo.runs.launch import launch, resume_run
 
         settings = settle()
         if (folder / CHECKPOINT).exists():  # Slurm has queued it again.
-            return go_on(folder, foreign(as_data(settings)), shell=True)
-        return start(settings, folder, shell=True)
+            return resume_run(folder, foreign(as_data(settings)), shell=True)
+        return launch(settings, folder, shell=True)
 
     result = attempt(folder, work)
     return None if result is None else result["validation"]
@@ -123,9 +123,9 @@ def _direction(overrides: list[Any], fixed: list[Any], config_dir: str | None) -
     """It may depend on the data or on a function of the user's, so the problem is built to find out."""
     import torch
 
-    from gaevo.build import build_problem
+    from gaevo.core.users_code import gaevo_mode
     from gaevo.engine.streams import Streams
-    from gaevo.users_code import gaevo_mode
+    from gaevo.runs.build import build_problem
 
     choices = [override for override in overrides if override.is_choice_sweep()]
     firsts = [f"{override.get_key_element()}={next(override.sweep_string_iterator())}" for override in choices]

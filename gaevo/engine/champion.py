@@ -6,9 +6,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from gaevo.core.state import Stateful
 from gaevo.operators.pareto import survivors
 from gaevo.problems.base import Problem
-from gaevo.state import Stateful
 
 
 class Champion(Stateful):

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
+from gaevo.core.offspring import Offspring
+from gaevo.core.state import Stateful
 from gaevo.engine.record import Record
 from gaevo.engine.streams import Streams
-from gaevo.operators.brood import Brood
 from gaevo.operators.initialisation import around
 from gaevo.problems.base import Problem
-from gaevo.state import Stateful
 
 MOST_IN_A_ROW = 100  # Generations with no finite score, before the run gives up.
 RETURN_AFTER = 10  # Of those, before the search goes back to the best place that it knows.
@@ -27,18 +27,18 @@ class Failures(Stateful):
         self.infinite = Record(problem.space, torch.float32)
         """The first genome whose score was a favourable infinity, which may be an overflow or a perfect 1/0."""
 
-    def count(self, brood: Brood, scores: Tensor, costs: Tensor) -> bool:
+    def count(self, offspring: Offspring, scores: Tensor, costs: Tensor) -> bool:
         """Whether any of this generation may have failed."""
         if costs.is_cpu and costs.numpy().max() < math.inf:  # There it costs nothing to look.
             self.latest = self.in_a_row = self._zero
             return False
-        self.look_for_infinity(brood, scores)
+        self.look_for_infinity(offspring, scores)
         self.latest = costs.isposinf().sum()
         self.in_a_row = (self.in_a_row + 1) * (self.latest == len(costs))
         return True
 
-    def look_for_infinity(self, brood: Brood, scores: Tensor) -> None:
-        self.infinite.offer(brood, torch.where(self.problem.is_favourable_infinity(scores), 0, math.inf))
+    def look_for_infinity(self, offspring: Offspring, scores: Tensor) -> None:
+        self.infinite.offer(offspring, torch.where(self.problem.is_favourable_infinity(scores), 0, math.inf))
 
 
 def look_elsewhere(algorithm: Algorithm, in_a_row: int, best: Tensor, streams: Streams) -> None:

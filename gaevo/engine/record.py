@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from gaevo.low_rank import as_genomes
-from gaevo.operators.brood import Brood
-from gaevo.space import Space
-from gaevo.state import Stateful
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
 
 
 class Record(Stateful):
@@ -25,10 +25,10 @@ class Record(Stateful):
         """`[1, genes]`, or `[0, genes]` until some cost is finite."""
         return self.genome if self.cost < math.inf else self.genome[:0]
 
-    def offer(self, brood: Brood, costs: Tensor) -> None:
+    def offer(self, offspring: Offspring, costs: Tensor) -> None:
         if costs.is_cpu and costs.numpy().min() >= self.cost.item():  # There it costs nothing to look.
             return
         cost, index = costs.min(0)
-        genome = as_genomes(brood.take(index[None]))
+        genome = as_genomes(offspring.take(index[None]))
         genome = genome.where(cost < self.cost, self.genome) if len(self.genome) else genome
         self.genome, self.cost = genome, cost.minimum(self.cost)

@@ -1,4 +1,4 @@
-"""Breeds and scores a brood block by block, so that memory is bounded and a block stays in cache."""
+"""Breeds and scores a offspring block by block, so that memory is bounded and a block stays in cache."""
 
 import math
 from typing import Any
@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
-from gaevo.devices import block_floats, require_memory
+from gaevo.core.devices import block_floats, require_memory
+from gaevo.core.errors import GaevoError
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import Offspring
 from gaevo.engine.compiling import Compiler
-from gaevo.errors import GaevoError
-from gaevo.low_rank import as_genomes
+from gaevo.engine.ranks import Ranks
 from gaevo.models.base import Model
-from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases, Problem
-from gaevo.ranks import Ranks
 
 
 class Scorer:
@@ -48,11 +48,11 @@ class Scorer:
         # block's memory back to the system, and faulting it in again can triple a generation's time.
         torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
 
-    def __call__(self, brood: Brood, cases: Cases) -> Tensor:
+    def __call__(self, offspring: Offspring, cases: Cases) -> Tensor:
         """What `problem.score` gives, for every individual."""
-        problem, ranks, count = self.problem, self.ranks, len(brood)
+        problem, ranks, count = self.problem, self.ranks, len(offspring)
         if count <= self.most and ranks.size == 1:
-            return self._score_block(problem, brood, cases, self.dtype)
+            return self._score_block(problem, offspring, cases, self.dtype)
         # Made first and filled: small tensors kept from each block would split up the memory that the next one needs.
         # Each rank leaves zeros in the others' rows, so their sum is exact.
         columns = 1 + len(problem.others) + (problem.space.size + problem.carried if problem.carried else 0)
@@ -62,10 +62,10 @@ class Scorer:
         for turn, rows in enumerate(self.blocks(count)):
             if turn % ranks.size == ranks.rank:
                 own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
-                scores[rows] = self._score_block(problem, brood.part(rows), own, self.dtype)
+                scores[rows] = self._score_block(problem, offspring.part(rows), own, self.dtype)
             else:
-                brood.part(rows).store()
-        return scores if ranks.size == 1 else ranks.summed(scores)
+                offspring.part(rows).store()
+        return scores if ranks.size == 1 else ranks.all_reduce(scores)
 
     def blocks(self, count: int) -> list[slice]:
         """Equal ones, and where they are large in multiples of four, so that threads share them evenly."""
@@ -74,10 +74,10 @@ class Scorer:
         return [slice(start, start + size) for start in range(0, count, size)]
 
 
-def _score_block(problem: Problem, brood: Brood, cases: Cases, dtype: torch.dtype) -> Tensor:
-    genomes: Any = brood.make()
+def _score_block(problem: Problem, offspring: Offspring, cases: Cases, dtype: torch.dtype) -> Tensor:
+    genomes: Any = offspring.make()
     genomes = genomes if problem.takes_low_rank else as_genomes(genomes)
     scores = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
-    if scores.shape[:1] != (len(brood),) or scores.dim() != 1 + bool(problem.others):
-        raise GaevoError(f"{len(brood)} individuals need as many scores, but the shape is {list(scores.shape)}.")
+    if scores.shape[:1] != (len(offspring),) or scores.dim() != 1 + bool(problem.others):
+        raise GaevoError(f"{len(offspring)} individuals need as many scores, but the shape is {list(scores.shape)}.")
     return scores.to(problem.dtype)

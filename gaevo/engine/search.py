@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import Offspring
+from gaevo.core.state import Stateful, on_cpu
 from gaevo.engine import validation
 from gaevo.engine.champion import Champion
 from gaevo.engine.failures import MOST_IN_A_ROW, Failures, look_elsewhere
@@ -16,11 +19,8 @@ from gaevo.engine.scoring import Scorer
 from gaevo.engine.start import Start
 from gaevo.engine.streams import Streams
 from gaevo.engine.unfinished import Unfinished
-from gaevo.low_rank import as_genomes
-from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases, Problem, first_objective
 from gaevo.problems.budget import Halt
-from gaevo.state import Stateful, on_cpu
 
 
 class Search(Stateful):
@@ -97,13 +97,13 @@ class Search(Stateful):
     def step(self) -> None:
         """One generation, with no trip to the host."""
         self.streams.begin(self.generation + 1)
-        brood = self.algorithm.ask()
-        scores = self._score(brood, self.problem.draw_cases(len(brood), self.streams.cases))
+        offspring = self.algorithm.ask()
+        scores = self._score(offspring, self.problem.draw_cases(len(offspring), self.streams.cases))
         every = self.problem.costs(scores, self.problem.fitness)
         costs = first_objective(every)
         if self.problem.budget or not (self.problem.noisy or self.problem.carried):
-            self.record.offer(brood, costs)
-        if self.failures.count(brood, scores, costs):
+            self.record.offer(offspring, costs)
+        if self.failures.count(offspring, scores, costs):
             self.non_finite = self.non_finite + self.failures.latest
         self.algorithm.tell(every if self.algorithm.objectives > 1 else costs)
         self.trained = scores if self.problem.carried else None
@@ -124,15 +124,15 @@ class Search(Stateful):
         """Bring the clock and the record up to date halfway through a generation."""
         self.read_clock()
         unfinished, device = self.unfinished, self.streams.device
-        if unfinished.brood is not None:
-            self.take_in(unfinished.brood, unfinished.scores.to(device))
+        if unfinished.offspring is not None:
+            self.take_in(unfinished.offspring, unfinished.scores.to(device))
             if self.problem.others:
-                unfinished.genomes = as_genomes(unfinished.brood.take(unfinished.done.nonzero()[:, 0].to(device)))
+                unfinished.genomes = as_genomes(unfinished.offspring.take(unfinished.done.nonzero()[:, 0].to(device)))
 
-    def take_in(self, brood: Brood, scores: Tensor) -> None:
+    def take_in(self, offspring: Offspring, scores: Tensor) -> None:
         """Scores from outside a finished generation, with NaN where there is none. The algorithm is not told."""
-        self.record.offer(brood, first_objective(self.problem.costs(scores, self.problem.fitness)))
-        self.failures.look_for_infinity(brood, scores)
+        self.record.offer(offspring, first_objective(self.problem.costs(scores, self.problem.fitness)))
+        self.failures.look_for_infinity(offspring, scores)
 
     def paths_of_a_generation(self) -> list[str]:
         """The state that has to be saved as the last generation left it. The rest may be saved as it is by then."""
@@ -145,22 +145,26 @@ class Search(Stateful):
         if ranks.size == 1:
             return
         state, bulky = self.state_dict(), ("algorithm.", "problem.model.") if self.generation else ()
-        shared = ranks.leaders(on_cpu({name: x for name, x in state.items() if not name.startswith(bulky)}))
+        shared = ranks.broadcast(on_cpu({name: x for name, x in state.items() if not name.startswith(bulky)}))
         if ranks.rank:
             self.load_state_dict(state | shared)
             problem.prepare()
             self.algorithm.noisy = problem.noisy
 
-    def _score(self, brood: Brood, cases: Cases) -> Tensor:
+    def _score(self, offspring: Offspring, cases: Cases) -> Tensor:
         budget = self.problem.budget
         if not budget:
-            return self.score(brood, cases)
+            return self.score(offspring, cases)
         # A batch that is cut may round or draw otherwise, so only a first generation is.
-        if not budget.one_by_one and not len(self.unfinished.done) and (self.generation or len(brood) <= budget.left):
-            budget.spend(len(brood))
-            return self.score(brood, cases)
+        if (
+            not budget.one_by_one
+            and not len(self.unfinished.done)
+            and (self.generation or len(offspring) <= budget.left)
+        ):
+            budget.spend(len(offspring))
+            return self.score(offspring, cases)
         try:
-            scores = self.unfinished.finish(brood, cases, budget)
+            scores = self.unfinished.finish(offspring, cases, budget)
         except BaseException:
             self.take_stock()
             raise

@@ -4,10 +4,10 @@ import math
 
 from torch import Generator, Tensor
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
 from gaevo.operators.initialisation import around
-from gaevo.space import Space
-from gaevo.state import Stateful
 
 
 class Start(Stateful):

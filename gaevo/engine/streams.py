@@ -5,8 +5,8 @@ from hashlib import blake2b
 
 import torch
 
-from gaevo import devices
-from gaevo.users_code import seed_global_generators
+from gaevo.core import devices
+from gaevo.core.users_code import seed_global_generators
 
 
 def given_or_drawn(seed: int | None) -> int:

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import Offspring
+from gaevo.core.state import Stateful
 from gaevo.engine.scoring import Scorer
-from gaevo.low_rank import as_genomes
-from gaevo.operators.brood import Brood
 from gaevo.problems.base import Cases
 from gaevo.problems.budget import Budget, Halt
-from gaevo.state import Stateful
 
 
 class Unfinished(Stateful):
@@ -24,26 +24,29 @@ class Unfinished(Stateful):
         self.clear()
 
     def clear(self) -> None:
-        self.brood: Brood | None = None
+        self.offspring: Offspring | None = None
         self.scores = torch.empty(0, dtype=self.scorer.problem.dtype)
         self.done = torch.empty(0, dtype=torch.bool)
         self.genomes = torch.empty(0, device=self.scorer.problem.space.device)
         """Those that are done, where there are several objectives and any of them may belong on the front."""
 
-    def finish(self, brood: Brood, cases: Cases, budget: Budget) -> Tensor:
+    def finish(self, offspring: Offspring, cases: Cases, budget: Budget) -> Tensor:
         """Every score, or `Halt`. Ranks take the waiting individuals in turn."""
         ranks, problem = self.scorer.ranks, self.scorer.problem
-        for block in self.scorer.blocks(len(brood)):
-            brood.part(block).store()
-        if len(self.done) != len(brood):
-            shape = (len(brood), 1 + len(problem.others)) if problem.others else (len(brood),)
-            self.scores, self.done = self.scores.new_full(shape, math.nan), torch.zeros(len(brood), dtype=torch.bool)
-        self.brood, waiting = brood, (~self.done).nonzero()[:, 0]
+        for block in self.scorer.blocks(len(offspring)):
+            offspring.part(block).store()
+        if len(self.done) != len(offspring):
+            shape = (len(offspring), 1 + len(problem.others)) if problem.others else (len(offspring),)
+            self.scores, self.done = (
+                self.scores.new_full(shape, math.nan),
+                torch.zeros(len(offspring), dtype=torch.bool),
+            )
+        self.offspring, waiting = offspring, (~self.done).nonzero()[:, 0]
         affordable = waiting[: int(min(len(waiting), max(0, budget.left)))]
         own, reason = affordable[ranks.rank :: ranks.size], None
         try:
             for rows in own.split(self.scorer.most) if len(own) else ():
-                self._score(rows, as_genomes(brood.take(rows.to(problem.space.device))), cases, budget)
+                self._score(rows, as_genomes(offspring.take(rows.to(problem.space.device))), cases, budget)
         except Halt as halt:
             reason = halt.args[0]
         if ranks.size > 1:
@@ -73,6 +76,6 @@ class Unfinished(Stateful):
         fresh = torch.zeros_like(self.done).index_fill_(0, own, True) & self.done
         scores = torch.zeros_like(self.scores)
         scores[fresh] = self.scores[fresh]
-        scores, everyones = ranks.summed(scores), ranks.summed(fresh.int()).bool()
+        scores, everyones = ranks.all_reduce(scores), ranks.all_reduce(fresh.int()).bool()
         self.scores[everyones], self.done = scores[everyones], self.done | everyones
         budget.calls += int(everyones.sum() - fresh.sum())

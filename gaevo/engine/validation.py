@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from gaevo.core.offspring import as_offspring
 from gaevo.engine.champion import Champion
 from gaevo.engine.start import distinct
-from gaevo.operators.brood import as_brood
 from gaevo.problems.base import first_objective
 from gaevo.problems.budget import Halt
 
@@ -32,7 +32,7 @@ def validate(search: "Search") -> None:
         favourites = search.algorithm.candidates() if search.trained is None else search.trained
         _validate_favourites(search, champion, favourites)
         search.validated_record = search.record.cost.item()
-        problem.meet(favourites)
+        problem.update_opponents(favourites)
 
 
 def closing_champion(search: "Search") -> Champion:
@@ -103,7 +103,7 @@ def _validate_start(search: "Search") -> None:
     """All of it before the first generation. Later on only its best still matters."""
     start = search.start
     genomes = start.genomes[:1] if search.generation else start.genomes
-    candidates = search.score(as_brood(genomes), ()) if search.problem.carried else genomes
+    candidates = search.score(as_offspring(genomes), ()) if search.problem.carried else genomes
     costs = first_objective(torch.cat(_challenge(search, search.champion, candidates)))
     start.cost = costs.min().item()
     if not search.generation:

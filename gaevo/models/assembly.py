@@ -5,11 +5,11 @@ from copy import deepcopy
 
 from torch import Tensor, nn
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.models.board import BoardPlayer
 from gaevo.models.layers import LAYERS, linear, standard_name
-from gaevo.models.own_module import fill
 from gaevo.models.recurrent import Remembering
+from gaevo.models.user_module import fill
 
 OWN = "own"  # Stands for a module of the user's, of which only the tensors are stored.
 FRAMES: dict[str, type[nn.Sequential]] = {"sequential": nn.Sequential, "remembering": Remembering, "board": BoardPlayer}

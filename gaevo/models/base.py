@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from gaevo.space import Space
-from gaevo.state import Stateful
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
 
 
 class Model(Stateful, ABC):
@@ -25,7 +25,7 @@ class Model(Stateful, ABC):
     sizes: tuple[int | None, int | None] = (None, None)
     """The inputs and outputs that it was made for."""
 
-    gives_chances = False
+    gives_probabilities = False
     """Whether it ends in a softmax."""
 
     notices: Sequence[str] = ()

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
+from gaevo.core.users_code import as_alone
 from gaevo.models.base import Model
 from gaevo.models.board import BoardPlayer
 from gaevo.models.layers import Rescale, Standardise
-from gaevo.models.own_module import OwnModule
 from gaevo.models.source import Source
+from gaevo.models.user_module import UserModule
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply, wants
-from gaevo.users_code import as_alone
 
 SCALING = (BoardPlayer, Rescale, Standardise)
 
@@ -39,7 +39,7 @@ class Factory:
                 "model is a champion that already scales its inputs or outputs, and this problem would scale them "
                 "again. To go on from it, give its run folder or Result as start, with the model that it had."
             )
-        model = OwnModule(module, self.device)
+        model = UserModule(module, self.device)
         if self.source:
             for network in (model.network, model.scratch):
                 self.source.fill(network)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gaevo.low_rank import LowRank
+from gaevo.core.low_rank import LowRank
+from gaevo.core.space import Segment, Space
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, linear
 from gaevo.models.products import FUSED, affine, unit_by_unit
 from gaevo.settings.kinds import Activation, Count
-from gaevo.space import Segment, Space
 
 
 class Layer(NamedTuple):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 
 ROWS = 8
 ANSWERS = 64  # Numbers that are kept of each output.

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaevo.low_rank import Change
+from gaevo.core.low_rank import Change
 
 TINY = 64  # Weights in a layer for which calling a matrix library costs more than the arithmetic.
 FUSED = 128  # The same, where the compiler can write the sums out.

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS
 from gaevo.models.mlp import perceptron

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.models.assembly import OWN, layer_names, make_layer, tensors_of_layer
-from gaevo.models.own_module import fill
 from gaevo.models.probe import require_same_answers
+from gaevo.models.user_module import fill
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -20,7 +20,7 @@ class Source(NamedTuple):
     note: dict[str, Any]
 
     @property
-    def about(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         return self.note["about"]
 
     @property

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaevo.errors import GaevoError
-from gaevo.operators.brood import Brood
+from gaevo.core.errors import GaevoError
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
+from gaevo.core.users_code import as_alone
 from gaevo.settings.parts import supply
-from gaevo.space import Space
-from gaevo.users_code import as_alone
 
 
 def operator(setting: str, part: "partial[Any]", context: Mapping[str, Any]) -> Callable[..., Any]:
@@ -24,7 +24,7 @@ def operator(setting: str, part: "partial[Any]", context: Mapping[str, Any]) -> 
     def checked(*arguments: Any, **inherited: Any) -> Any:
         count = arguments[-1] if isinstance(arguments[-1], int) else len(arguments[-1])
         # A user's function gets plain tensors of its own, to do with as it likes.
-        tensors = [a[:] if isinstance(a, Brood) else a.clone() if torch.is_tensor(a) else a for a in arguments]
+        tensors = [a[:] if isinstance(a, Offspring) else a.clone() if torch.is_tensor(a) else a for a in arguments]
         return _conforming(setting, own(*tensors, **inherited), count, space)
 
     return checked

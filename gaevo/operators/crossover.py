@@ -7,25 +7,25 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
-from gaevo.operators.brood import Brood
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
 from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import NonNegative, Share
-from gaevo.space import Space
 
 
-def uniform(mothers: Brood, fathers: Brood, *, rate: Share, noise: Noise) -> Brood:
+def uniform(mothers: Offspring, fathers: Offspring, *, rate: Share, noise: Noise) -> Offspring:
     """Each gene is the father's with chance `rate`."""
     # Interpolating by 0 or 1 is exact, and faster than `where`.
-    return Brood(_mix, mothers, fathers, noise.uniform(len(mothers), lambda draw: draw.lt_(rate)))
+    return Offspring(_mix, mothers, fathers, noise.uniform(len(mothers), lambda draw: draw.lt_(rate)))
 
 
-def blend(mothers: Brood, fathers: Brood, *, alpha: NonNegative, noise: Noise) -> Brood:
+def blend(mothers: Offspring, fathers: Offspring, *, alpha: NonNegative, noise: Noise) -> Offspring:
     """BLX-α (Eshelman and Schaffer, 1993): uniform between the parents, and `alpha` of their gap beyond."""
     weights = noise.uniform(len(mothers), lambda draw: draw * (1 + 2 * alpha) - alpha)
-    return Brood(_mix, mothers, fathers, weights)
+    return Offspring(_mix, mothers, fathers, weights)
 
 
-def sbx(mothers: Brood, fathers: Brood, *, eta: NonNegative, noise: Noise) -> Brood:
+def sbx(mothers: Offspring, fathers: Offspring, *, eta: NonNegative, noise: Noise) -> Offspring:
     """Simulated binary crossover (Deb and Agrawal, 1995). Each gene lands near either parent's."""
 
     def spread(draw: Tensor) -> Tensor:
@@ -35,12 +35,17 @@ def sbx(mothers: Brood, fathers: Brood, *, eta: NonNegative, noise: Noise) -> Br
         return mother.lerp_(father, 0.5 + side * beta)
 
     sides = noise.uniform(len(mothers), lambda draw: draw.round() - 0.5)
-    return Brood(cross, mothers, fathers, noise.uniform(len(mothers), spread), sides)
+    return Offspring(cross, mothers, fathers, noise.uniform(len(mothers), spread), sides)
 
 
 def one_point(
-    mothers: Brood, fathers: Brood, *, per: Literal["genome", "segment", "role"], space: Space, generator: Generator
-) -> Brood:
+    mothers: Offspring,
+    fathers: Offspring,
+    *,
+    per: Literal["genome", "segment", "role"],
+    space: Space,
+    generator: Generator,
+) -> Offspring:
     """The mother's genes before a cut and the father's after it, with one cut `per` group of genes."""
     groups, places, sizes = _groups(space, per)
     draws = torch.rand(len(mothers), len(sizes), generator=generator, device=space.device)
@@ -49,10 +54,10 @@ def one_point(
     def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
         return torch.where(places < cut.index_select(1, groups), mother, father)
 
-    return Brood(cross, mothers, fathers, cuts)
+    return Offspring(cross, mothers, fathers, cuts)
 
 
-def two_point(mothers: Brood, fathers: Brood, *, space: Space, generator: Generator) -> Brood:
+def two_point(mothers: Offspring, fathers: Offspring, *, space: Space, generator: Generator) -> Offspring:
     """The father's genes between two cuts, and the mother's outside them."""
     places = torch.arange(space.size, device=space.device)
     cuts = torch.randint(space.size + 1, (len(mothers), 2), generator=generator, device=space.device)
@@ -60,21 +65,21 @@ def two_point(mothers: Brood, fathers: Brood, *, space: Space, generator: Genera
     def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
         return torch.where((places < cut[:, :1]) == (places < cut[:, 1:]), mother, father)
 
-    return Brood(cross, mothers, fathers, cuts)
+    return Offspring(cross, mothers, fathers, cuts)
 
 
-def column_shuffle(mothers: Brood, fathers: Brood, *, generator: Generator) -> Tensor:
+def column_shuffle(mothers: Offspring, fathers: Offspring, *, generator: Generator) -> Tensor:
     """The mothers, with each gene shuffled among them on its own. Fathers play no part."""
     return shuffle_columns(mothers[:], generator)
 
 
-def shuffle_columns(genomes: Tensor, generator: Generator, chances: Tensor | float = 1.0) -> Tensor:
-    """Shuffle each column of `genomes` in place. `chances` `[count]` are those of a row's gene taking part."""
+def shuffle_columns(genomes: Tensor, generator: Generator, probabilities: Tensor | float = 1.0) -> Tensor:
+    """Shuffle each column of `genomes` in place. `probabilities` `[count]` are those of a row's gene taking part."""
     for columns in genomes.T.split(max(1, 2**20 // len(genomes))):  # Sorting takes several times their size.
         draws = torch.rand(columns.shape, generator=generator, device=genomes.device)
-        stays = draws >= chances
+        stays = draws >= probabilities
         # Both orders end with the genes that stay, row by row, so those are put back where they were.
-        sources = (draws / chances).masked_fill_(stays, 2).argsort(dim=1, stable=True)
+        sources = (draws / probabilities).masked_fill_(stays, 2).argsort(dim=1, stable=True)
         columns.scatter_(1, stays.byte().argsort(dim=1, stable=True), columns.gather(1, sources))
     return genomes
 

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
+from gaevo.core.space import Space
 from gaevo.settings.kinds import NonNegative, Positive, Range
-from gaevo.space import Space
 
 SPREAD = 0.3  # Of a population around a starting point, in a gene's own units or in 1 / sqrt(fan-in).
 NEAREST = 0.001  # Half of it is nearer, down to this share of the spread, for a start that is good already.

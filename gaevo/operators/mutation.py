@@ -6,42 +6,42 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from gaevo.operators.brood import Brood
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
 from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import NonNegative, PositiveRange, Range, Share
-from gaevo.space import Space
 
 MOST_STRENGTH = 100.0  # Times `sigma`. Where scores tie, nothing else keeps an inherited strength from growing.
 
 
-def gaussian(children: Brood, *, sigma: NonNegative, rate: Share, noise: Noise) -> Brood:
+def gaussian(children: Offspring, *, sigma: NonNegative, rate: Share, noise: Noise) -> Offspring:
     """Add N(0, sigma²) to each gene with chance `rate`."""
     steps = noise.normal(len(children), lambda draw: draw.mul_(sigma))
     if rate == 1:
-        return Brood(lambda block, step: block.add_(step), children, steps)
-    return Brood(_add_scaled, children, steps, noise.uniform(len(children), lambda draw: draw.lt_(rate)))
+        return Offspring(lambda block, step: block.add_(step), children, steps)
+    return Offspring(_add_scaled, children, steps, noise.uniform(len(children), lambda draw: draw.lt_(rate)))
 
 
 def self_adaptive(
-    children: Brood, *, sigma: NonNegative, tau: NonNegative | None, strengths: Tensor, noise: Noise
-) -> Brood:
+    children: Offspring, *, sigma: NonNegative, tau: NonNegative | None, strengths: Tensor, noise: Noise
+) -> Offspring:
     """Mutate each child's inherited multiple of `sigma`, in `strengths`, then its genes by that much."""
     tau = noise.genes**-0.5 if tau is None else tau
     strengths *= torch.empty_like(strengths).normal_(0, tau, generator=noise.generator).exp_()
     strengths.clamp_(max=MOST_STRENGTH)
-    return Brood(_add_scaled, children, noise.normal(len(children)), sigma * strengths[:, None])
+    return Offspring(_add_scaled, children, noise.normal(len(children)), sigma * strengths[:, None])
 
 
 def difference(
-    children: Brood,
+    children: Offspring,
     *,
     scale: Range,
     share: Share,
     sigma: PositiveRange,
-    select: Callable[[int], Brood],
+    select: Callable[[int], Offspring],
     space: Space,
     noise: Noise,
-) -> Brood:
+) -> Offspring:
     """Add `scale` times the difference of two selected parents (Storn and Price, 1997).
 
     Steps follow the population's own size and shape. A `share` of the children get normal noise
@@ -52,17 +52,19 @@ def difference(
     scales = scale[0] + (scale[1] - scale[0]) * draws[0]
     sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * draws[1]).exp() * (draws[2] < share)
     others = select(2 * count)
-    differences = Brood(lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None)))
-    jitter: Brood | Tensor = noise.normal(count)
+    differences = Offspring(
+        lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None))
+    )
+    jitter: Offspring | Tensor = noise.normal(count)
     if not space.is_network:
         units = space.units if space.all_bounded else space.units_near(others[:1])
-        jitter = Brood(lambda draw: draw * units, jitter)
-    return Brood(_add_scaled, Brood(_add_scaled, children, differences, scales), jitter, sigmas)
+        jitter = Offspring(lambda draw: draw * units, jitter)
+    return Offspring(_add_scaled, Offspring(_add_scaled, children, differences, scales), jitter, sigmas)
 
 
 def reset(
-    children: Brood, *, rate: Share | None, share: Share, span: Range, biases: bool, space: Space, noise: Noise
-) -> Brood:
+    children: Offspring, *, rate: Share | None, share: Share, span: Range, biases: bool, space: Space, noise: Noise
+) -> Offspring:
     """In a `share` of the children, redraw each gene with chance `rate`: within its bounds, or `span`."""
     count, chance = len(children), 1 / space.size if rate is None else rate
     start, width = space.span(span)
@@ -72,17 +74,17 @@ def reset(
         return torch.where(chosen & hit & open_genes, torch.addcmul(start, width, draw), block)
 
     chosen = torch.rand(count, 1, generator=noise.generator, device=space.device) < share
-    return Brood(redraw, children, chosen, noise.uniform(count, lambda d: d < chance), noise.uniform(count))
+    return Offspring(redraw, children, chosen, noise.uniform(count, lambda d: d < chance), noise.uniform(count))
 
 
-def multiplicative(children: Brood, *, sigma: NonNegative, rate: Share, noise: Noise) -> Brood:
+def multiplicative(children: Offspring, *, sigma: NonNegative, rate: Share, noise: Noise) -> Offspring:
     """Multiply each gene, with chance `rate`, by a draw from N(0, sigma²)."""
     hits = noise.uniform(len(children), lambda draw: draw < rate)
     factors = noise.normal(len(children), lambda draw: draw.mul_(sigma))
-    return Brood(lambda block, hit, factor: block.mul_(factor.where(hit, 1)), children, hits, factors)
+    return Offspring(lambda block, hit, factor: block.mul_(factor.where(hit, 1)), children, hits, factors)
 
 
-def polynomial(children: Brood, *, eta: NonNegative, rate: Share | None, space: Space, noise: Noise) -> Brood:
+def polynomial(children: Offspring, *, eta: NonNegative, rate: Share | None, space: Space, noise: Noise) -> Offspring:
     """Deb's (1996): with chance `rate`, a gene moves by a share of its range. An integer moves by at least 1."""
     count, chance, units = len(children), 1 / space.size if rate is None else rate, space.units
 
@@ -95,19 +97,19 @@ def polynomial(children: Brood, *, eta: NonNegative, rate: Share | None, space: 
             (steps.sign() * steps.abs().ceil()).where(space.is_integer, steps) if space.bounded else steps
         )
 
-    return Brood(move, children, noise.uniform(count, share), noise.uniform(count, lambda draw: draw.lt_(chance)))
+    return Offspring(move, children, noise.uniform(count, share), noise.uniform(count, lambda draw: draw.lt_(chance)))
 
 
 def auto(
-    children: Brood,
+    children: Offspring,
     *,
     scale: Range,
     share: Share,
     sigma: PositiveRange,
-    select: Callable[[int], Brood],
+    select: Callable[[int], Offspring],
     space: Space,
     noise: Noise,
-) -> Brood:
+) -> Offspring:
     """`reset` of one gene in a child, on average, where every gene is discrete; elsewhere `difference`."""
     if space.discrete:
         return reset(children, rate=None, share=1, span=[-1, 1], biases=True, space=space, noise=noise)

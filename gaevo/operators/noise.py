@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from gaevo.devices import block_floats
+from gaevo.core.devices import block_floats
 
 Transform = Callable[[Tensor], Tensor]
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.errors import GaevoError, say
+from gaevo.core.errors import GaevoError, say
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
 from gaevo.models.base import Model
 from gaevo.models.source import Source
 from gaevo.problems.budget import Budget, Halt
-from gaevo.space import Space
-from gaevo.state import Stateful
 
 Cases = tuple[Tensor, ...]
 TOLERANCE = 1e-4  # Of a score, for another machine's rounding.
@@ -116,7 +116,7 @@ class Problem(Stateful, ABC):
     row_marks: Tensor | None = None
     """Which part of a table each row was in, for a later run that starts from this one."""
 
-    about: Mapping[str, Any] = {}
+    metadata: Mapping[str, Any] = {}
     """What it takes to use the champion, as JSON's types. It is stored with the champion."""
 
     shows_picture = False
@@ -228,7 +228,7 @@ class Problem(Stateful, ABC):
         """Look for noise that was too rare to show at first. `best` is the genome that was given this cost, if any."""
         return False
 
-    def meet(self, candidates: Tensor) -> None:
+    def update_opponents(self, candidates: Tensor) -> None:
         """Shown the algorithm's favourites at each validation, for a problem that makes rivals of them."""
         return
 

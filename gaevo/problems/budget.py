@@ -4,8 +4,8 @@ import math
 import time
 from collections.abc import Callable
 
-from gaevo.errors import GaevoError
-from gaevo.state import Stateful
+from gaevo.core.errors import GaevoError
+from gaevo.core.state import Stateful
 
 LEAST = 10  # Calls. Trying the function out may take nearly that many.
 VALIDATION_PARTS = 16  # Under noise, a validation takes at most one part in this many of `evaluations`.

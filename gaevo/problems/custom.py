@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.devices import require_memory
-from gaevo.directions import direction
-from gaevo.errors import GaevoError
+from gaevo.core.devices import require_memory
+from gaevo.core.directions import direction
+from gaevo.core.errors import GaevoError
+from gaevo.core.state import Stateful
 from gaevo.models.base import ModelFactory
 from gaevo.problems.base import TOLERANCE, Cases, Measure, Problem, Report, genes_as_text, mean_and_error
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.genes import space_of_genes
-from gaevo.problems.own_fitness import OwnFitness
+from gaevo.problems.user_fitness import UserFitness
 from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
-from gaevo.state import Stateful
 
 FLOAT32_ROUNDING = 1e-6
 DEPENDS_ON_BATCH = (
@@ -61,9 +61,9 @@ class Custom(Problem):
         self.objective, *others = (Measure(f"objective {n}", higher) for n, higher in enumerate(directions, 1))
         self.fitness = self.objective = self.objective if others else Measure("fitness", directions[0])
         self.others = tuple(others)
-        self.function = OwnFitness(fitness, self.network, self.space, batched, len(directions))  # type: ignore[arg-type]
+        self.function = UserFitness(fitness, self.network, self.space, batched, len(directions))  # type: ignore[arg-type]
         self.budget = Budget(limits["evaluations"], limits["time_limit"], one_by_one=not batched)
-        self.about = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
+        self.metadata = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
         require_memory(64 * repeats, torch.device("cpu"), "a seed for each repeat", "Lower problem.repeats.")
         seeds = torch.randint(2**62, ((1 + TEST_REPEATS) * repeats,), generator=generator).tolist()
         self.validation_seeds, self.test_seeds = seeds[:repeats], seeds[repeats:]

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.models.base import Model
 from gaevo.problems.base import Cases, Measure, Picture, Report
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy
@@ -55,7 +55,7 @@ class Dataset(Supervised):
         smoothing: float = 0.0,
     ) -> None:
         """With no `metric`, a smooth loss steers the search, and accuracy or squared error picks the champion."""
-        if labels and model.gives_chances:
+        if labels and model.gives_probabilities:
             raise GaevoError("the model's outputs sum to 1, and a classifier must give logits. Take its softmax off.")
         self.batch, self.labels = min(batch, len(training[0])), labels
         super().__init__(model, self.batch, (validation[0].T.contiguous(), *validation[1:]))

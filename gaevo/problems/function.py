@@ -6,9 +6,9 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
+from gaevo.core.space import Segment, Space
 from gaevo.problems.base import Cases, Measure, Problem, Report, genes_as_text, mean_and_error
 from gaevo.settings.kinds import Count, NonNegative
-from gaevo.space import Segment, Space
 
 REPEATS = 256  # Noisy measurements behind a validation score, and as many others behind the test score.
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from gaevo.errors import GaevoError
-from gaevo.space import Segment, Space
+from gaevo.core.errors import GaevoError
+from gaevo.core.space import Segment, Space
 
 LARGEST_INTEGER = 2**24  # float32 holds every integer up to this.
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.devices import require_memory
-from gaevo.errors import GaevoError
+from gaevo.core.devices import require_memory
+from gaevo.core.errors import GaevoError
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale, Reshape, linear
 from gaevo.models.source import Source
@@ -36,7 +36,7 @@ class Mnist(Dataset):
         if images.shape[1:] != test_images.shape[1:] or len(images) < 2:
             raise GaevoError(f"{path} needs at least two training images, of the same size as its test images.")
         self.fingerprint, self.own = fingerprint(images, labels, test_images, test_labels), model.own
-        self.shape, self.about = (1, *images.shape[1:]), {"input_shape": list(images.shape[1:])}
+        self.shape, self.metadata = (1, *images.shape[1:]), {"input_shape": list(images.shape[1:])}
         needed = 2 * images.numel() + test_images.numel() + 8 * images[0].numel() ** 2
         require_memory(needed, torch.device("cpu"), "whitening the images", "Use fewer or smaller ones.")
         order = torch.randperm(len(images), generator=generator)

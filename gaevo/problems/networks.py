@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from gaevo.core.users_code import Mode
 from gaevo.models.base import Model
 from gaevo.models.probe import Inputs, describe
-from gaevo.users_code import Mode
 
 
 class Networks:

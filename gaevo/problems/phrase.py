@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from gaevo.core.space import Segment, Space
 from gaevo.problems.base import Cases, Measure, Problem, Report
 from gaevo.settings.kinds import Text
-from gaevo.space import Segment, Space
 
 
 class Phrase(Problem):

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from gaevo.devices import block_floats
+from gaevo.core.devices import block_floats
 from gaevo.models.base import Model, ModelFactory
 from gaevo.problems.base import Cases, Problem, Report
 from gaevo.problems.metrics import are_finite
@@ -24,7 +24,7 @@ class Supervised(Problem):
         self.model, self.space = model, model.space
         self.takes_low_rank = model.takes_low_rank
         self.notices = [*self.notices, *model.notices]
-        self.about = {"input_shape": [len(validation[0])], "sizes": model.sizes, **self.about}
+        self.metadata = {"input_shape": [len(validation[0])], "sizes": model.sizes, **self.metadata}
         self.footprint = max(model.width * min(batch, MOST_ROWS), (model.sizes[1] or 1) * batch)
         self.validation = tuple(tensor.to(self.space.device) for tensor in validation)
 

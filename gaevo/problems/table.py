@@ -10,8 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gaevo.directions import direction
-from gaevo.errors import GaevoError
+from gaevo.core.directions import direction
+from gaevo.core.errors import GaevoError
+from gaevo.core.users_code import as_alone
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale, Standardise
 from gaevo.models.source import Source
@@ -23,7 +24,6 @@ from gaevo.tables.from_arrays import from_arrays
 from gaevo.tables.from_sheet import from_sheet
 from gaevo.tables.overlap import kept_apart, marks_of
 from gaevo.tables.rows import Rows, TableSettings
-from gaevo.users_code import as_alone
 
 MOST_VALIDATION = 10_000  # Rows. More would choose no better, and a generation would cost more on a larger table.
 UNKNOWN_ROWS = "start does not say which rows it trained on. If any are in this test, they flatter its score."
@@ -43,12 +43,12 @@ class Table(Dataset):
         smoothing: Share,
         **table: Unpack[TableSettings],
     ) -> None:
-        rows = load_rows(table, source.about.get("table") if source else None)
+        rows = load_rows(table, source.metadata.get("table") if source else None)
         self.fingerprint = fingerprint(*rows.training, *rows.validation, *rows.test)
         earlier = source.tensors.get("row_marks") if source else None
         if earlier is not None:
             rows = kept_apart(rows, earlier, table)
-        elif source and source.about.get("fingerprint") != self.fingerprint:
+        elif source and source.metadata.get("fingerprint") != self.fingerprint:
             rows.notices.append(UNKNOWN_ROWS)
         self.row_marks = marks_of(rows, earlier)
         if table["extra"] and not callable(metric):
@@ -68,8 +68,11 @@ class Table(Dataset):
         if source:
             self._keep_scaling(source, rows)
 
-        self.about = {"input_shape": list(inputs.shape[1:]), "integers": as_they_are and not inputs.is_floating_point()}
-        self.about |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
+        self.metadata = {
+            "input_shape": list(inputs.shape[1:]),
+            "integers": as_they_are and not inputs.is_floating_point(),
+        }
+        self.metadata |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
         self.notices = [_announcement(rows, flat.shape[1]), *rows.notices]
         stride = math.ceil(len(rows.validation[0]) / MOST_VALIDATION)
         rows = rows._replace(validation=tuple(column[::stride] for column in rows.validation))
@@ -90,8 +93,8 @@ class Table(Dataset):
         return nn.Sequential(*deepcopy(self.opening), *super().champion(genome), *closing).eval()
 
     def _keep_scaling(self, source: Source, rows: Rows) -> None:
-        if "labels" in source.about and source.about["labels"] != rows.labels:
-            raise GaevoError(f"start was evolved for the classes {source.about['labels']}, and not {rows.labels}.")
+        if "labels" in source.metadata and source.metadata["labels"] != rows.labels:
+            raise GaevoError(f"start was evolved for the classes {source.metadata['labels']}, and not {rows.labels}.")
         if self.opening and (standardiser := source.layer(len(self.opening) - 1, Standardise)):
             if (before := len(standardiser.mean)) != (now := rows.training[0][0].numel()):
                 raise GaevoError(f"start was evolved on {before:,} features, but this table has {now:,}.")

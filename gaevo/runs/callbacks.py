@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
+from gaevo.core.users_code import GAEVO, restore_global_generators, users_mode
 from gaevo.engine.search import Search
 from gaevo.models.assembly import unwrapped
-from gaevo.users_code import GAEVO, restore_global_generators, users_mode
 
 
 class Snapshot:

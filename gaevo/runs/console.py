@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from gaevo.core.errors import say
 from gaevo.engine.failures import MOST_IN_A_ROW
 from gaevo.engine.search import Search
-from gaevo.errors import say
 
 REASONS = {
     "stop_at": "the champion reached stop_at",

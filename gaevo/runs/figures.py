@@ -7,7 +7,7 @@ from gaevo.engine.champion import Champion, Front
 from gaevo.engine.search import Search
 from gaevo.problems.base import Report
 from gaevo.problems.budget import Halt
-from gaevo.runs.keepsakes import front_rows
+from gaevo.runs.champion import front_rows
 
 FEW_GENERATIONS = 3
 

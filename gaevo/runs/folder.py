@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 
 CHECKPOINT = "checkpoint.safetensors"
 CHAMPION = "champion.safetensors"

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaevo.core.errors import GaevoError
 from gaevo.engine.search import Search
-from gaevo.errors import GaevoError
 from gaevo.problems.base import Measure
 from gaevo.runs.folder import replacing, writing
 

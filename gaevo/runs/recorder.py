@@ -12,11 +12,11 @@ from gaevo.engine.champion import Champion, Front
 from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
 from gaevo.engine.validation import best_guess
+from gaevo.runs.champion import front_picture, save_champion
 from gaevo.runs.dashboard import Dashboard
 from gaevo.runs.figures import figures_of, notices_of, tested
 from gaevo.runs.folder import CONFIG, HISTORY, PICTURES, RESULT, write_text, writing
 from gaevo.runs.history import History, rewind_history
-from gaevo.runs.keepsakes import front_picture, keep
 from gaevo.runs.pictures import draw
 from gaevo.runs.storage import Checkpoint, save_checkpoint
 from gaevo.settings.check import Settings
@@ -64,14 +64,14 @@ class Recorder:
         self.history.save()
         self.dashboard.save()
         self._save_checkpoint()
-        keep(self.folder, self.closing or best_guess(self.search, self.search.champion))
+        save_champion(self.folder, self.closing or best_guess(self.search, self.search.champion))
 
     def close(self) -> Champion:
         """Save everything, and the champion after its closing validation."""
         self.dashboard.log(self.search)
         self.save()
         self.closing = self.search.closing_champion()
-        keep(self.folder, self.closing)
+        save_champion(self.folder, self.closing)
         return self.closing
 
     def save_spending(self) -> None:

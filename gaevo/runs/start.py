@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from gaevo.core.errors import GaevoError
 from gaevo.engine.start import checked_start
-from gaevo.errors import GaevoError
 from gaevo.models.base import Model
 from gaevo.models.source import Source
 from gaevo.operators.initialisation import auto

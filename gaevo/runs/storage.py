@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from gaevo.devices import require_memory
+from gaevo.core.devices import require_memory
+from gaevo.core.errors import GaevoError
 from gaevo.engine.streams import stream_seed
-from gaevo.errors import GaevoError
 from gaevo.models.assembly import OWN, assemble, layer_names, own_layer
 from gaevo.models.probe import Probe, probe, require_same_answers
 from gaevo.models.source import Source
@@ -42,33 +42,33 @@ def open_checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(tensors, note["settings"], note["device"], note.get("notices", []))
 
 
-def save_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, about: Mapping[str, Any]) -> None:
+def write_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, metadata: Mapping[str, Any]) -> None:
     """The file describes its own layers, so it opens with no need of the problem or its data."""
     if isinstance(champion, Tensor):
-        _write(path, "champion", {"genome": genome}, {"layers": None, "about": about})
+        _write(path, "champion", {"genome": genome}, {"layers": None, "about": metadata})
     else:
-        note = {"layers": layer_names(champion), "about": about, "probe": _probe(champion, about)}
+        note = {"layers": layer_names(champion), "about": metadata, "probe": _probe(champion, metadata)}
         _write(path, "champion", {"genome": genome, **champion.state_dict()}, note)
 
 
-def save_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential], about: Mapping[str, Any]) -> None:
+def write_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential], metadata: Mapping[str, Any]) -> None:
     """`champions` are the members as networks, or none where they are only genomes."""
     tensors, layers, probes = {"genomes": members}, [], []
     for index, network in enumerate(champions):
         tensors |= network.state_dict(prefix=f"{index}/")
         layers.append(layer_names(network))
-        probes.append(_probe(network, about))
-    _write(folder / FRONT, "front", tensors, {"layers": layers, "about": about, "probes": probes})
+        probes.append(_probe(network, metadata))
+    _write(folder / FRONT, "front", tensors, {"layers": layers, "about": metadata, "probes": probes})
 
 
 class Stored(NamedTuple):
     champion: nn.Sequential | Tensor
     genome: Tensor
-    about: dict[str, Any]
+    metadata: dict[str, Any]
 
 
 def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | None], member: int | None) -> Stored:
-    """From a run folder or an exported file. `model` makes the user's module, from what is known `about` it."""
+    """From a run folder or an exported file. `model` makes the user's module, from what is known about it."""
     if member is None:
         tensors, note = _read_champion(place)
         genome, layers, answers = tensors["genome"], note["layers"], note.get("probe")
@@ -120,9 +120,9 @@ def _read_champion(place: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return _read(place if place.is_file() else place / CHAMPION, "champion")
 
 
-def _probe(network: nn.Sequential, about: Mapping[str, Any]) -> Probe | None:
+def _probe(network: nn.Sequential, metadata: Mapping[str, Any]) -> Probe | None:
     module = own_layer(network)
-    return probe(module, about["probe_inputs"]) if module is not None and about.get("probe_inputs") else None
+    return probe(module, metadata["probe_inputs"]) if module is not None and metadata.get("probe_inputs") else None
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> int:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from gaevo.errors import GaevoError, unknown
-from gaevo.settings.catalogue import own_targets, settings_of
+from gaevo.core.errors import GaevoError, unknown
 from gaevo.settings.kinds import Count, Device, NonNegative, Part, Positive, Size, Start, Whole, conform, describe
+from gaevo.settings.registry import builtin_targets, settings_of
 
 Settings = dict[str, Any]
 
@@ -108,7 +108,7 @@ def _check_value(value: Any, kind: Any, name: str, everything: list[str]) -> Any
     target = value.get("_target_") if isinstance(value, dict) else None
     if not (callable(target) or isinstance(target, str)):
         raise GaevoError(f"{name} names nothing to run. Choose one with {name.replace('.', '/')}=NAME.")
-    if callable(target) or target not in own_targets():
+    if callable(target) or target not in builtin_targets():
         return value  # A user's own is checked against its signature, once it is imported.
     given = {key: item for key, item in value.items() if key != "_target_"}
     return {"_target_": target, **_check(given, settings_of(target), f"{name}.", everything)}

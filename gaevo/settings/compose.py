@@ -18,10 +18,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gaevo.errors import GaevoError, needs_extra, unknown
-from gaevo.settings.catalogue import CONF, groups, options
+from gaevo.core.errors import GaevoError, needs_extra, unknown
 from gaevo.settings.check import Settings, check, place
 from gaevo.settings.parts import dotted_name
+from gaevo.settings.registry import CONF, groups, options
 
 LIVE = "own"  # The option that stands for a function passed from Python.
 

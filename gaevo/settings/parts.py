@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gaevo.errors import GaevoError, unknown
-from gaevo.settings.catalogue import own_targets
+from gaevo.core.errors import GaevoError, unknown
 from gaevo.settings.kinds import Part
+from gaevo.settings.registry import builtin_targets
 
 
 def bind(name: str, settings: Mapping[str, Any]) -> Part:
@@ -55,10 +55,10 @@ def _imported(name: str, path: str) -> Callable[..., Any]:
     module, _, attribute = path.rpartition(".")
     if not module:
         raise GaevoError(f'{name} names "{path}", which is not a dotted path such as my_module.my_function.')
-    if path in own_targets():
+    if path in builtin_targets():
         return getattr(import_module(module), attribute)
 
-    from gaevo.users_code import import_as_alone  # Late, since it loads torch.
+    from gaevo.core.users_code import import_as_alone  # Late, since it loads torch.
 
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))

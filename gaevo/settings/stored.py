@@ -7,12 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gaevo.errors import GaevoError
-from gaevo.settings.catalogue import groups, own_targets
+from gaevo.core.errors import GaevoError
 from gaevo.settings.check import CHANGEABLE, Settings, check, leaves
 from gaevo.settings.compose import changed, split
 from gaevo.settings.kinds import OBJECT
 from gaevo.settings.parts import dotted_name
+from gaevo.settings.registry import builtin_targets, groups
 
 LATER = {"start": None, "default_generations": None}  # A stored run may lack these settings.
 MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the data is still the same.
@@ -76,7 +76,8 @@ def foreign(stored: Settings) -> dict[str, Any]:
     return {
         name: value
         for name, value in leaves(stored)
-        if (name.endswith("_target_") and not (name in places and str(value) in own_targets())) or OBJECT in str(value)
+        if (name.endswith("_target_") and not (name in places and str(value) in builtin_targets()))
+        or OBJECT in str(value)
     }
 
 

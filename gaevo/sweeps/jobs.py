@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gaevo.errors import GaevoError, say
+from gaevo.core.errors import GaevoError, say
 from gaevo.runs.folder import write_text, writing
 from gaevo.settings.check import Settings
 from gaevo.settings.stored import as_data, resume_command

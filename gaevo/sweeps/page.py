@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
+from gaevo.core.spreadsheets import as_csv
 from gaevo.problems.base import Picture
 from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
 from gaevo.runs.history import read_history
 from gaevo.runs.pictures import as_text, axes_into, draw
-from gaevo.spreadsheets import as_csv
 from gaevo.sweeps.table import HEADINGS, Run, Sweep, compare
 
 POINTS = 300

@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gaevo.errors import GaevoError, show
-from gaevo.runs.conduct import Ending
+from gaevo.core.errors import GaevoError, show
 from gaevo.runs.folder import CHECKPOINT, RESULT
+from gaevo.runs.launch import launch, resume_run
+from gaevo.runs.running import Ending
 from gaevo.settings.check import CHANGEABLE, STOPPING, Settings, checked_value
 from gaevo.settings.compose import from_keywords, new_sweep_folder
 from gaevo.settings.parts import dotted_name
 from gaevo.settings.stored import for_resuming
-from gaevo.starting import go_on, start
 from gaevo.sweeps.jobs import (
     FAILURE,
     attempt,
@@ -57,7 +57,7 @@ def sweep(
         write_plan(folder, jobs)
         for job in jobs:
             if job.settings:
-                attempt(job.folder, partial(start, job.settings, job.folder, shell=False))
+                attempt(job.folder, partial(launch, job.settings, job.folder, shell=False))
     return _closed(folder, settings)
 
 
@@ -81,8 +81,8 @@ def _settings_for(*layers: Mapping[str, Any]) -> Settings:
 
 def _finish_job(job: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
     if (job / CHECKPOINT).exists():
-        return go_on(job, changes, shell)
-    return start(for_resuming(read_job(job)["settings"], changes), job, shell)
+        return resume_run(job, changes, shell)
+    return launch(for_resuming(read_job(job)["settings"], changes), job, shell)
 
 
 def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.runs.folder import CHECKPOINT, CONFIG, RESULT
 from gaevo.settings.check import leaves
 from gaevo.sweeps.jobs import FAILURE, JOB, PLAN, in_natural_order, read_job

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gaevo.devices import require_memory
-from gaevo.errors import GaevoError
+from gaevo.core.devices import require_memory
+from gaevo.core.errors import GaevoError
 from gaevo.tables.dates import as_days
 from gaevo.tables.numbers import as_numbers
 from gaevo.tables.sheet import TEXT, Sheet

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.tables import splitting
 from gaevo.tables.reading import read
 from gaevo.tables.rows import Rows, TableSettings, share_for_test, take

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.tables import splitting
 from gaevo.tables.columns import (
     Description,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.tables.rows import Rows, TableSettings, share_for_test
 
 PART = 3  # The bits that hold it.

@@ -17,7 +17,7 @@ import pyarrow as pa
 from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
-from gaevo.errors import GaevoError, needs_extra
+from gaevo.core.errors import GaevoError, needs_extra
 from gaevo.tables.sheet import MISSING, TEXT, Sheet, Spelling, plain
 
 OPENING_ROWS = 200  # The header is looked for among these.

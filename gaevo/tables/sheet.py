@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from gaevo.errors import GaevoError, unknown
+from gaevo.core.errors import GaevoError, unknown
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Column, Words
 

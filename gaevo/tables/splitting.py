@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -7,7 +7,7 @@ those are numbers or yes and no, `values` has what each one means.
 import numpy as np
 import pandas as pd
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 from gaevo.tables.columns import Description, as_text, infer, loosely, match, require_resolution, values_as
 from gaevo.tables.sheet import Sheet
 

@@ -5,7 +5,7 @@ import torch
 from everything import ALGORITHMS, ON_THE_HOST, OPERATORS, PROBLEMS, search_for, small
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from gaevo import devices
+from gaevo.core import devices
 from gaevo.problems.base import Measure, Report
 from gaevo.problems.function import Function, sphere
 

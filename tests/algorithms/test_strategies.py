@@ -5,8 +5,8 @@ from scipy.stats import rankdata
 
 from gaevo.algorithms.de import distinct_others
 from gaevo.algorithms.strategy import by_rank
+from gaevo.core.space import Segment, Space
 from gaevo.operators.optimisers import adamw, clipup
-from gaevo.space import Segment, Space
 
 
 @pytest.mark.parametrize(

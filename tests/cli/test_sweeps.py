@@ -13,7 +13,7 @@ import yaml
 from everything import bowl
 
 import gaevo
-from gaevo.devices import find_device
+from gaevo.core.devices import find_device
 
 
 def test_a_sweep_runs_every_combination(command):

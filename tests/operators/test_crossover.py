@@ -4,10 +4,10 @@ from everything import CPU, seeded
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gaevo.core.offspring import as_offspring
+from gaevo.core.space import Segment, Space
 from gaevo.operators import crossover
-from gaevo.operators.brood import as_brood
 from gaevo.operators.noise import Noise
-from gaevo.space import Segment, Space
 
 LAYERS = [Segment("w0", (2, 3), "weight"), Segment("b0", (2,), "bias"), Segment("w1", (2, 2), "weight")]
 SPACE = Space([*LAYERS, Segment("b1", (2,), "bias")], CPU)
@@ -15,7 +15,7 @@ SPACE = Space([*LAYERS, Segment("b1", (2,), "bias")], CPU)
 
 def parents(count, genes):
     """Mothers of zeros and fathers of ones: a child shows where each gene came from."""
-    return as_brood(torch.zeros(count, genes)), as_brood(torch.ones(count, genes))
+    return as_offspring(torch.zeros(count, genes)), as_offspring(torch.ones(count, genes))
 
 
 def children(operator, **settings):
@@ -66,6 +66,6 @@ def test_two_point_takes_one_run_from_the_father(count, size):
 @given(st.integers(20, 60), st.integers(2, 8))
 def test_column_shuffle_permutes_each_column_on_its_own(count, size):
     mothers = torch.arange(float(count))[:, None].repeat(1, size)
-    genes = crossover.column_shuffle(as_brood(mothers), as_brood(mothers), generator=seeded())
+    genes = crossover.column_shuffle(as_offspring(mothers), as_offspring(mothers), generator=seeded())
     assert torch.equal(genes.sort(0).values, mothers)
     assert not torch.equal(genes[:, 0], genes[:, 1])

@@ -4,16 +4,16 @@ from everything import CPU, OPERATORS, search_for, seeded
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gaevo.core.offspring import as_offspring
+from gaevo.core.space import Segment, Space
 from gaevo.operators import mutation
-from gaevo.operators.brood import as_brood
 from gaevo.operators.noise import Noise
-from gaevo.space import Segment, Space
 
 SPACE = Space([Segment("w", (4, 4), "weight"), Segment("b", (4,), "bias")], CPU)
 
 
 def mutated(operator, start=0.0, **settings):
-    children = as_brood(torch.full((4000, 20), start))
+    children = as_offspring(torch.full((4000, 20), start))
     return operator(children, noise=Noise(20, CPU, seeded(), shared=False), **settings)[:]
 
 
@@ -33,7 +33,7 @@ def test_self_adaptive_steps_by_the_strength_that_it_hands_on():
 
 def test_difference_steps_between_two_selected_parents():
     def select(count):
-        return as_brood(torch.randint(2, (count, 1), generator=seeded(1)) * torch.arange(20.0))
+        return as_offspring(torch.randint(2, (count, 1), generator=seeded(1)) * torch.arange(20.0))
 
     steps = mutated(mutation.difference, scale=[0.5, 1], share=0, sigma=[1, 1], select=select, space=SPACE)
     assert torch.allclose(steps, steps[:, 1:2] * torch.arange(20.0))
@@ -67,8 +67,8 @@ def test_a_brood_is_the_same_however_it_is_read_and_spares_its_parents(group, na
     search = search_for(problem="adder", population=size, algorithm={group: name, "twins": twins})
     search.step()
     parents = search.algorithm.genomes.clone()
-    brood = search.algorithm.ask()
-    whole = brood[:].clone()
+    offspring = search.algorithm.ask()
+    whole = offspring[:].clone()
     assert whole.shape == (size, 105)
-    assert torch.allclose(torch.cat([brood[:seam], brood[seam:]]), whole, atol=1e-6)
+    assert torch.allclose(torch.cat([offspring[:seam], offspring[seam:]]), whole, atol=1e-6)
     assert torch.equal(search.algorithm.genomes, parents)

@@ -78,7 +78,7 @@ def test_so_do_parquet_and_xlsx():
 
 def test_the_features_are_what_the_schema_says():
     problem = problem_for(data=orders(), test=orders()[3:4])
-    names = [name for column in problem.about["table"]["columns"] for name in column["features"]]
+    names = [name for column in problem.metadata["table"]["columns"] for name in column["features"]]
     row, day = orders().iloc[3], orders()["day"][3]
     expected = {"amount": float("nan"), "amount:missing": 1, "items": row["items"], "member": row["member"]}
     expected |= {f"city={city}": row["city"] == city for city in ["Zürich", "Málaga", "Oslo"]}
@@ -143,4 +143,4 @@ def test_rows_with_no_target_are_dropped_and_counted_but_none_is_a_class():
 
 def test_codes_that_are_mostly_digits_are_identifiers():
     frame = orders().assign(ticket=[f"{'PC ' * (row % 4 == 0)}{7919 * row}" for row in range(120)])
-    assert problem_for(data=frame).about["table"]["identifiers"] == ["order id", "ticket"]
+    assert problem_for(data=frame).metadata["table"]["identifiers"] == ["order id", "ticket"]

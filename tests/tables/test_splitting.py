@@ -37,4 +37,4 @@ def test_the_split_has_its_own_seed_and_nothing_is_learnt_from_the_test_rows():
     assert one.fingerprint == other.fingerprint != search_for(problem=table | {"split_seed": 1}).problem.fingerprint
     tests = [orders(), orders().assign(amount=1e6, city="Quito")]
     one, other = (search_for(problem=table | {"test": test}).problem for test in tests)
-    assert torch.equal(one.training[0], other.training[0]) and one.about == other.about
+    assert torch.equal(one.training[0], other.training[0]) and one.metadata == other.metadata

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Generator, Tensor
 
-from gaevo.users_code import users_mode
+from gaevo.core.users_code import users_mode
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, Unpack
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo import devices
-from gaevo.devices import require_memory
-from gaevo.errors import GaevoError
+from gaevo.core import devices
+from gaevo.core.devices import require_memory
+from gaevo.core.errors import GaevoError
+from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.recurrent import Remembering
@@ -23,7 +24,6 @@ from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import AsAlone, Environment
 from gaevo.settings.kinds import Code, Data
 from gaevo.settings.parts import supply
-from gaevo.users_code import as_alone, seed_global_generators
 
 Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From observations `[P, observations, episodes]` and memory, to actions `[P, actions, episodes]` and memory."""
@@ -70,7 +70,7 @@ class Episodes(Problem):
         ]:
             require_memory(floats * count, device, "playing that many episodes", f"Lower problem.{name}.")
         self.space, self.notices = self.model.space, self.model.notices
-        self.about = {"input_shape": [made.observations], "sizes": self.model.sizes}
+        self.metadata = {"input_shape": [made.observations], "sizes": self.model.sizes}
         self.footprint = max(self.model.width, made.observations) * counts["batch"]
         self.generator, self.seed = devices.make_generator(device), 0
         self.validation_seed, self.test_seed = torch.randint(2**62, (2,), generator=generator).tolist()

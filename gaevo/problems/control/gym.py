@@ -13,14 +13,14 @@ import torch
 from PIL import Image
 from torch import Generator, Tensor, nn
 
-from gaevo.errors import GaevoError, needs_extra
+from gaevo.core.errors import GaevoError, needs_extra
+from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import ModelFactory
 from gaevo.models.source import Source
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import Environment
 from gaevo.problems.control.episodes import Episodes
 from gaevo.settings.kinds import Code, Count, GymId
-from gaevo.users_code import as_alone, seed_global_generators
 
 try:
     import gymnasium

@@ -48,20 +48,20 @@ def levels(device: torch.device) -> list[Level]:
 
 
 def walk(player: torch.nn.Module, first: bool) -> dict[str, float]:
-    """Every game that `player` can be led into, with no use of symmetry, and its chances against random moves."""
-    boards, chances = torch.zeros(1, 9), torch.ones(1, dtype=torch.float64)
+    """Every game that `player` can be led into, with no use of symmetry, and its probabilities against random moves."""
+    boards, probabilities = torch.zeros(1, 9), torch.ones(1, dtype=torch.float64)
     tally = {"lost_lines": 0.0, "wins": 0.0, "losses": 0.0}
     for turn in range(9):
         if own := turn % 2 != first:
             cells = player(boards).argmax(1)
         else:
             parents, cells = (boards == 0).nonzero().T
-            boards, chances = boards[parents], chances[parents] / (9 - turn)
+            boards, probabilities = boards[parents], probabilities[parents] / (9 - turn)
         boards = moved(boards, cells)
         over = lost(boards)
-        tally["wins" if own else "losses"] += chances[over].sum().item()
+        tally["wins" if own else "losses"] += probabilities[over].sum().item()
         tally["lost_lines"] += 0 if own else int(over.sum())
-        boards, chances = boards[~over], chances[~over]
+        boards, probabilities = boards[~over], probabilities[~over]
         if not len(boards):
             break
     return tally

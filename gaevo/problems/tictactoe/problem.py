@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.devices import require_memory
+from gaevo.core.devices import require_memory
 from gaevo.models.base import ModelFactory
 from gaevo.models.board import BoardPlayer, planes
 from gaevo.operators.noise import Noise
@@ -38,9 +38,9 @@ class TicTacToe(Problem):
         self.model = model(18, 9)
         self.space, self.takes_low_rank, self.notices = self.model.space, self.model.takes_low_rank, self.model.notices
         self.opponent, self.batch, self.loss_weight, self.risk_weight = opponent, batch, loss_weight, risk_weight
-        self.noisy, self.about = opponent != "exact", {"input_shape": [9], "sizes": [18, 9], "game": "tictactoe"}
+        self.noisy, self.metadata = opponent != "exact", {"input_shape": [9], "sizes": [18, 9], "game": "tictactoe"}
         self.levels = levels(self.space.device)
-        self.chances = [level.ways / (9 - marks) for marks, level in enumerate(self.levels)]
+        self.probabilities = [level.ways / (9 - marks) for marks, level in enumerate(self.levels)]
         boards = torch.cat([level.boards for level in self.levels])
         self.inputs, self.closed = planes(boards).T.contiguous(), torch.where(boards.T != 0, -1e30, 0).contiguous()
         self.countdown = torch.arange(9.0, 0, -1, device=self.space.device)[:, None]
@@ -69,7 +69,7 @@ class TicTacToe(Problem):
             scores += self.model(self.rivals, self.inputs)[torch.arange(self.batch, device=scores.device) // 2 % RIVALS]
         return (self._best(scores),)
 
-    def meet(self, candidates: Tensor) -> None:
+    def update_opponents(self, candidates: Tensor) -> None:
         if self.opponent == "self":
             self.rivals = torch.cat([self.rivals[1:], candidates[:1]])
 
@@ -77,7 +77,7 @@ class TicTacToe(Problem):
         moves = self._moves(self.model(genomes, self.inputs))
         if cases:
             return self._play(moves, cases[0])
-        start, everywhere = self._outcomes(moves, self.chances)
+        start, everywhere = self._outcomes(moves, self.probabilities)
         wins, losses = start.sum(2).T
         return self.loss_weight * losses - wins + self.risk_weight * (everywhere[:, 1] > 0).float().mean(1)
 
@@ -86,7 +86,7 @@ class TicTacToe(Problem):
         is_whole = are_finite(outputs)
         moves = self._moves(outputs)
         lost_lines = self._outcomes(moves, [level.ways for level in self.levels])[0][:, 1].sum(1)
-        as_x, as_o = self._outcomes(moves, self.chances)[0][:, 0].T
+        as_x, as_o = self._outcomes(moves, self.probabilities)[0][:, 0].T
         return torch.where(lost_lines > 0, -lost_lines, as_x.minimum(as_o + HEAD_START)).where(is_whole, torch.nan)
 
     def champion(self, genome: Tensor) -> nn.Sequential:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.core.space import Segment, Space
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, Select, linear
-from gaevo.space import Segment, Space
 
 LOGARITHMIC = ("width", "learning_rate", "weight_decay")
 

@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import torch
 from torch import Generator, Tensor
 
-from gaevo.devices import block_floats, require_memory
-from gaevo.errors import GaevoError
+from gaevo.core.devices import block_floats, require_memory
+from gaevo.core.errors import GaevoError
 from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Measure, Report
 from gaevo.problems.table import Table
@@ -48,7 +48,7 @@ class Tune(Table):
         ranges |= {"learning_rate": learning_rate, "weight_decay": weight_decay}
 
         def designs(inputs: int, outputs: int, example: Tensor, raw: bool) -> Designs:
-            columns = self.about.get("table", {}).get("columns")
+            columns = self.metadata.get("table", {}).get("columns")
             self.columns = [column["name"] for column in columns] if columns else list(range(inputs))
             sizes = [len(column["features"]) for column in columns] if columns else [1] * inputs
             self.designs = Designs(ranges, sizes, outputs, select_columns, device)

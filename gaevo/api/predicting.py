@@ -8,8 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gaevo.champions.loading import Module, Place, stored
-from gaevo.errors import GaevoError, say, unknown
+from gaevo.api.loading import Module, Place, stored
+from gaevo.core.errors import GaevoError, say, unknown
+from gaevo.core.users_code import gaevo_mode
 from gaevo.problems.dataset import outputs_for
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION
 from gaevo.problems.table import chosen_metric
@@ -18,7 +19,6 @@ from gaevo.tables.columns import encode, extra_columns
 from gaevo.tables.reading import read
 from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import drop_unlabelled, encode_target
-from gaevo.users_code import gaevo_mode
 
 
 @gaevo_mode()
@@ -29,21 +29,21 @@ def predict(
 
     `spelling` is `decimal`, `day_first`, `missing` or `sheet`, as in problem=table.
     """
-    network, about = _open(run_dir, model, member)
+    network, metadata = _open(run_dir, model, member)
     identifiers = {}
-    if schema := about.get("table"):
+    if schema := metadata.get("table"):
         sheet = _read(data, schema, [], spelling)
         outputs, labels = _outputs(network, sheet, schema), schema["target"]["labels"]
         identifiers = {name: sheet[name].array for name in schema["identifiers"] if sheet.find(name)}
-    elif list(np.shape(data)[1:]) == about["input_shape"] and np.ndim(data):
-        inputs = torch.as_tensor(np.array(data), dtype=torch.int64 if about["integers"] else torch.float32)
-        outputs, labels = outputs_for(network, inputs), about["labels"]
+    elif list(np.shape(data)[1:]) == metadata["input_shape"] and np.ndim(data):
+        inputs = torch.as_tensor(np.array(data), dtype=torch.int64 if metadata["integers"] else torch.float32)
+        outputs, labels = outputs_for(network, inputs), metadata["labels"]
     else:
-        raise GaevoError(f"this run learnt from arrays, so it takes one of shape {['rows', *about['input_shape']]}.")
+        raise GaevoError(f"this run learnt from arrays, so it takes one of shape {['rows', *metadata['input_shape']]}.")
     if labels is None:
         answers = {"prediction": outputs[:, 0].numpy()}
     else:
-        answers = {f"p({label})": chances.numpy() for label, chances in zip(labels, outputs.softmax(1).T)}
+        answers = {f"p({label})": probabilities.numpy() for label, probabilities in zip(labels, outputs.softmax(1).T)}
         answers["prediction"] = pd.Series(labels).to_numpy()[outputs.argmax(1).numpy()]
     index = data.index if isinstance(data, pd.DataFrame) else None
     return pd.DataFrame({name: x for name, x in identifiers.items() if name not in answers} | answers, index=index)
@@ -60,8 +60,8 @@ def evaluate(
     **spelling: Any,
 ) -> dict[str, float]:
     """The usual metrics on the labelled rows of `data`, and your own `metric` if you pass it again."""
-    network, about = _open(run_dir, model, member)
-    if not (schema := about.get("table")):
+    network, metadata = _open(run_dir, model, member)
+    if not (schema := metadata.get("table")):
         raise GaevoError("this run learnt from arrays, which have no columns to match. Score gaevo.predict's answers.")
     target, labels = schema["target"], schema["target"]["labels"]
     sheet = _read(data, schema, [target["name"]], spelling)
@@ -82,10 +82,10 @@ def evaluate(
 
 
 def _open(run_dir: Place, model: Module, member: int | None) -> tuple[nn.Module, dict[str, Any]]:
-    champion, _, about = stored(run_dir, model, member)
-    if not about.keys() & {"table", "labels"} or isinstance(champion, Tensor):
+    champion, _, metadata = stored(run_dir, model, member)
+    if not metadata.keys() & {"table", "labels"} or isinstance(champion, Tensor):
         raise GaevoError(f"the run in {run_dir} did not learn from a table. Call gaevo.load(RUN) on your inputs.")
-    return champion, about
+    return champion, metadata
 
 
 def _read(data: Any, schema: dict[str, Any], more: Sequence[str], spelling: dict[str, Any]) -> Sheet:

@@ -6,7 +6,7 @@ from everything import CPU, seeded
 from torch import nn
 
 import gaevo
-from gaevo.models.own_module import OwnModule
+from gaevo.models.user_module import UserModule
 
 
 class Recurrent(nn.Module):
@@ -58,7 +58,7 @@ def rows_for(name, count):
 @torch.no_grad()
 def test_the_population_is_scored_as_the_module_itself_would(name):
     module, inputs = MODULES[name][0](), rows_for(name, 7)
-    model = OwnModule(module, CPU)
+    model = UserModule(module, CPU)
     model.expect(inputs[:3], 2)
     assert ("fast" if model.takes_low_rank else "vmap" if model.batches else "loop") == MODULES[name][2]
     assert bool(model.notices) == (MODULES[name][2] == "loop")

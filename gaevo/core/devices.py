@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 LIBRARY_BYTES = 2**26

@@ -11,17 +11,17 @@ import numpy as np
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, PopulationAlgorithm
+from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.streams import Streams
 from gaevo.models.assembly import unwrapped
 from gaevo.runs.callbacks import Callback
-from gaevo.runs.conduct import Ending
 from gaevo.runs.folder import HISTORY
 from gaevo.runs.history import read_history
+from gaevo.runs.launch import launch, resume_run
+from gaevo.runs.running import Ending
 from gaevo.settings.compose import from_keywords
-from gaevo.starting import go_on, start
 from gaevo.sweeps.jobs import is_sweep
 from gaevo.sweeps.running import finish
-from gaevo.users_code import gaevo_mode, users_mode
 
 Folder = str | PathLike[str]
 Choice = str | Callable[..., Any] | Mapping[str, Any] | None
@@ -90,7 +90,7 @@ def evolve(
     """
     checked, new_folder = from_keywords({"problem": problem, **settings})
     folder = new_folder if run_dir is None else Path(run_dir).expanduser()
-    return _result(start(checked, folder, shell=False, callbacks=callbacks))
+    return _result(launch(checked, folder, shell=False, callbacks=callbacks))
 
 
 def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: Any) -> Any:
@@ -102,7 +102,7 @@ def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: A
     folder = Path(run_dir).expanduser()
     if is_sweep(folder):
         return finish(folder, settings, shell=False)
-    return _result(go_on(folder, settings, shell=False, callbacks=callbacks))
+    return _result(resume_run(folder, settings, shell=False, callbacks=callbacks))
 
 
 @gaevo_mode()
@@ -116,7 +116,7 @@ def _result(ending: Ending) -> Result:
         model=mode.convert(unwrapped(search.problem.champion(genome.to(search.streams.device)))),
         genome=mode.convert(genome),
         _population=mode.convert(algorithm.genomes) if isinstance(algorithm, PopulationAlgorithm) else draw,
-        history=ranks.leaders({} if ranks.rank else read_history(folder / HISTORY, figures["generations"])),
+        history=ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"])),
     )
 
 

@@ -6,21 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaevo import devices
-from gaevo.errors import GaevoError
+from gaevo.core import devices
+from gaevo.core.errors import GaevoError
+from gaevo.core.space import Space
+from gaevo.core.state import Stateful
+from gaevo.core.users_code import Mode, have_been_drawn_from, seed_global_generators, users_mode
 from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
 from gaevo.problems.networks import Networks, watching
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply
-from gaevo.space import Space
-from gaevo.state import Stateful
-from gaevo.users_code import Mode, have_been_drawn_from, seed_global_generators, users_mode
 
 MOST_SHOWN = 64  # Genes, in the note on an exception.
 
 
-class OwnFitness(Stateful):
+class UserFitness(Stateful):
     """It remembers what the first try found out about the function."""
 
     remembered = optional = ("takes_arrays", "gradients", "checks_outputs")

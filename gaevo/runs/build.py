@@ -13,26 +13,26 @@ from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
 from gaevo.algorithms.strategy import Strategy
+from gaevo.core.errors import GaevoError
+from gaevo.core.offspring import as_offspring
+from gaevo.core.space import Space
 from gaevo.engine.champion import Champion, Front
+from gaevo.engine.ranks import ALONE, Ranks
 from gaevo.engine.scoring import Scorer
 from gaevo.engine.search import Search
 from gaevo.engine.start import Start
 from gaevo.engine.streams import Streams
-from gaevo.errors import GaevoError
 from gaevo.models.base import Model
 from gaevo.models.factory import Factory
 from gaevo.models.source import Source
-from gaevo.operators.brood import as_brood
 from gaevo.operators.calling import operator
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
-from gaevo.ranks import ALONE, Ranks
 from gaevo.runs.start import Given, starting_genomes
-from gaevo.settings.catalogue import own_targets
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind, supply
+from gaevo.settings.registry import builtin_targets
 from gaevo.settings.stored import users_code
-from gaevo.space import Space
 
 
 @torch.no_grad()
@@ -46,7 +46,7 @@ def build(
     """With a `state`, the search is that of a checkpoint, and `given` serves only for its scaling."""
     source, code = given if isinstance(given, Source) else None, users_code(settings)
     # With the same held-out cases, the start is not validated on what it has trained on.
-    held_out_seed = source.about.get("held_out_seed") if source else None
+    held_out_seed = source.metadata.get("held_out_seed") if source else None
     streams = Streams(settings["seed"], device, bool(code - {"problem", "model"}), held_out_seed)
     problem = build_problem(settings, streams, source)
     if state is None:
@@ -60,7 +60,7 @@ def build(
     began, tried = time.perf_counter(), problem.prepare()
     seconds = time.perf_counter() - began
     probe_inputs = list(model.probe_inputs) if isinstance(model := getattr(problem, "model", None), Model) else []
-    problem.about = {**problem.about, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
+    problem.metadata = {**problem.metadata, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
 
     streams.begin(0)
     budget = problem.budget
@@ -80,7 +80,7 @@ def build(
     champion = Front(problem, bool(code), algorithm.size) if problem.others else Champion(problem, bool(code))
     search = Search(problem, algorithm, scorer, streams, champion, start, settings["validate_every"])
     if tried:
-        search.take_in(as_brood(tried[0]), tried[1])
+        search.take_in(as_offspring(tried[0]), tried[1])
         search.tried, search.seconds = tried, seconds if problem.one_by_one else 0.0
     if state is not None:
         search.load_state_dict(state)
@@ -96,7 +96,7 @@ def build_problem(settings: Settings, streams: Streams, source: Source | None = 
         if not parameter:
             raise GaevoError(f"problem {name} has no model. Leave that out.")
         target = settings["model"]["_target_"]
-        own = callable(target) or target not in own_targets()
+        own = callable(target) or target not in builtin_targets()
         model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source)
     elif parameter and parameter.default is parameter.empty:
         raise GaevoError(f"problem {name} needs a model, such as model=mlp.")

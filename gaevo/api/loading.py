@@ -7,13 +7,13 @@ from typing import Any
 
 from torch import nn
 
+from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.models.assembly import unwrapped
 from gaevo.models.factory import make_module
 from gaevo.runs.storage import Stored, open_champion
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Whole
 from gaevo.settings.parts import bind
-from gaevo.users_code import gaevo_mode, users_mode
 
 Place = str | PathLike[str]
 Module = nn.Module | Callable[..., nn.Module] | str | None
@@ -30,9 +30,9 @@ def load(run_dir: Place, model: Module = None, member: int | None = None) -> Any
 
 
 def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:
-    def make(about: dict[str, Any]) -> nn.Module | None:
+    def make(metadata: dict[str, Any]) -> nn.Module | None:
         if model is None:
             return None
-        return make_module(bind("model", {"_target_": model}), *about.get("sizes", (None, None)))
+        return make_module(bind("model", {"_target_": model}), *metadata.get("sizes", (None, None)))
 
     return open_champion(Path(run_dir).expanduser(), make, checked_value(member, Whole | None, "member"))

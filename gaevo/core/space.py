@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from gaevo.devices import require_memory
+from gaevo.core.devices import require_memory
 
 
 class Segment(NamedTuple):

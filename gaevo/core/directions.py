@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
+from gaevo.core.errors import GaevoError, say, show
 from gaevo.engine.search import Observer, Search
 from gaevo.engine.stopping import Stopping
-from gaevo.errors import GaevoError, say, show
 from gaevo.runs.callbacks import Callback, Callbacks
 from gaevo.runs.console import REASONS, Progress, infinite_score, summary
 from gaevo.runs.folder import WriteError
@@ -35,17 +35,17 @@ class Ending(NamedTuple):
         return self
 
 
-def follow(search: Search, folder: Path) -> Ending:
+def run_worker(search: Search, folder: Path) -> Ending:
     """The part of every rank but the first: it scores its share, and writes nothing."""
     ranks = search.score.ranks
     with deferred_signals() as signals, _between_calls(search, lambda: bool(signals)):
         if search.run(lambda search: ranks.first_reason("signal" if signals else search.halted), []) == "signal":
             raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
-        genome, figures = ranks.leaders((search.champion.genome, dict[str, Any]()))
+        genome, figures = ranks.broadcast((search.champion.genome, dict[str, Any]()))
         return Ending(search, genome, figures, folder, quiet=True)
 
 
-def conduct(search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback]) -> Ending:
+def run(search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback]) -> Ending:
     """`shell` says how the user would resume."""
     stored, stopping, users, ranks = as_data(settings), Stopping.of(settings), Callbacks(callbacks), search.score.ranks
     problem, said = search.problem, [*search.problem.notices]
@@ -81,7 +81,7 @@ def conduct(search: Search, settings: Settings, folder: Path, shell: bool, callb
             elif champion.score is None:
                 raise _no_champion(search)
             else:
-                genome, result = ranks.leaders((champion.genome.cpu(), recorder.report(champion, reason)))
+                genome, result = ranks.broadcast((champion.genome.cpu(), recorder.report(champion, reason)))
         except BaseException as error:
             # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
             if not isinstance(error, WriteError):

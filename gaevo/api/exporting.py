@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from gaevo.champions.loading import Module, Place, stored
-from gaevo.errors import GaevoError, needs_extra
+from gaevo.api.loading import Module, Place, stored
+from gaevo.core.errors import GaevoError, needs_extra
+from gaevo.core.users_code import gaevo_mode
 from gaevo.models.recurrent import Remembering
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, write_text
-from gaevo.runs.storage import save_champion
-from gaevo.users_code import gaevo_mode
+from gaevo.runs.storage import write_champion
 
 
 @gaevo_mode()
@@ -32,21 +32,21 @@ def export(
         raise GaevoError(f"{path.name} must end in .onnx or .safetensors.")
     if path.name in (CHAMPION, CHECKPOINT, FRONT) and (path.parent / CHECKPOINT).exists():
         raise GaevoError(f"{path} belongs to a run. Choose another name.")
-    champion, genome, about = stored(run_dir, model, member)
+    champion, genome, metadata = stored(run_dir, model, member)
     if path.suffix.lower() == ".safetensors":
-        save_champion(path, genome, champion, about)
+        write_champion(path, genome, champion, metadata)
     elif isinstance(champion, Tensor):
         raise GaevoError("this champion is a genome and no network, so it has no ONNX form. Use .safetensors.")
-    elif example is None and "input_shape" not in about:
+    elif example is None and "input_shape" not in metadata:
         raise GaevoError("ONNX needs the inputs' shape. From Python, pass a few rows: gaevo.export(..., example=x).")
     else:
         if example is None:
-            example = torch.zeros(3, *about["input_shape"], dtype=torch.int64 if about.get("integers") else None)
+            example = torch.zeros(3, *metadata["input_shape"], dtype=torch.int64 if metadata.get("integers") else None)
         _write_onnx(champion, example.float() if example.is_floating_point() else example, path)
-    if "table" not in about:
+    if "table" not in metadata:
         return [path]
     schema = path.with_suffix(".schema.json")
-    write_text(schema, json.dumps(about["table"], indent=2, ensure_ascii=False) + "\n")
+    write_text(schema, json.dumps(metadata["table"], indent=2, ensure_ascii=False) + "\n")
     return [path, schema]
 
 

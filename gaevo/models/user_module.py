@@ -12,19 +12,19 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.utils._pytree import tree_leaves, tree_map
 
-from gaevo.errors import GaevoError
-from gaevo.low_rank import LowRank
+from gaevo.core.errors import GaevoError
+from gaevo.core.low_rank import LowRank
+from gaevo.core.space import Segment, Space
+from gaevo.core.state import State
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, standard_name
 from gaevo.models.mlp import MLP, Layer
 from gaevo.models.probe import Inputs, Probe, describe, probe, require_same_answers, waves
-from gaevo.space import Segment, Space
-from gaevo.state import State
 
 PROBE = "<probe>"  # Its place in the state, among the names of the module's tensors.
 
 
-class OwnModule(Model):
+class UserModule(Model):
     """The genes are the parameters that require a gradient. Tied ones count once."""
 
     def __init__(self, module: nn.Module, device: torch.device) -> None:
@@ -55,7 +55,7 @@ class OwnModule(Model):
             raise GaevoError(
                 f"for {len(example)} rows the model must give shape {[len(example), outputs]}, not {came}."
             )
-        self.gives_chances = outputs > 1 and bool(
+        self.gives_probabilities = outputs > 1 and bool(
             ((result.flatten(1).sum(1) - 1).abs() < 1e-6).all() and result.min() >= 0
         )
         self._try_out(self.example)

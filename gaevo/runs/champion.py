@@ -5,25 +5,25 @@ from typing import Any
 
 from torch import nn
 
+from gaevo.core.spreadsheets import as_csv
 from gaevo.engine.champion import Champion, Front
 from gaevo.problems.base import Picture
 from gaevo.runs.folder import CHAMPION, FRONT_TABLE, write_text
-from gaevo.runs.storage import save_champion, save_front
-from gaevo.spreadsheets import as_csv
+from gaevo.runs.storage import write_champion, write_front
 
 
-def keep(folder: Path, champion: Champion) -> None:
+def save_champion(folder: Path, champion: Champion) -> None:
     if not len(champion.genome):
         return
     problem = champion.problem
     network = problem.champion(champion.genome)
     if isinstance(champion, Front):
         networks: Any = map(problem.champion, champion.members) if isinstance(network, nn.Module) else ()
-        save_front(folder, champion.members, networks, problem.about)
+        write_front(folder, champion.members, networks, problem.metadata)
         rows = front_rows(champion)
         cells = ([" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()] for row in rows)
         write_text(folder / FRONT_TABLE, as_csv(rows[0], cells))
-    save_champion(folder / CHAMPION, champion.genome, network, problem.about)
+    write_champion(folder / CHAMPION, champion.genome, network, problem.metadata)
 
 
 def front_rows(front: Front) -> list[dict[str, Any]]:

@@ -9,31 +9,31 @@ from typing import Any
 
 from torch import Tensor
 
-from gaevo.build import build
-from gaevo.devices import find_device
+from gaevo.core.devices import find_device
+from gaevo.core.errors import GaevoError, say
+from gaevo.core.state import MissingState, on_cpu
+from gaevo.core.users_code import gaevo_mode
+from gaevo.engine.ranks import world
 from gaevo.engine.search import Search
 from gaevo.engine.streams import given_or_drawn
 from gaevo.engine.validation import require_same_scores, rescore_champion
-from gaevo.errors import GaevoError, say
 from gaevo.models.source import Source
-from gaevo.ranks import world
+from gaevo.runs.build import build
 from gaevo.runs.callbacks import Callback
-from gaevo.runs.conduct import Ending, conduct, follow
 from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
 from gaevo.runs.history import rewind_history
+from gaevo.runs.running import Ending, run, run_worker
 from gaevo.runs.start import open_start
 from gaevo.runs.storage import open_checkpoint, open_source, save_row_marks, save_source
 from gaevo.settings.check import STOPPING, Settings
 from gaevo.settings.kinds import names_a_run
 from gaevo.settings.stored import for_resuming
-from gaevo.state import MissingState, on_cpu
-from gaevo.users_code import gaevo_mode
 
 
 @gaevo_mode()
-def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
+def launch(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
     ranks = world()
-    seed, folder = ranks.leaders((given_or_drawn(settings["seed"]), folder))
+    seed, folder = ranks.broadcast((given_or_drawn(settings["seed"]), folder))
     if not ranks.rank:
         require_vacant(folder)  # Before any call of the user's function is spent.
     settings, given, device = {**settings, "seed": seed}, open_start(settings["start"]), find_device(settings["device"])
@@ -41,21 +41,21 @@ def start(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Cal
         settings["start"] = given
     # The other ranks take the first one's state, since the user's module, start and noise may differ in each process.
     if ranks.rank:
-        return follow(build(settings, device, ranks, given, ranks.leaders({})), folder)
+        return run_worker(build(settings, device, ranks, given, ranks.broadcast({})), folder)
     search = build(settings, device, ranks, given)
     if ranks.size > 1:
-        ranks.leaders(on_cpu(search.state_dict()))
+        ranks.broadcast(on_cpu(search.state_dict()))
     with locked(folder):
         require_vacant(folder)
         if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
             save_source(folder / START, given)
         if search.problem.row_marks is not None:
             save_row_marks(folder, search.problem.row_marks)
-        return conduct(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
+        return run(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
 
 
 @gaevo_mode()
-def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
+def resume_run(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
     ranks, opened = world(), None
     with ExitStack() as stack:
         if not ranks.rank:
@@ -63,7 +63,7 @@ def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequ
             stack.enter_context(locked(folder))
             checkpoint = open_checkpoint(folder)
             opened = checkpoint, _source_of(folder, checkpoint.settings)
-        opened = ranks.leaders(opened)
+        opened = ranks.broadcast(opened)
         assert opened is not None
         (state, stored, old_device, notices), source = opened
         settings = for_resuming(stored, {"start": stored.get("start"), **changes})  # Its genomes are in the checkpoint.
@@ -75,12 +75,12 @@ def go_on(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequ
         state.clear()
         search.problem.note(*notices)
         search.start_clock()
-        if earlier := ranks.leaders(None if ranks.rank else _earlier_ending(search, folder, changes)):
+        if earlier := ranks.broadcast(None if ranks.rank else _earlier_ending(search, folder, changes)):
             return Ending(search, *earlier, folder, settings["quiet"] or ranks.rank > 0)
         if not ranks.rank:
             _check_on_resuming(search, folder, old_device)
         search.agree_with_leader()
-        return follow(search, folder) if ranks.rank else conduct(search, settings, folder, shell, callbacks)
+        return run_worker(search, folder) if ranks.rank else run(search, settings, folder, shell, callbacks)
 
 
 def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:

@@ -7,22 +7,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gaevo.build import build_problem
-from gaevo.champions.loading import stored
+from gaevo.api.loading import stored
+from gaevo.core.errors import GaevoError
+from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.streams import Streams
-from gaevo.errors import GaevoError
 from gaevo.problems.tictactoe.game import lost, moved
+from gaevo.runs.build import build_problem
 from gaevo.runs.folder import replacing
 from gaevo.runs.storage import open_checkpoint
 from gaevo.settings.stored import for_resuming
-from gaevo.users_code import gaevo_mode
 
 
 @gaevo_mode()
 def play(folder: Path, seat: str | None, file: str | None, episode: int, own: dict[str, Any]) -> None:
     """`own` is the user's code, passed again."""
-    champion, _, about = stored(folder, own.get("model"))
-    if "game" in about and isinstance(champion, nn.Module):
+    champion, _, metadata = stored(folder, own.get("model"))
+    if "game" in metadata and isinstance(champion, nn.Module):
         try:
             return _game(champion, _seat(seat))
         except EOFError:

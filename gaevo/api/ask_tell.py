@@ -6,22 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaevo.build import build_algorithm, set_initialiser
-from gaevo.devices import find_device
+from gaevo.core.devices import find_device
+from gaevo.core.errors import GaevoError
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.failures import look_elsewhere
 from gaevo.engine.start import Start, checked_start
 from gaevo.engine.streams import Streams, given_or_drawn
-from gaevo.errors import GaevoError
-from gaevo.low_rank import as_genomes
 from gaevo.models.source import Source
 from gaevo.problems.base import Measure
 from gaevo.problems.genes import space_of_genes
-from gaevo.problems.own_fitness import checked_scores
+from gaevo.problems.user_fitness import checked_scores
+from gaevo.runs.build import build_algorithm, set_initialiser
 from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords
 from gaevo.settings.stored import users_code
-from gaevo.users_code import gaevo_mode, users_mode
 
 SETTINGS = ("algorithm", "init", "start", "population", "seed", "device")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from gaevo.space import Segment, Space
+from gaevo.core.space import Segment, Space
 
 
 def factor_sizes(segment: Segment) -> tuple[int, int]:

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from gaevo.errors import GaevoError
+from gaevo.core.errors import GaevoError
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Ranks:
     size: int = 1
     group: Any = None
 
-    def leaders(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """What the leader passed."""
         box = [value]
         if self.size > 1:
@@ -33,7 +33,7 @@ class Ranks:
                 dist.broadcast_object_list(box, 0, self.group)
         return box[0]
 
-    def summed(self, tensor: Tensor) -> Tensor:
+    def all_reduce(self, tensor: Tensor) -> Tensor:
         total = tensor.cpu()
         with _together():
             dist.all_reduce(total, group=self.group)
@@ -43,7 +43,7 @@ class Ranks:
         """Every rank stops if any has a reason to. Words cross only then."""
         if self.size == 1:
             return reason
-        if not self.summed(torch.tensor([reason is not None], dtype=torch.int32)):
+        if not self.all_reduce(torch.tensor([reason is not None], dtype=torch.int32)):
             return None
         reasons: list[str | None] = [None] * self.size
         with _together():

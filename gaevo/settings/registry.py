@@ -27,7 +27,7 @@ def options(group: str) -> dict[str, str]:
 
 
 @cache
-def own_targets() -> frozenset[str]:
+def builtin_targets() -> frozenset[str]:
     """The functions and classes that conf/ names: all that a run folder may ask to have imported."""
     texts = (file.read_text("utf-8") for file in CONF.rglob("*.yaml"))
     return frozenset(target for text in texts for target in re.findall(r"_target_: (gaevo\.[\w.]+)", text))
@@ -35,7 +35,7 @@ def own_targets() -> frozenset[str]:
 
 @cache
 def settings_of(target: str) -> dict[str, Any]:
-    """The kind of each setting of one of `own_targets`: its keyword-only parameters that have a kind.
+    """The kind of each setting of one of `builtin_targets`: its keyword-only parameters that have a kind.
 
     The source is parsed, since importing it would load torch, and a mistake should be answered at once.
     """

@@ -1,0 +1,5 @@
+"""What `gaevo.` exports."""
+
+from gaevo.api.running import Result
+
+__all__ = ["Result"]

@@ -1,1 +1,0 @@
-"""Using a champion after its run: load, predict, evaluate and export."""
