@@ -1,1 +1,1 @@
-"""Composes and checks settings, for the command line and for Python. Imports no torch."""
+"""Composes and checks settings, for the command line and for Python. Only checking a part loads torch."""

@@ -2,11 +2,16 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
 from typing import Any, Literal
 
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
 from gaevo.core.errors import GaevoError, unknown
-from gaevo.settings.kinds import Count, Device, NonNegative, Part, Positive, Size, Start, Whole, conform, describe
-from gaevo.settings.registry import builtin_targets, settings_of
+from gaevo.settings.kinds import Count, Device, NonNegative, Number, Part, Positive, Size, Start, Whole, describe
+from gaevo.settings.parts import settings_of
+from gaevo.settings.registry import builtin_targets
 
 Settings = dict[str, Any]
 
@@ -14,7 +19,7 @@ STOPPING: dict[str, Any] = {
     "generations": Count | None,
     "evaluations": Count | None,
     "time_limit": Positive | None,
-    "stop_at": float | None,
+    "stop_at": Number | None,
     "patience": Count | None,
 }
 CHANGEABLE: dict[str, Any] = {  # What a resumed run may change and still be the same experiment.
@@ -34,8 +39,8 @@ TOP: dict[str, Any] = {
     "default_generations": Count | None,
     "population": Size | None,
     "seed": Whole | None,
-    "validate_every": Count,
-    "compile": bool,
+    "validate_every": Count | Literal["auto"],
+    "compile": bool | Literal["auto"],
     "precision": Literal["float32", "bfloat16"],
     "block": Count | None,
 }
@@ -77,11 +82,23 @@ def place(settings: Settings, name: str, value: Any) -> None:
 
 
 def checked_value(value: Any, kind: Any, name: str) -> Any:
-    try:
-        return conform(value, kind)
-    except ValueError:
-        shown = json.dumps(value, ensure_ascii=False, default=lambda thing: f"a {type(thing).__name__}")
-        raise GaevoError(f"{name} is {shown[:200]}, but it must be {describe(kind)}.") from None
+    """`value` as this kind. A tuple or an array serves as a list, where the kind does not take it as it is."""
+    with suppress(ValidationError):
+        return _adapter(kind).validate_python(value)
+    with suppress(ValidationError):
+        return _adapter(kind).validate_python(_as_lists(value))
+    shown = json.dumps(value, ensure_ascii=False, default=lambda thing: f"a {type(thing).__name__}")
+    raise GaevoError(f"{name} is {shown[:200]}, but it must be {describe(kind)}.")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind, config=ConfigDict(strict=True, allow_inf_nan=False))
+
+
+def _as_lists(value: Any) -> Any:
+    items = value.tolist() if hasattr(value, "tolist") else value
+    return [_as_lists(item) for item in items] if isinstance(items, list | tuple) else value
 
 
 def _check(given: Settings, kinds: dict[str, Any], prefix: str, everything: list[str]) -> Settings:

@@ -88,13 +88,9 @@ def _plain(value: Any) -> Any:
     """NumPy's scalars and paths are as good as Python's numbers and text."""
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
-    return (
-        value.item()
-        if getattr(value, "shape", None) == ()
-        else os.fspath(value)
-        if isinstance(value, os.PathLike)
-        else value
-    )
+    if getattr(value, "shape", None) == ():
+        return value.item()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def offer(group: str, name: str) -> None:

@@ -1,6 +1,5 @@
 """The kinds of value that settings take. A part declares its settings by annotating with these."""
 
-import math
 import re
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +7,25 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from pydantic import AfterValidator, BeforeValidator, GetCoreSchemaHandler
+
 OBJECT = "<Python object> "  # In stored settings, marks the place of a value that is not data.
 
 
 class Rule(NamedTuple):
+    """What pydantic requires of a value besides its type, with the words for an error message."""
+
     words: str
     holds: Callable[[Any], object] = lambda value: True
     tidy: Callable[[Any], object] = lambda value: value
+
+    def apply(self, value: Any) -> object:
+        if not self.holds(value):
+            raise ValueError(self.words)
+        return self.tidy(value)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return handler(Annotated[source, AfterValidator(self.apply)])
 
 
 def _names_code(value: Any) -> bool:
@@ -31,20 +42,24 @@ def _absolute(path: str) -> str:
     return str(Path(path).expanduser().absolute())
 
 
-Count = Annotated[int, Rule("a whole number, 1 or more", lambda n: n >= 1)]
-Whole = Annotated[int, Rule("a whole number, 0 or more", lambda n: n >= 0)]
-Size = Annotated[int, Rule("a whole number, 2 or more", lambda n: n >= 2)]
-Positive = Annotated[float, Rule("a number above 0", lambda x: x > 0)]
-NonNegative = Annotated[float, Rule("a number, 0 or more", lambda x: x >= 0)]
-Share = Annotated[float, Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)]
-Fraction = Annotated[float, Rule("a number above 0 and at most 1", lambda x: 0 < x <= 1)]
-Momentum = Annotated[float, Rule("a number from 0 to below 1", lambda x: 0 <= x < 1)]
-Pressure = Annotated[float, Rule("a number from 1 to 2", lambda x: 1 <= x <= 2)]
+_WHOLE_FLOATS = BeforeValidator(lambda x: int(x) if isinstance(x, float) and x.is_integer() else x)  # Such as 1e6.
+_NUMBERS_ONLY = BeforeValidator(Rule("a number", lambda x: isinstance(x, int | float)).apply)  # Not NumPy's bools.
+Integer = Annotated[int, _WHOLE_FLOATS, Rule("a whole number")]
+Number = Annotated[int | float, _NUMBERS_ONLY, Rule("a number")]  # A plain `float` would turn 3 into 3.0.
+Count = Annotated[Integer, Rule("a whole number, 1 or more", lambda n: n >= 1)]
+Whole = Annotated[Integer, Rule("a whole number, 0 or more", lambda n: n >= 0)]
+Size = Annotated[Integer, Rule("a whole number, 2 or more", lambda n: n >= 2)]
+Positive = Annotated[Number, Rule("a number above 0", lambda x: x > 0)]
+NonNegative = Annotated[Number, Rule("a number, 0 or more", lambda x: x >= 0)]
+Share = Annotated[Number, Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)]
+Fraction = Annotated[Number, Rule("a number above 0 and at most 1", lambda x: 0 < x <= 1)]
+Momentum = Annotated[Number, Rule("a number from 0 to below 1", lambda x: 0 <= x < 1)]
+Pressure = Annotated[Number, Rule("a number from 1 to 2", lambda x: 1 <= x <= 2)]
 CountOrShare = Annotated[
-    float, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
+    Number, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
 ]
-Range = Annotated[list[float], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
-PositiveRange = Annotated[list[float], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
+Range = Annotated[list[Number], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
+PositiveRange = Annotated[list[Number], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
 CountRange = Annotated[list[Count], Rule("[low, high], whole numbers from 1", lambda r: len(r) == 2 and r[0] <= r[1])]
 DropoutRange = Annotated[list[Momentum], Rule("[low, high], from 0 to below 1", lambda r: len(r) == 2 and r[0] <= r[1])]
 Activations = Annotated[list[Literal["relu", "tanh", "gelu", "silu"]], Rule("a list from relu, tanh, gelu, silu", len)]
@@ -59,9 +74,9 @@ Start = Annotated[
         lambda x: _absolute(x) if names_a_run(x) else x,
     ),
 ]
-Column = Annotated[str | int, Rule("a column's name", tidy=str)]
+Column = Annotated[str | Integer, Rule("a column's name", tidy=str)]
 Words = Annotated[
-    list[Annotated[str | float, Rule("text", tidy=str)]] | str,
+    list[Annotated[str | Number, Rule("text", tidy=str)]] | str,
     Rule("a list such as [a,b]", tidy=lambda words: [words] if isinstance(words, str) else words),
 ]
 Code = Annotated[
@@ -83,40 +98,21 @@ Part = partial[Any]
 _PLAIN = {bool: "true or false", int: "a whole number", float: "a number", str: "text", NoneType: "null"}
 
 
-def conform(value: Any, kind: Any) -> Any:
-    """`value` as this kind, so that 1e6 serves as a whole number; `ValueError` if it is not of the kind."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
-    if origin is Annotated:
-        if arguments[1].holds(value := conform(value, arguments[0])):
-            return arguments[1].tidy(value)
-    elif origin in (Union, UnionType):
-        for option in arguments:
-            try:
-                return conform(value, option)
-            except ValueError:
-                continue
-    elif origin is list:
-        items = value.tolist() if hasattr(value, "tolist") else value
-        if isinstance(items, list | tuple):
-            return [conform(item, arguments[0]) for item in items]
-    elif origin is Literal:
-        if isinstance(value, str) and value in arguments:
-            return value
-    elif kind in (int, float):
-        if is_number and (kind is float or value == int(value)):
-            return value if kind is float else int(value)
-    elif isinstance(value, kind):
-        return value
-    raise ValueError(value)
+def is_kind(annotation: Any) -> bool:
+    """Whether a parameter with this annotation is a setting. The run supplies the others, such as a `Space`."""
+    if get_origin(annotation) in (Union, UnionType, list):
+        return all(map(is_kind, get_args(annotation)))
+    return get_origin(annotation) in (Annotated, Literal) or annotation in (Part, *_PLAIN)
 
 
 def describe(kind: Any) -> str:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        return arguments[1].words
+        return arguments[-1].words
     if origin in (Union, UnionType):
         return ", or ".join(map(describe, arguments))
     if origin is list:
         return f"a list such as [a,b], each entry {describe(arguments[0])}"
-    return f"one of {', '.join(arguments)}" if origin is Literal else _PLAIN[kind]
+    if origin is Literal:
+        return f"one of {', '.join(arguments)}" if len(arguments) > 1 else arguments[0]
+    return _PLAIN[kind]

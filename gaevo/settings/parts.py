@@ -3,13 +3,13 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from gaevo.core.errors import GaevoError, unknown
-from gaevo.settings.kinds import Part
+from gaevo.settings.kinds import Part, is_kind
 from gaevo.settings.registry import builtin_targets
 
 
@@ -32,6 +32,18 @@ def bind(name: str, settings: Mapping[str, Any]) -> Part:
     return partial(function, **arguments)
 
 
+@cache
+def settings_of(target: str) -> dict[str, Any]:
+    """The kind of each setting of one of `builtin_targets`: its keyword-only parameters that have a kind."""
+    annotations: dict[str, Any] = {}
+    for parameter in inspect.signature(_imported(target, target)).parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            annotations[parameter.name] = parameter.annotation
+        elif parameter.kind is parameter.VAR_KEYWORD:  # `**settings: Unpack[Shared]`
+            annotations = get_type_hints(get_args(parameter.annotation)[0], include_extras=True) | annotations
+    return {name: annotation for name, annotation in annotations.items() if is_kind(annotation)}
+
+
 def wants(part: Part, name: str) -> bool:
     try:
         return name in inspect.signature(part).parameters and name not in part.keywords
@@ -52,14 +64,13 @@ def dotted_name(function: Callable[..., Any]) -> str:
 
 
 def _imported(name: str, path: str) -> Callable[..., Any]:
+    from gaevo.core.users_code import GAEVO, import_as_alone  # Late, since it loads torch.
+
     module, _, attribute = path.rpartition(".")
     if not module:
         raise GaevoError(f'{name} names "{path}", which is not a dotted path such as my_module.my_function.')
-    if path in builtin_targets():
-        return getattr(import_module(module), attribute)
-
-    from gaevo.core.users_code import import_as_alone  # Late, since it loads torch.
-
+    if path in builtin_targets():  # The module's constant tensors must not take the user's default dtype.
+        return getattr(GAEVO.call(import_module, module), attribute)
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:

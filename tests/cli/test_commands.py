@@ -39,9 +39,10 @@ def test_a_wrong_setting_is_refused_in_one_line_before_any_work(command, capsys,
 
 
 @pytest.mark.parametrize("argument", ["--help", "populaton=3"])
-def test_help_and_mistakes_do_not_wait_for_torch(argument):
+def test_help_and_misspelt_names_do_not_wait_for_torch(argument):
     run = subprocess.run([sys.executable, "-X", "importtime", "-m", "gaevo", argument], capture_output=True, text=True)
     assert " gaevo.cli.main" in run.stderr and " torch" not in run.stderr
+    assert argument != "--help" or not re.search(" (pydantic|hydra)", run.stderr)
 
 
 def test_help_lists_every_problem_and_algorithm(command):
