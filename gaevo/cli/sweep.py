@@ -19,7 +19,7 @@ from gaevo.runs.folder import CHECKPOINT
 from gaevo.settings.check import Settings, check
 from gaevo.settings.compose import compose, resolve
 from gaevo.settings.registry import options
-from gaevo.settings.stored import as_data, foreign
+from gaevo.settings.stored import foreign
 from gaevo.sweeps.jobs import (
     JOB,
     attempt,
@@ -103,7 +103,7 @@ def _run_job(config: DictConfig, sweep: Path, swept: list[str]) -> float | None:
 
         settings = settle()
         if (folder / CHECKPOINT).exists():  # Slurm has queued it again.
-            return resume_run(folder, foreign(as_data(settings)), shell=True)
+            return resume_run(folder, foreign(settings), shell=True)
         return launch(settings, folder, shell=True)
 
     result = attempt(folder, work)

@@ -22,7 +22,16 @@ def options(group: str) -> dict[str, str]:
 
 
 @cache
+def part_names() -> dict[str, dict[str, str]]:
+    """For each group, the name that each Python path is stored under: that of the file which has it as `_target_`."""
+    names: dict[str, dict[str, str]] = {group: {} for group in groups()}
+    for group in names:
+        for file in (CONF / group).glob("*.yaml"):
+            names[group] |= dict.fromkeys(re.findall(r"_target_: (gaevo\.[\w.]+)", file.read_text("utf-8")), file.stem)
+    return names
+
+
+@cache
 def builtin_targets() -> frozenset[str]:
     """The functions and classes that conf/ names: all that a run folder may ask to have imported."""
-    texts = (file.read_text("utf-8") for file in CONF.rglob("*.yaml"))
-    return frozenset(target for text in texts for target in re.findall(r"_target_: (gaevo\.[\w.]+)", text))
+    return frozenset(target for names in part_names().values() for target in names)

@@ -11,29 +11,34 @@ from gaevo.core.errors import GaevoError
 from gaevo.settings.check import CHANGEABLE, Settings, check, leaves
 from gaevo.settings.compose import changed, split
 from gaevo.settings.kinds import OBJECT
+from gaevo.settings.migration import migrated, with_each_part, with_names
 from gaevo.settings.parts import dotted_name
-from gaevo.settings.registry import builtin_targets, groups
+from gaevo.settings.registry import groups, part_names
 
-LATER = {"start": None, "default_generations": None}  # A stored run may lack these settings.
 MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the data is still the same.
 
 
-def as_data(value: Any, key: str = "") -> Any:
-    """Settings as JSON's types. Of a function or another live object, only the name is left."""
+def as_data(settings: Settings) -> Settings:
+    """The form that is stored: JSON's types, with `part: name` for each of gaevo's own parts in its own place."""
+    return with_names(_data(settings), part_names())
+
+
+def _data(value: Any, key: str = "") -> Any:
+    """Of a function or another live object, only the name is left."""
     if (
         key in ("data", "test")
         and isinstance(value, list | tuple)
         and not all(isinstance(x, int | float) for x in value)
     ):
         return f"{OBJECT}(inputs, targets)"
-    if key == "start" and isinstance(value, list | tuple) and OBJECT in str(as_data(value)):
+    if key == "start" and isinstance(value, list | tuple) and OBJECT in str(_data(value)):
         return f"{OBJECT}genomes"
     if key == "start" and isinstance(value, PathLike):  # A Result.
         return str(Path(value).absolute())
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {key: as_data(item, key) for key, item in value.items()}
+        return {key: _data(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [as_data(item) for item in value]
+        return [_data(item) for item in value]
     if isinstance(value, str | int | float | None):
         return json.loads(json.dumps(value))  # A subclass, such as NumPy's, becomes the plain type.
     return dotted_name(value) if key == "_target_" else OBJECT + dotted_name(value)
@@ -41,10 +46,11 @@ def as_data(value: Any, key: str = "") -> Any:
 
 def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     """The stored settings, with the user's changes and own objects, if it is still the same experiment."""
-    stored = check(LATER | stored)  # After this, whatever names code is a `_target_`.
+    stored = check(with_each_part(migrated(stored), _with_target))  # After this, whatever names code is a `_target_`.
     choices, values = split(keywords)
     for group, choice in choices.items():
-        _require_same(group, stored["choices"].get(group), as_data(choice, "_target_"))
+        chosen = _data(choice, "_target_")
+        _require_same(group, stored["choices"].get(group), part_names()[group].get(chosen, chosen))
         if callable(choice) or "." in choice:
             values[f"{group.replace('/', '.')}._target_"] = choice
     before = dict(leaves(stored))
@@ -55,7 +61,7 @@ def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     values = dict(leaves(values))
     for name, value in values.items():
         if name in before and name not in (*CHANGEABLE, *MOVABLE):
-            _require_same(name, before[name], as_data(value, name.rpartition(".")[2]))
+            _require_same(name, before[name], _data(value, name.rpartition(".")[2]))
         elif name not in before:
             check(changed(stored, {name: value}))  # A misspelling gets its own message.
             _require_same(name, None, value)
@@ -70,20 +76,23 @@ def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     return check(changed(stored, values))
 
 
-def foreign(stored: Settings) -> dict[str, Any]:
+def _with_target(group: str, part: Settings) -> Settings:
+    if "_target_" in part or "part" not in part:
+        return part
+    for target, name in part_names()[group].items():
+        if name == part["part"]:
+            return {"_target_": target} | {key: value for key, value in part.items() if key != "part"}
+    raise GaevoError(f"this run uses {group}={part['part']}, which this gaevo does not have. Upgrade gaevo.")
+
+
+def foreign(settings: Settings) -> dict[str, Any]:
     """What the user has to pass again: live objects, and all code but gaevo's own parts in their own places."""
-    places = {f"{group.replace('/', '.')}._target_" for group in groups()}
-    return {
-        name: value
-        for name, value in leaves(stored)
-        if (name.endswith("_target_") and not (name in places and str(value) in builtin_targets()))
-        or OBJECT in str(value)
-    }
+    return {name: x for name, x in leaves(as_data(settings)) if name.endswith("_target_") or OBJECT in str(x)}
 
 
 def users_code(settings: Settings) -> set[str]:
     """The settings that name code of the user's, such as `problem.fitness`."""
-    names = foreign(as_data({**settings, "start": None}))
+    names = foreign({**settings, "start": None})
     return {name.removesuffix("._target_") for name in names if name.endswith(("_target_", "problem.environment"))}
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from gaevo.core.errors import GaevoError, say
 from gaevo.runs.folder import write_text, writing
 from gaevo.settings.check import Settings
+from gaevo.settings.migration import migrated
 from gaevo.settings.stored import as_data, resume_command
 
 JOB = "job.json"
@@ -45,15 +46,16 @@ def write_plan(sweep: Path, jobs: Sequence[Job]) -> None:
     """In one file first, so that wherever the process dies the folder knows all of its jobs or none."""
     with writing(sweep):
         sweep.mkdir(parents=True, exist_ok=True)
-    write_text(sweep / PLAN, json.dumps([[job.folder.name, *as_data(job[1:])] for job in jobs]))
+    plan = [[job.folder.name, job.varied, job.settings and as_data(job.settings), job.failure] for job in jobs]
+    write_text(sweep / PLAN, json.dumps(plan))
     lay_out(sweep)
 
 
 def lay_out(sweep: Path) -> None:
     """Give each job of the plan its folder."""
     if (sweep / PLAN).exists():
-        for name, *job in _read_json(sweep / PLAN):
-            write_job(Job(sweep / Path(name).name, *job))
+        for name, varied, settings, failure in _read_json(sweep / PLAN):
+            write_job(Job(sweep / Path(name).name, varied, settings and migrated(settings), failure))
         (sweep / PLAN).unlink()
 
 
@@ -64,11 +66,13 @@ def write_job(job: Job) -> None:
         job.folder.mkdir(parents=True, exist_ok=True)
     if job.failure:
         write_text(job.folder / FAILURE, f"{job.failure}\n")
-    write_text(job.folder / JOB, json.dumps({"varied": job.varied, "settings": as_data(job.settings)}, indent=2) + "\n")
+    record = {"varied": job.varied, "settings": job.settings and as_data(job.settings)}
+    write_text(job.folder / JOB, json.dumps(record, indent=2) + "\n")
 
 
 def read_job(folder: Path) -> dict[str, Any]:
-    return _read_json(folder / JOB)
+    job = _read_json(folder / JOB)
+    return job | {"settings": job["settings"] and migrated(job["settings"])}
 
 
 def _read_json(path: Path) -> Any:

@@ -12,6 +12,7 @@ import yaml
 from gaevo.core.errors import GaevoError
 from gaevo.runs.folder import CHECKPOINT, CONFIG, RESULT
 from gaevo.settings.check import leaves
+from gaevo.settings.migration import migrated
 from gaevo.sweeps.jobs import FAILURE, JOB, PLAN, in_natural_order, read_job
 
 INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations")
@@ -119,11 +120,10 @@ def compare(folders: Sequence[Path]) -> Sweep:
 
 def _read(folder: Path) -> Run:
     try:
-        settings = dict(leaves(yaml.safe_load((folder / CONFIG).read_bytes())))
+        settings = dict(leaves(migrated(yaml.safe_load((folder / CONFIG).read_bytes()))))
         result = json.loads((folder / RESULT).read_bytes())
     except (OSError, ValueError, yaml.YAMLError, AttributeError) as error:
         raise GaevoError(f"cannot read the run in {folder}: {error}.") from None
-    settings.setdefault("start", None)
     settings["device"] = result["device"].partition(":")[0]
     return Run(folder, result, {name: value for name, value in settings.items() if name not in INCIDENTAL})
 

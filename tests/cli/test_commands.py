@@ -65,7 +65,7 @@ def test_text_stays_text(command, text):
 def test_an_operator_is_swapped_with_its_parameters_on_top_of_an_experiment(command):
     command("experiment=classic_perceptron", "algorithm/selection=roulette", "generations=2", "hydra.run.dir=run")
     algorithm = yaml.safe_load(Path("run/config.yaml").read_text())["algorithm"]
-    assert algorithm["selection"] == {"_target_": "gaevo.operators.selection.roulette"}
+    assert algorithm["selection"] == {"part": "roulette"}
     assert algorithm["mating_pool"] == 20
 
 

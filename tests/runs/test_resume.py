@@ -81,7 +81,7 @@ def test_another_experiment_is_refused_by_name(evolve, change):
 def test_a_folder_cannot_make_gaevo_import_anything(evolve):
     folder = evolve("xor", generations=2).run_dir
     Path("planted.py").write_text("open('ran', 'w')")
-    edit_note(folder / "checkpoint.safetensors", lambda note: note["settings"]["init"].update(_target_="planted.f"))
+    edit_note(folder / "checkpoint.safetensors", lambda note: note["settings"].update(init={"_target_": "planted.f"}))
     with pytest.raises(gaevo.GaevoError, match="imports nothing"):
         gaevo.resume(folder)
     gaevo.load(folder)
