@@ -1,12 +1,11 @@
 """A sweep, through Hydra's sweepers and launchers."""
 
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
@@ -73,8 +72,7 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         return _run_job(config, folder, swept)
 
     try:
-        # Hydra would compose every job once more, only to see that it can. Planning has just done that.
-        with resumable(folder, shell=True), patch.object(BasicSweeper, "validate_batch_is_legal"):
+        with resumable(folder, shell=True), _without_trial_composition():
             through_hydra(task)
     except ValueError:  # Optuna's answer when every job has failed.
         if not (by_optuna and is_sweep(folder)) or compare([folder]).groups:
@@ -88,6 +86,20 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
 def require_success(table: Sweep) -> None:
     if table.failures:
         raise GaevoError(f"{len(table.failures)} of the sweep's jobs failed.")
+
+
+@contextmanager
+def _without_trial_composition() -> Iterator[None]:
+    """Hydra's sweeper would compose every job once more, only to see that it can. Planning has just done that.
+
+    Hydra has no setting for this, and accepts a subclass of its sweeper only from the package `hydra_plugins`.
+    """
+    sweeper: Any = BasicSweeper
+    validate, sweeper.validate_batch_is_legal = sweeper.validate_batch_is_legal, lambda self, batch: None
+    try:
+        yield
+    finally:
+        sweeper.validate_batch_is_legal = validate
 
 
 def _run_job(config: DictConfig, sweep: Path, swept: list[str]) -> float | None:

@@ -11,6 +11,9 @@ import pytest
 import torch
 import yaml
 from everything import bowl
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.plugins.sweeper import Sweeper
 
 import gaevo
 from gaevo.core.devices import find_device
@@ -20,6 +23,13 @@ def test_a_sweep_runs_every_combination(command):
     command("-m", "problem=adder,xor", "seed=range(2)", "generations=2")
     results = [json.loads(path.read_text()) for path in Path("outputs").rglob("result.json")]
     assert len({(result["objective_name"], result["seed"]) for result in results}) == 4
+
+
+def test_hydra_composes_each_job_only_to_launch_it(command, monkeypatch):
+    composed, load = [], ConfigLoaderImpl.load_sweep_config
+    monkeypatch.setattr(ConfigLoaderImpl, "load_sweep_config", lambda *a, **k: composed.append(1) or load(*a, **k))
+    command("-m", "problem=xor", "seed=range(3)", "generations=1")
+    assert len(composed) == 3 and BasicSweeper.validate_batch_is_legal is Sweeper.validate_batch_is_legal
 
 
 def test_a_failed_job_does_not_cost_the_others(command):
