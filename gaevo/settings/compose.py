@@ -60,7 +60,7 @@ def compose(overrides: list[str], config_dir: str | None = None, mode: RunMode =
     setup_globals()
     places = create_config_search_path(str(CONF))
     if config_dir:
-        places.append("command-line", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
+        places.prepend("command-line", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
     with plain_errors():
         return ConfigLoaderImpl(places).load_configuration("config", overrides, mode)
 

@@ -32,6 +32,13 @@ def test_hydra_composes_each_job_only_to_launch_it(command, monkeypatch):
     assert len(composed) == 3 and BasicSweeper.validate_batch_is_legal is Sweeper.validate_batch_is_legal
 
 
+def test_a_sweep_takes_configs_of_your_own(command):
+    Path("configs/algorithm").mkdir(parents=True)
+    Path("configs/algorithm/narrow.yaml").write_text("defaults: [cma, _self_]\nsigma: 0.1")
+    command("-m", "--config-dir", "configs", "algorithm=narrow", "seed=0,1", "generations=1", "hydra.sweep.dir=s")
+    assert yaml.safe_load(Path("s/1_seed=1/config.yaml").read_text())["algorithm"] == {"part": "cma", "sigma": 0.1}
+
+
 def test_a_failed_job_does_not_cost_the_others(command):
     with pytest.raises(SystemExit, match="1 of"):
         command("-m", "population=-1,8", "generations=2")
