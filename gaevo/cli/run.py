@@ -1,37 +1,35 @@
 """A run, through Hydra."""
 
 import os
-import re
 import sys
+from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import ChoiceSweep
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from gaevo.cli.overrides import mend, parse
 from gaevo.core.errors import GaevoError
 from gaevo.settings.check import check
-from gaevo.settings.compose import offer, plain_errors, resolve
-from gaevo.settings.registry import CONF, groups
+from gaevo.settings.compose import compose, offer, plain_errors, resolve
+from gaevo.settings.registry import CONF, builtin_targets, groups
 
 
 def run(arguments: list[str]) -> None:
     sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & {*arguments})
-    own_problem = any(re.fullmatch(r"problem=\w+(\.\w+)+", argument) for argument in arguments)
-    arguments = [mend(argument, sweep, own_problem) for argument in arguments]
-    # Hydra's parser takes the settings only as one unbroken run of arguments.
-    sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument and not argument.startswith("-"))
-    flags = get_args_parser().parse_args()
-    for argument in flags.overrides:
-        _prepare(argument, sweep)
+    for_builtin, for_own = ([mend(argument, sweep, own) for argument in arguments] for own in (False, True))
+    flags = _hand_to_hydra(for_builtin, sweep)
     if flags.config_dir:
         _refuse_shadowed(Path(flags.config_dir))
+    if for_own != for_builtin and _is_own_problem(flags):
+        flags = _hand_to_hydra(for_own, sweep)
     if sweep and not (flags.cfg or flags.info):
         from gaevo.cli.sweep import run_sweep
 
@@ -74,6 +72,23 @@ def _run_once(config: DictConfig) -> None:
         if folder != Path.cwd():
             with suppress(OSError):
                 folder.rmdir()  # Hydra made it, and it goes only if it is still empty.
+
+
+def _hand_to_hydra(arguments: list[str], sweep: bool) -> Namespace:
+    # Hydra's parser takes the settings only as one unbroken run of arguments.
+    sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument and not argument.startswith("-"))
+    flags = get_args_parser().parse_args()
+    for argument in flags.overrides:
+        _prepare(argument, sweep)
+    return flags
+
+
+def _is_own_problem(flags: Namespace) -> bool:
+    """Whether every job's problem is a class of the user's. A YAML file of theirs may also name one of gaevo's."""
+    deciding = ("problem", "problem._target_", "experiment", "hydra.searchpath")
+    overrides = [override for override in map(parse, flags.overrides) if override.key_or_group in deciding]
+    configs = (compose(list(words), flags.config_dir) for words in BasicSweeper.split_arguments(overrides, None)[0])
+    return all(OmegaConf.select(config, "problem._target_") not in builtin_targets() for config in configs)
 
 
 def _prepare(argument: str, sweep: bool) -> None:

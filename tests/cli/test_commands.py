@@ -62,6 +62,23 @@ def test_text_stays_text(command, text):
     assert json.loads(Path("run/result.json").read_text())["sample"] == repr(text)
 
 
+@pytest.mark.parametrize(
+    ("choice", "target"),
+    [("problem=my.Problem", 7), ("problem=mine", 7), ("experiment=mine", 7), ("problem=my_table", "7")],
+)
+def test_a_number_is_text_only_for_a_builtin_problem(command, choice, target):
+    files = {
+        "problem/mine": "_target_: my.Problem\ntarget: 0",
+        "problem/my_table": "# @package _global_\ndefaults: [table]",
+        "experiment/mine": "# @package _global_\ndefaults: [{override /problem: mine}]",
+    }
+    for name, text in files.items():
+        Path("configs", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("configs", f"{name}.yaml").write_text(text)
+    printed = command("--config-dir", "configs", choice, "problem.target=7", "--cfg", "job")
+    assert yaml.safe_load(printed)["problem"]["target"] == target
+
+
 def test_an_operator_is_swapped_with_its_parameters_on_top_of_an_experiment(command):
     command("experiment=classic_perceptron", "algorithm/selection=roulette", "generations=2", "hydra.run.dir=run")
     algorithm = yaml.safe_load(Path("run/config.yaml").read_text())["algorithm"]
