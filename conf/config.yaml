@@ -22,13 +22,13 @@ stop_at: null     # the champion's validation objective
 patience: null    # generations without a better champion
 default_generations: 1000  # It gives way to evaluations or time_limit.
 
-validate_every: 10    # generations
+validate_every: auto  # generations; auto: 10, and in a long run more, where validating is not cheap
 log_every: null       # generations between TensorBoard points; null: as often as is cheap
 checkpoint_every: 30  # seconds
 quiet: false
 
 device: auto
-compile: false
+compile: auto       # auto: once a run has gone on for long enough to repay it
 precision: float32  # of scoring; bfloat16 is faster and rougher, and validation stays in float32
 block: null         # individuals scored at once; null: as many as suit the device
 

@@ -7,19 +7,29 @@ from gaevo.core.directions import maximise, minimise
 from gaevo.core.errors import GaevoError
 
 if TYPE_CHECKING:
+    from gaevo.algorithms.base import Algorithm
     from gaevo.api.ask_tell import AskTell
     from gaevo.api.exporting import export
     from gaevo.api.loading import load
     from gaevo.api.predicting import evaluate, predict
     from gaevo.api.running import Result, evolve, resume
+    from gaevo.core.draws import Draws
+    from gaevo.core.evaluation import Measure
+    from gaevo.problems.base import Problem, Report
     from gaevo.problems.control.environment import Environment
+    from gaevo.problems.genes import space_of_genes
     from gaevo.sweeps.page import report
     from gaevo.sweeps.running import sweep
 
 __all__ = [
+    "Algorithm",
     "AskTell",
+    "Draws",
     "Environment",
     "GaevoError",
+    "Measure",
+    "Problem",
+    "Report",
     "Result",
     "evaluate",
     "evolve",
@@ -30,11 +40,17 @@ __all__ = [
     "predict",
     "report",
     "resume",
+    "space_of_genes",
     "sweep",
 ]
 _HOMES = {
+    "Algorithm": "algorithms.base",
     "AskTell": "api.ask_tell",
+    "Draws": "core.draws",
     "Environment": "problems.control.environment",
+    "Measure": "core.evaluation",
+    "Problem": "problems.base",
+    "Report": "problems.base",
     "Result": "api.running",
     "evaluate": "api.predicting",
     "evolve": "api.running",
@@ -43,12 +59,13 @@ _HOMES = {
     "predict": "api.predicting",
     "report": "sweeps.page",
     "resume": "api.running",
+    "space_of_genes": "problems.genes",
     "sweep": "sweeps.running",
 }
 
 
 def __getattr__(name: str) -> Any:
-    # Lazy, so that help and a mistyped setting are answered before torch loads.
+    # Lazy, so that help is given before torch loads.
     if name in _HOMES:
         return getattr(import_module(f"gaevo.{_HOMES[name]}"), name)
     hint = f". It is spelt {name[:-2]}se" if name in ("maximize", "minimize") else ""

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gaevo.core.devices import find_device
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.stopping import Stopping
+from gaevo.engine.validation import closing_archive
 from gaevo.problems.dataset import outputs_for
 from gaevo.runs.build import build
 from gaevo.runs.start import open_start
@@ -50,13 +51,13 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
         settings = from_keywords(keywords, self.settings or {})[0]
         with gaevo_mode():
             search = build(settings, find_device(settings["device"]), given=open_start(settings["start"]))
-            search.run(Stopping.of(settings), [])
-            champion = search.closing_champion()
-            if champion.score is None:
+            search.run(Stopping.of(settings))
+            archive = closing_archive(search)
+            if archive.score is None:
                 raise ValueError("no network had a finite validation score.")
-            self.model_: Any = search.problem.champion(champion.genome)
+            self.model_: Any = search.problem.champion(archive.members[0])
         self.model_.double()  # So that a row's prediction does not depend on how many come with it.
-        self.validation_score_, self.n_iter_ = champion.score, search.generation
+        self.validation_score_, self.n_iter_ = archive.score, search.generation
         return self
 
     def _outputs(self, X: Any) -> torch.Tensor:

@@ -29,8 +29,9 @@ def time_gaevo(workload: str, seconds: float, device: str, **manner: object) -> 
     import torch
 
     import gaevo
+    from gaevo.core.evaluation import Measure
     from gaevo.models.base import ModelFactory
-    from gaevo.problems.base import Cases, Measure, Report
+    from gaevo.problems.base import Cases, Report
     from gaevo.problems.metrics import cross_entropy, mse
     from gaevo.problems.supervised import Supervised
 
@@ -43,7 +44,7 @@ def time_gaevo(workload: str, seconds: float, device: str, **manner: object) -> 
             cases = torch.tensor(inputs).T.contiguous(), torch.tensor(targets)
             super().__init__(model(layers[0], layers[-1]), len(inputs), cases)
 
-        def draw_cases(self, count: int, generator: torch.Generator) -> Cases:
+        def draw_cases(self, count: int, draws: gaevo.Draws) -> Cases:
             return self.validation
 
         def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -110,7 +111,9 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     own = partial(time_gaevo, precision=options.precision)
-    timers = {"eager": own, "compiled": partial(own, compile=True)} | {name: PEERS[name] for name in options.peers}
+    timers = {"eager": partial(own, compile=False), "compiled": partial(own, compile=True)} | {
+        name: PEERS[name] for name in options.peers
+    }
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         operations, bandwidth = pool.submit(machine, options.device).result()

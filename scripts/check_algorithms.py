@@ -18,6 +18,9 @@ from typing import Any
 import numpy as np
 import torch
 
+import gaevo
+from gaevo.core.space import Segment, Space
+from gaevo.engine.stopping import Stopping
 from gaevo.problems.function import FUNCTIONS
 from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
@@ -33,6 +36,8 @@ CASES = {  # The population, gaevo's settings, and the target for each function 
     "pgpe": (64, {"sigma": 0.02, **ADAM}, CLOSE),
     "open_es": (64, {"sigma": 0.02, **ADAM}, CLOSE),
     "low_rank_es": (64, {"sigma": 0.02, **ADAM}, CLOSE),
+    "low_rank_es, a matrix": (64, {"sigma": 0.02, **ADAM}, CLOSE),  # The genes are 5 rows.
+    "ga": (256, {}, EXACT | {"rosenbrock": CLOSE["rosenbrock"]}),
     "cosyne": (64, {"sigma": 0.1, "mutation_rate": 0.3}, CLOSE),
 }
 Objective = Callable[[Any], np.ndarray]
@@ -61,12 +66,36 @@ def evaluations(optimise: Callable[[Objective], None], function: str, target: fl
 
 
 def ours(name: str, n: int, seed: int, objective: Objective) -> None:
+    class Counted(gaevo.Problem):
+        fitness = gaevo.Measure("value", maximise=False)
+
+        def __init__(self, device: torch.device) -> None:
+            self.space = Space([Segment("x", (5, n // 5) if "matrix" in name else (n,))], device)
+
+        def score(self, genomes: torch.Tensor, cases: Any) -> torch.Tensor:
+            return torch.from_numpy(objective(genomes))
+
     population, settings, _ = CASES[name]
-    keywords = {"problem": {"name": "function", "dimensions": n}, "algorithm": {"name": name, **settings}}
+    keywords = {"problem": Counted, "algorithm": {"name": name.partition(",")[0], **settings}, "init": "wide"}
     search = build(from_keywords({**keywords, "population": population, "seed": seed})[0], torch.device("cpu"))
-    search.problem.function = lambda genomes: torch.from_numpy(objective(genomes))
+    search.run(Stopping())
+
+
+def plain_loop(name: str, n: int, seed: int, objective: Objective) -> None:
+    """No library has the default `ga`, so this is the manual's description of it, one child at a time."""
+    random, size = np.random.default_rng(seed), CASES[name][0]
+    costs = objective(genomes := random.uniform(-5, 5, (size, n)))
     while True:
-        search.step()
+        best, children = costs.argsort()[: size // 8], []
+        for _ in range(size - len(best)):
+            child, father, one, other = genomes[random.choice(best, 4)]
+            if random.random() < 0.1:
+                child = np.where(random.random(n) < 0.5, father, child)
+            child = child + random.uniform(0.5, 1) * (one - other)
+            if random.random() < 0.25:
+                child += 10 ** random.uniform(-4, 0) * np.maximum(1, abs(one) / 2) * random.standard_normal(n)
+            children.append(child)
+        genomes, costs = np.concatenate([children, genomes[best]]), np.concatenate([objective(children), costs[best]])
 
 
 def pycma(name: str, n: int, seed: int, objective: Objective) -> None:
@@ -98,7 +127,7 @@ def compiled_evosax(name: str, n: int) -> tuple[Any, Any, Any]:
     if name in ("snes", "pgpe"):
         strategy = SNES(population, np.zeros(n)) if name == "snes" else PGPE(population, np.zeros(n), adam)
         settings = strategy.default_params.replace(std_init=sigma)
-    else:  # With no matrix among the genes, low_rank_es is open_es.
+    else:  # With no matrix low_rank_es is open_es, and with one it should lose little to it.
         strategy = Open_ES(population, np.zeros(n), optimizer=adam, std_schedule=optax.constant_schedule(sigma))
         settings = strategy.default_params
     ask = jax.jit(
@@ -142,7 +171,7 @@ def main() -> None:
     print("| algorithm | peer |", " | ".join(f"{function} {n}" for function, n in columns), "|")
     print("|---|---|" + "--:|" * len(columns))
     for name in options.algorithms:
-        peer, cells = {"cma": pycma, "de": scipy, "cosyne": evotorch}.get(name, evosax), []
+        peer, cells = {"cma": pycma, "de": scipy, "cosyne": evotorch, "ga": plain_loop}.get(name, evosax), []
         for function, n in columns:
             target = CASES[name][2][function](n)
             mine, theirs = (

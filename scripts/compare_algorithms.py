@@ -48,19 +48,19 @@ FAILED = math.inf, math.inf
 
 def backpropagate(settings: dict[str, Any]) -> tuple[float, float]:
     search = build(settings, torch.device("cpu"))
-    problem, genome = search.problem, search.problem.space.initialise(1).requires_grad_()
+    problem, genome = search.problem, search.restarts.initial(0)(1).requires_grad_()
     optimiser = torch.optim.AdamW([genome], 0.003 if problem.space.size > 1000 else 0.03, weight_decay=0)
     start, steps = time.perf_counter(), 0
     while time.perf_counter() < start + settings["time_limit"]:
-        cases, steps = problem.draw_cases(1, search.streams.cases), steps + 1
+        cases, steps = problem.draw_cases(1, search.streams.cases.at(steps + 1)), steps + 1
         if cases:
             loss = (mse if cases[1].is_floating_point() else cross_entropy)(problem.outputs(genome, cases[0]), cases[1])
         optimiser.zero_grad()
         (loss if cases else problem.score(genome, cases)).backward()
         optimiser.step()
         if steps % settings["validate_every"] == 0:
-            search.champion.challenge(genome.detach(), steps)
-            if search.champion.cost <= problem.objective.flip(settings["stop_at"]):
+            search.archive.challenge(genome.detach(), steps)
+            if search.archive.cost <= problem.objective.flip(settings["stop_at"]):
                 return steps, time.perf_counter() - start
     return FAILED
 
@@ -77,7 +77,7 @@ def measure(problem: dict[str, Any], algorithm: str, target: float, seconds: flo
     except gaevo.GaevoError:  # CMA-ES has no room for so many genes.
         return FAILED
     with torch.no_grad():
-        reached = search.run(Stopping.of(settings), []) == "stop_at"
+        reached = search.run(Stopping.of(settings)) == "stop_at"
     return (search.evaluations, search.seconds) if reached else FAILED
 
 

@@ -73,7 +73,8 @@ def in_jax(name: str, problem: Any) -> tuple[Callable[..., Any], Callable[..., A
     return costs, accuracy
 
 
-def time_evosax(name: str, problem: Any, strategy: Any, changes: Any, options: argparse.Namespace) -> list[float]:
+def time_evosax(name: str, search: Any, strategy: Any, changes: Any, options: argparse.Namespace) -> list[float]:
+    problem = search.problem
     costs, right = in_jax(name, problem)
     settings = strategy.default_params.replace(**changes)
     data = [jax.numpy.asarray(tensor.numpy()) for tensor in getattr(problem, "training", ())]
@@ -89,7 +90,7 @@ def time_evosax(name: str, problem: Any, strategy: Any, changes: Any, options: a
 
     def run(seed: int) -> float:
         key = jax.random.key(seed)
-        state = strategy.init(key, problem.space.initialise(1)[0].numpy(), settings)
+        state = strategy.init(key, search.restarts.initial(seed)(1)[0].numpy(), settings)
         jax.block_until_ready(advance(*advance(state, key, data)[:2], data))
         start = time.perf_counter()
         while time.perf_counter() < start + options.seconds:
@@ -116,11 +117,14 @@ def main() -> None:
 
     print("| algorithm, population, settings | reached | median seconds |\n|---|--:|--:|")
     limits = {"stop_at": TARGETS[name], "time_limit": options.seconds, "validate_every": VALIDATE_EVERY, "quiet": True}
-    with tempfile.TemporaryDirectory() as folder:
-        runs = [gaevo.evolve(problem, seed=seed, run_dir=f"{folder}/{seed}", **limits) for seed in range(options.seeds)]
-    show("gaevo's default", [run.seconds if run.stop_reason == "stop_at" else math.inf for run in runs])
-    built = build(from_keywords({"problem": problem, "seed": 0})[0], torch.device("cpu")).problem
-    for label, strategy, changes in tunings(name, built.space.size):
+    for label, manner in [("gaevo's default", {}), ("gaevo, compile=true", {"compile": True})]:
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [
+                gaevo.evolve(problem, seed=n, run_dir=f"{folder}/{n}", **limits, **manner) for n in range(options.seeds)
+            ]
+        show(label, [run.seconds if run.stop_reason == "stop_at" else math.inf for run in runs])
+    built = build(from_keywords({"problem": problem, "seed": 0})[0], torch.device("cpu"))
+    for label, strategy, changes in tunings(name, built.problem.space.size):
         show(f"evosax {label}", time_evosax(name, built, strategy, changes, options))
 
 

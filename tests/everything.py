@@ -10,6 +10,7 @@ import torch
 from sklearn.datasets import load_iris
 
 import gaevo
+from gaevo.core.draws import Stream, key_of
 from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 from gaevo.settings.registry import options
@@ -132,6 +133,14 @@ class Counted:
         self.genomes += rows.tolist()
         self.scores += scores.tolist()
         return scores if genomes.dim() == 2 else scores.item()
+
+
+def drawn(seed=0, generation=1):
+    return Stream(key_of(seed, CPU), "testing", seed).at(generation)
+
+
+def next_proposal(search):
+    return search.algorithm.propose(search.prepared().algorithm, search.streams.begin(search.generation + 1)[0])
 
 
 def seeded(seed=0):

@@ -13,7 +13,7 @@ CUDA = torch.device("cuda")
 @pytest.mark.parametrize("problem", ["adder", "function", "mnist", "table", "tictactoe"])
 def test_the_gpu_scores_as_the_cpu_does(problem):
     here, there = search_for(**small(problem)), search_for(CUDA, **small(problem))
-    genomes, cases = here.problem.space.initialise(16), here.problem.draw_cases(16, here.streams.cases)
+    genomes, cases = here.restarts.initial(0)(16), here.problem.draw_cases(16, here.streams.cases.at(1))
     scores = there.problem.score(genomes.to(CUDA), tuple(tensor.to(CUDA) for tensor in cases))
     assert torch.allclose(scores.cpu(), here.problem.score(genomes, cases), rtol=1e-3, atol=1e-4)
 
@@ -31,10 +31,10 @@ def test_resuming_on_the_gpu_is_bit_identical(evolve, short_episodes, problem):
 )
 def test_a_generation_never_waits_for_the_gpu(short_episodes, problem, algorithm):
     search = search_for(CUDA, **small(problem, algorithm))
-    search.step()
-    search.step()
+    search.advance()
+    search.advance()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        search.step()
+        search.advance()
     finally:
         torch.cuda.set_sync_debug_mode("default")

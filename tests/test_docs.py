@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from everything import ROOT, write_idx
 
-from gaevo.engine.compiling import Compiler
+from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,7 +19,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_examples_run_and_the_links_lead_somewhere(page, command, monkeypatch, short_episodes):
     limits = Stopping.__call__
     monkeypatch.setattr(Stopping, "__call__", lambda self, s: "generations" if s.generation >= 3 else limits(self, s))
-    monkeypatch.setattr(Compiler, "__call__", lambda self, function: function)
+    monkeypatch.setattr(Stopping, "room", lambda self, search: 1)
+    monkeypatch.setattr(Search, "_compile", lambda self, state: None)
     monkeypatch.setattr("sys.stdin", io.StringIO("5\nq\n"))
     shutil.copytree(ROOT / "examples", "examples")
     write_idx(Path("fashion-mnist"))

@@ -14,4 +14,3 @@ problem:
 population: 128
 default_generations: 1000
 validate_every: 25
-compile: true

@@ -13,3 +13,4 @@ problem:
 
 stop_at: 0.95  # No line is lost, and it beats random moves 95% of the time as X, and 80% as O.
 default_generations: 20000
+validate_every: 10  # Self-play takes its rivals from each validation.

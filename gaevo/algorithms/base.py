@@ -2,28 +2,62 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
-from gaevo.algorithms.walls import LEADERS, Walls
 from gaevo.core.devices import require_memory
-from gaevo.core.offspring import Offspring
+from gaevo.core.draws import Draws
+from gaevo.core.errors import GaevoError
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.space import Space
-from gaevo.core.state import Stateful
+
+State = dict[str, Any]
+"""All that an algorithm remembers, as tensors by name. If it has `costs`, the curves show those."""
+
+Initial = Callable[[int], Tensor]
+"""Gives that many starting genomes, `[count, genes]`."""
 
 
-class Algorithm(Stateful, ABC):
-    """Evolves `size` individuals in `space`, with the help of `floats` numbers of memory."""
+class Proposal(NamedTuple):
+    """What `ask` may return in place of plain genomes."""
 
-    remembered: ClassVar[tuple[str, ...]] = ("generation", "costs")
+    offspring: Offspring | Tensor
+    notes: State
+    """Entries that `tell` finds in its state, and that it need not keep."""
+    unscored: int = 0
+    """How many of the last rows need no score, since the algorithm knows theirs."""
 
-    objectives = 1
-    """With more, `tell` takes `[P, objectives]`, and `costs` are those of the first."""
+    @property
+    def scored(self) -> int:
+        return len(self.offspring) - self.unscored
+
+
+class Algorithm(ABC):
+    """A search as pure functions of a state. They are written for one run, and never change `self` or their state."""
 
     noisy = False
-    """Whether scores change from one generation to the next. A run may find that out late, and set it then."""
+    """Whether scores change from one generation to the next. The run sets this."""
+    objectives = 1
+    """How many it handles at once. With more than one, `tell` is given costs `[P, objectives]`."""
+    keeps_genomes = True
+    """Whether `tell` needs the genomes. If not, they are never all in memory, and it is given no rows."""
+    compiles = True
+    """Whether its generations can run inside a compiled loop, and gain by that."""
+    review_every: int | None = None
+    """Generations between calls of `review`."""
+
+    def __init__(self, space: Space, population: int, floats: int = 0) -> None:
+        """`floats` is how many numbers it needs room for."""
+        require_memory(
+            floats + 32 * population,  # Costs, ranks and indices.
+            space.device,
+            f"a population of {population:,} with {space.size:,} genes",
+            "Lower population or the number of genes (model.hidden), or use algorithm=low_rank_es.",
+        )
+        self.space, self.size, self.floats = space, population, floats
+        self.row_size = space.size  # How many numbers describe an individual.
 
     @staticmethod
     def default_size(genes: int) -> int:
@@ -34,82 +68,54 @@ class Algorithm(Stateful, ABC):
         """The smallest population that is worth having, with these settings."""
         return 8
 
-    def __init__(self, space: Space, size: int, floats: int) -> None:
-        require_memory(
-            floats + 32 * size,  # Costs, ranks and indices.
-            space.device,
-            f"a population of {size:,} with {space.size:,} genes",
-            "Lower population or the number of genes (model.hidden), or use algorithm=low_rank_es.",
-        )
-        self.space, self.size, self.floats = space, size, floats
-        self.row_size = space.size  # How many numbers describe an individual.
-        self.generation = 0
-        self.costs = torch.empty(0, device=space.device)  # The population's, as of the last `tell`.
+    @abstractmethod
+    def init(self, initial: Initial) -> State:
+        """The state at the start, and at every restart."""
 
     @abstractmethod
-    def ask(self) -> Offspring:
-        """Make every random draw, and return the individuals to score. Changes nothing remembered."""
+    def ask(self, state: State, draws: Draws) -> Tensor | Proposal:
+        """The genomes `[P, genes]` to score."""
 
     @abstractmethod
-    def tell(self, costs: Tensor) -> None:
-        """Take the cost of each individual of the offspring: lower is better, and a failure is `+inf`."""
+    def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        """The next state, from the `costs` `[P]` of those genomes. Lower is better, and a failure is `+inf`."""
 
     @abstractmethod
-    def relocate(self, draw: Callable[[int], Tensor]) -> None:
-        """Go on from somewhere else, after a generation that had no finite score. `draw` gives that many genomes."""
-
-    @abstractmethod
-    def candidates(self) -> Tensor:
+    def candidates(self, state: State) -> Tensor:
         """The few genomes `[count, genes]` that deserve validation, the likeliest first."""
 
-    @abstractmethod
-    def population(self) -> Tensor:
-        """A row for each individual. An algorithm that keeps none draws them."""
+    def review(self, state: State) -> tuple[State, Tensor | bool]:
+        """The state to go on with, and whether to restart instead."""
+        return state, False
 
-    @abstractmethod
-    def statistics(self) -> dict[str, Tensor]:
-        """`diversity` and `mutation_strength`, for the dashboard. Draws no random number."""
+    def relocate(self, state: State, initial: Initial) -> State:
+        """The state from which to look elsewhere, when no score has been finite for a while."""
+        return self.init(initial)
 
-    def start_at(self, genome: Tensor) -> None:
-        """Told the best of the user's starting points, before the first generation."""
-        return
+    def population(self, state: State, draws: Draws) -> Tensor:
+        """A row for each individual. An algorithm that keeps none gives those that it would score next."""
+        return as_genomes(as_offspring(self.propose(state, draws).offspring).make())
 
-    def front(self) -> list[tuple[Tensor, Tensor]]:
+    def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
+        """Figures for the dashboard, by name. The `draws` are those of the next generation."""
+        return {}
+
+    def front(self, state: State) -> list[tuple[Tensor, Tensor]]:
         """With several objectives, `candidates` and their costs in each."""
         return []
 
-    def repaired(self, offspring: Offspring) -> Offspring:
-        return Offspring(self.space.repair, offspring) if self.space.bounded else offspring
+    def propose(self, state: State, draws: Draws) -> Proposal:
+        """`ask`, as the engine calls it. Plain genomes are checked, and put within their bounds."""
+        if isinstance(asked := self.ask(state, draws), Proposal):
+            return asked
+        return Proposal(self.space.repair(self.space.checked(asked, "the algorithm's ask").clone()), {})
 
 
-class PopulationAlgorithm(Algorithm):
-    """An algorithm that remembers its individuals, and needs memory for `copies` of them."""
-
-    remembered: ClassVar[tuple[str, ...]] = (*Algorithm.remembered, "genomes", "walls")
-
-    def __init__(self, space: Space, size: int, copies: int) -> None:
-        super().__init__(space, size, (copies * size + 8) * space.size)
-        self.walls = Walls(space)
-        self.genomes = torch.empty(0, space.size, device=space.device)
-        self.sample = min(256, max(8, 2**18 // space.size))  # Enough individuals for the dashboard.
-
-    def relocate(self, draw: Callable[[int], Tensor]) -> None:
-        if not self.costs.isfinite().any():  # Otherwise there are survivors to go on from.
-            self.genomes = draw(self.size)
-            self.walls.enclose(self.genomes, self.costs)
-
-    def candidates(self) -> Tensor:
-        return self.genomes[self.costs.topk(min(LEADERS, len(self.costs)), largest=False).indices]
-
-    def population(self) -> Tensor:
-        return self.genomes
-
-    def statistics(self) -> dict[str, Tensor]:
-        sample = self.genomes[:: max(1, self.size // self.sample)]
-        statistics = {"diversity": (sample - sample.nanmean(0)).square().nanmean().sqrt()}
-        strength = self.mutation_strength()
-        return statistics if strength is None else statistics | {"mutation_strength": strength}
-
-    def mutation_strength(self) -> Tensor | None:
-        """The root mean square of the last generation's mutations, where that is known."""
-        return None
+def checked_state(state: object, method: str) -> State:
+    """Anything but tensors would be lost in a checkpoint, or be frozen in a compiled loop."""
+    if not isinstance(state, dict):
+        raise GaevoError(f"the algorithm's {method} must return a dict of tensors, not a {type(state).__name__}.")
+    for name, value in state.items():
+        if not isinstance(value, Tensor):
+            raise GaevoError(f'an algorithm\'s state holds only tensors, but "{name}" is a {type(value).__name__}.')
+    return state

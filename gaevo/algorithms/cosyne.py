@@ -6,62 +6,50 @@ Who survives follows EvoTorch: the best among the children and the shuffled popu
 import math
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
-from gaevo.algorithms.base import PopulationAlgorithm
-from gaevo.core.offspring import Offspring, as_offspring, pick
+from gaevo.algorithms.base import Proposal, State
+from gaevo.algorithms.population import PopulationAlgorithm
+from gaevo.core.draws import Draws
+from gaevo.core.noise import Noise
+from gaevo.core.offspring import as_offspring, pick
 from gaevo.core.space import Space
 from gaevo.operators.crossover import one_point, shuffle_columns
 from gaevo.operators.mutation import gaussian
-from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import Count, NonNegative, Share
 
 
 class CoSyNE(PopulationAlgorithm):
+    """The population is kept in order, from best to worst."""
+
     @staticmethod
     def default_size(genes: int) -> int:
         return 128
 
     def __init__(
-        self,
-        space: Space,
-        population: int,
-        generator: Generator,
-        *,
-        tournament_size: Count,
-        sigma: NonNegative,
-        mutation_rate: Share,
+        self, space: Space, population: int, *, tournament_size: Count, sigma: NonNegative, mutation_rate: Share
     ) -> None:
         super().__init__(space, population, copies=6)
-        self.generator, self.noise = generator, Noise(space.size, space.device, generator)
         self.tournament_size, self.sigma, self.mutation_rate = tournament_size, sigma, mutation_rate
         # The worse an individual, the likelier its genes are to move. The best is left whole.
         self.probabilities = 1 - torch.linspace(1, 0, self.size, device=space.device) ** (1 / space.size)
 
-    def ask(self) -> Offspring:
-        self._entrants = self._next_generation() if self.generation else self.space.initialise(self.size)
-        return as_offspring(self._entrants)
-
-    def tell(self, costs: Tensor) -> None:
-        self.costs, order = costs.topk(self.size, largest=False)  # From best to worst.
-        self.genomes = self._entrants[order]
-        self.generation += 1
-
-    def mutation_strength(self) -> Tensor:
-        return self.costs.new_full((), self.sigma * math.sqrt(self.mutation_rate))
-
-    def _next_generation(self) -> Tensor:
-        pairs, units = math.ceil(self.size / 4), self.space.units
-        # The population is in order, so the lowest index wins a tournament among the best quarter.
-        entrants = torch.randint(pairs, (2, pairs, self.tournament_size), generator=self.generator, device=units.device)
-        mothers, fathers = (pick(self.genomes, winners) for winners in entrants.amin(2))
-        first = one_point(mothers, fathers, per="genome", space=self.space, generator=self.generator)[:]
-        crossed = as_offspring(torch.cat([first, torch.where(first == mothers[:], fathers[:], mothers[:])]))
-        mutated = gaussian(
-            Offspring(lambda genes: genes.div_(units), crossed),
-            sigma=self.sigma,
-            rate=self.mutation_rate,
-            noise=self.noise,
-        )
+    def breed(self, state: State, draws: Draws) -> Proposal:
+        genomes, pairs, units = state["genomes"], math.ceil(self.size / 4), self.space.units
+        # The lowest index wins a tournament among the best quarter.
+        winners = draws.integers(pairs, 2, pairs, self.tournament_size).amin(2)
+        mothers, fathers = pick(genomes, winners[0]), pick(genomes, winners[1])
+        first = one_point(mothers, fathers, per="genome", space=self.space, draws=draws)[:]
+        crossed = torch.cat([first, torch.where(first == mothers[:], fathers[:], mothers[:])])
+        noise = Noise(self.space.size, draws)
+        mutated = gaussian(as_offspring(crossed / units), sigma=self.sigma, rate=self.mutation_rate, noise=noise)
         children = self.space.repair(mutated[:].mul_(units))
-        return torch.cat([shuffle_columns(self.genomes.clone(), self.generator, self.probabilities), children])
+        return Proposal(torch.cat([shuffle_columns(genomes.clone(), draws, self.probabilities), children]), {})
+
+    def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        costs, order = costs.topk(self.size, largest=False)
+        return {"genomes": genomes[order], "costs": costs}
+
+    def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
+        strength = state["costs"].new_full((), self.sigma * math.sqrt(self.mutation_rate))
+        return super().statistics(state, draws) | {"mutation_strength": strength}

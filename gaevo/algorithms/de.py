@@ -3,14 +3,16 @@
 from typing import Literal
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
-from gaevo.algorithms.base import PopulationAlgorithm
+from gaevo.algorithms.base import Proposal, State
+from gaevo.algorithms.population import PopulationAlgorithm, root_mean_square
+from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.offspring import Offspring, as_offspring, join, pick, stored
+from gaevo.core.noise import Noise
+from gaevo.core.offspring import Offspring, as_offspring, join, pick
 from gaevo.core.space import Space
 from gaevo.operators.initialisation import around
-from gaevo.operators.noise import Noise
 from gaevo.settings.kinds import Range, Share
 
 
@@ -22,67 +24,63 @@ class DifferentialEvolution(PopulationAlgorithm):
         return 128
 
     def __init__(
-        self,
-        space: Space,
-        population: int,
-        generator: Generator,
-        noisy: bool,
-        *,
-        base: Literal["best", "random"],
-        scale: Range,
-        crossover_rate: Share,
+        self, space: Space, population: int, *, base: Literal["best", "random"], scale: Range, crossover_rate: Share
     ) -> None:
-        super().__init__(space, population, copies=3)
+        super().__init__(space, population, copies=4, has_walls=True)
         if self.size < 4:
             raise GaevoError(f"population is {self.size}, but differential evolution needs at least 4.")
-        self.generator, self.noise, self.noisy = generator, Noise(space.size, space.device, generator), noisy
         self.base, self.scale, self.crossover_rate = base, scale, crossover_rate
         self.places = torch.arange(space.size, device=space.device)
-        self._step: Offspring | None = None
 
-    def ask(self) -> Offspring:
-        self._trials = torch.empty(self.size, self.space.size, device=self.space.device)
-        if not self.generation:
+    def ask(self, state: State, draws: Draws) -> Proposal:
+        if "costs" not in state:
             # This spreads out any gene that is the same in all, such as a bias at zero. No difference would move it.
-            first = around(self.space.initialise(self.size), self.size, self.space, self.generator)
-            return stored(as_offspring(first), self._trials)
-        device, places = self.space.device, self.places
-        base, one, other = distinct_others(self.size, 3, self.generator, device)
-        if self.base == "best":
-            # Whoever ties with the best is as good a base. On a plateau, a single one would gather everyone in.
-            cost, best = self.costs.min(0)
-            base = base.where(self.costs[base] == cost, best)
-        scale = torch.empty((), device=device).uniform_(*self.scale, generator=self.generator)
-        self._step = Offspring(lambda a, b: a.sub_(b).mul_(scale), pick(self.genomes, one), pick(self.genomes, other))
-        chosen = self.noise.uniform(self.size, lambda draw: draw < self.crossover_rate)
-        forced = torch.randint(self.space.size, (self.size, 1), generator=self.generator, device=device)
+            state = {"genomes": around(state["genomes"], self.size, self.space, draws)}
+        return super().ask(state, draws)
+
+    def breed(self, state: State, draws: Draws) -> Proposal:
+        genomes, places = state["genomes"], self.places
+        base, steps = self._steps(state, draws)
+        chosen = Noise(self.space.size, draws).uniform(self.size, lambda draw: draw < self.crossover_rate)
+        forced = draws.integers(self.space.size, self.size, 1)
 
         def cross(start: Tensor, step: Tensor, incumbent: Tensor, chosen: Tensor, forced: Tensor) -> Tensor:
             return torch.where(chosen | (places == forced), start.add_(step), incumbent)
 
-        trials = Offspring(cross, pick(self.genomes, base), self._step, self.genomes, chosen, forced)
-        trials = stored(self.repaired(self.walls.reflect(trials)), self._trials)
-        return join(trials, as_offspring(self.genomes)) if self.noisy else trials
+        trials = self.contained(state, Offspring(cross, pick(genomes, base), steps, genomes, chosen, forced))
+        return Proposal(join(trials, as_offspring(genomes)) if self.noisy else trials, {})
 
-    def tell(self, costs: Tensor) -> None:
-        if self.generation:
-            costs, incumbents = costs[: self.size], costs[self.size :] if self.noisy else self.costs
-            torch.where((costs <= incumbents)[:, None], self._trials, self.genomes, out=self._trials)
-            costs = torch.minimum(costs, incumbents)
-        self.genomes, self.costs = self._trials, costs
-        self.walls.follow(self.genomes, costs, self.generation, self.noisy)
-        self.generation += 1
+    def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        if "costs" not in state:
+            return {"genomes": genomes, "costs": costs}
+        trials, incumbents = costs[: self.size], costs[self.size :] if self.noisy else state["costs"]
+        winners = torch.where((trials <= incumbents)[:, None], genomes[: self.size], state["genomes"])
+        return {"genomes": winners, "costs": trials.minimum(incumbents)}
 
-    def mutation_strength(self) -> Tensor | None:
-        return None if self._step is None else self._step[: self.sample].square().mean().sqrt()
+    def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
+        strength = root_mean_square(self._steps(state, draws)[1][: self.sample])
+        return super().statistics(state, draws) | {"mutation_strength": strength}
+
+    def _steps(self, state: State, draws: Draws) -> tuple[Tensor, Offspring]:
+        """Whom each trial starts from, and its step."""
+        base, one, other = distinct_others(self.size, 3, draws)
+        if self.base == "best":
+            # Whoever ties with the best is as good a base. On a plateau, a single one would gather everyone in.
+            cost, best = state["costs"].min(0)
+            base = base.where(state["costs"][base] == cost, best)
+        scale = draws.uniform(1).mul_(self.scale[1] - self.scale[0]).add_(self.scale[0])
+        parents = pick(state["genomes"], one), pick(state["genomes"], other)
+        return base, Offspring(lambda a, b: a.sub_(b).mul_(scale), *parents)
 
 
-def distinct_others(size: int, count: int, generator: Generator, device: torch.device) -> Tensor:
-    """Indices `[count, size]`. Those in a column differ from each other, and from the column's own number."""
-    taken = torch.arange(size, device=device)[None]
-    for _ in range(count):
-        draw = torch.randint(size - len(taken), (size,), generator=generator, device=device)
-        for gap in taken.sort(0).values:  # Step over what is taken, from the lowest up.
-            draw += draw >= gap
-        taken = torch.cat([taken, draw[None]])
-    return taken[1:]
+def distinct_others(size: int, count: int, draws: Draws) -> list[Tensor]:
+    """`count` tensors of indices `[size]`. Those in one place differ from each other, and from the place's number."""
+    others = [draws.integers(size - 1 - made, size) for made in range(count)]
+    gaps = [torch.arange(size, device=others[0].device)]
+    for other in others:
+        for gap in gaps:  # Step over what is taken, from the lowest up.
+            other += other >= gap
+        for place, gap in enumerate(gaps):  # Sort the new one in.
+            gaps[place], other = gap.minimum(other), gap.maximum(other)
+        gaps.append(other)
+    return others

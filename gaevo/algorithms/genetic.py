@@ -1,31 +1,29 @@
 """The genetic algorithm (Holland, 1975): select, cross, mutate, and keep the elites."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
-from gaevo.algorithms.base import PopulationAlgorithm
+from gaevo.algorithms.base import Initial, Proposal, State
+from gaevo.algorithms.population import PopulationAlgorithm, root_mean_square
+from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.offspring import Offspring, as_offspring, join, pick, stored
+from gaevo.core.offspring import Offspring, as_offspring, join, pick
 from gaevo.core.space import Space
-from gaevo.operators.calling import operator
+from gaevo.operators.calling import Operator
 from gaevo.operators.crossover import blend
 from gaevo.operators.mutation import auto, difference, multiplicative, self_adaptive
-from gaevo.operators.noise import Noise
 from gaevo.operators.selection import cheapest, portion
 from gaevo.settings.kinds import Count, CountOrShare, Part, Share
-from gaevo.settings.parts import wants
 
 WIDENING = (auto, blend, difference, multiplicative, self_adaptive)  # Operators whose steps can grow without limit.
 
 
 class GeneticAlgorithm(PopulationAlgorithm):
     """A generation's rows are its children, then its elites."""
-
-    remembered = (*PopulationAlgorithm.remembered, "strengths", "last_checked")
 
     @staticmethod
     def least_size(**settings: Any) -> int:
@@ -35,8 +33,6 @@ class GeneticAlgorithm(PopulationAlgorithm):
         self,
         space: Space,
         population: int,
-        generator: Generator,
-        noisy: bool,
         *,
         selection: Part,
         crossover: Part,
@@ -50,7 +46,8 @@ class GeneticAlgorithm(PopulationAlgorithm):
         restart_gain: Share,
         shared_noise: bool,
     ) -> None:
-        super().__init__(space, population, copies=3 if shared_noise else 6)
+        widens = (mutation.func in WIDENING or crossover.func in WIDENING) and not space.discrete
+        super().__init__(space, population, copies=3 if shared_noise else 6, has_walls=widens)
         self.elites = int(elites) if elites >= 1 else min(portion(elites, self.size), self.size - 1)
         if self.elites >= self.size:
             raise GaevoError(
@@ -59,102 +56,79 @@ class GeneticAlgorithm(PopulationAlgorithm):
             )
         if (mating_pool or 0) > self.size:
             raise GaevoError(f"algorithm.mating_pool is {mating_pool}, but population is only {self.size}.")
-        self.generator = generator
-        self.crossover_rate, self.twins, self.mating_pool = crossover_rate, twins, mating_pool
-        self.noisy, self.elitism = noisy, elitism
-        self.has_walls = (mutation.func in WIDENING or crossover.func in WIDENING) and not space.discrete
-        self.restart_after, self.restart_gain = restart_after, restart_gain
+        self.crossover_rate, self.twins, self.mating_pool, self.elitism = crossover_rate, twins, mating_pool, elitism
+        self.review_every, self.restart_gain = restart_after, restart_gain
+        self.selection = Operator("algorithm.selection", selection, space)
+        self.crossover = Operator("algorithm.crossover", crossover, space, shared_noise)
+        self.mutation = Operator("algorithm.mutation", mutation, space, shared_noise)
+        self.is_pure = self.selection.is_builtin and self.crossover.is_builtin and self.mutation.is_builtin
 
-        noise = Noise(space.size, space.device, generator, shared_noise)
-        context = {"space": space, "generator": generator, "noise": noise}
-        self.selection: Callable[..., Tensor] = operator("algorithm.selection", selection, context)
-        self.crossover: Callable[..., Offspring | Tensor] = operator("algorithm.crossover", crossover, context)
-        self.mutation: Callable[..., Offspring | Tensor] = operator("algorithm.mutation", mutation, context)
-        self.inherits_strengths, self.selects_for_mutation = wants(mutation, "strengths"), wants(mutation, "select")
+    def init(self, initial: Initial) -> State:
+        state = super().init(initial)
+        return state | {"strengths": state["genomes"].new_ones(self.size)} if self._inherits else state
 
-        self.strengths = torch.ones(self.size, device=space.device)
-        self.last_checked = torch.full((), math.inf, device=space.device)  # The best cost at that time.
-        # From `ask` to `tell`:
-        self._spare = torch.empty(0)  # Where the next generation is gathered.
-        self._kept_costs: Tensor | None = None  # The elites', unless they are scored again.
-        self._stalled: Tensor | None = None  # Whether to restart, if it is time to decide that.
-        self._mutated: tuple[Offspring, Offspring] | None = None
+    def breed(self, state: State, draws: Draws) -> Proposal:
+        crossed, mutated, strengths = self._children(state, draws)
+        kept = cheapest(state["costs"], self.elites) if self.elites else slice(0)
+        rows = self.contained(state, mutated)
+        rows = join(rows, pick(state["genomes"], kept)) if isinstance(kept, Tensor) else rows
+        notes: State = {"kept": kept}
+        if strengths is not None:
+            notes["strengths"] = torch.cat([strengths, state["strengths"][kept]])
+        if not self.is_pure:  # The dashboard must not call the user's operators once more to find this out.
+            notes["mutation_strength"] = self._distance(crossed, mutated)
+        return Proposal(rows, notes, 0 if self.noisy and self.elitism == "survivors" else self.elites)
 
-    def ask(self) -> Offspring:
-        if len(self._spare) != self.size:
-            self._spare = torch.empty(self.size, self.space.size, device=self.space.device)
-        self._strengths, self._kept_costs, self._stalled = self.strengths, None, None
-        offspring = self._next_generation() if self.generation else as_offspring(self.space.initialise(self.size))
-        return stored(self.repaired(offspring), self._spare[: len(offspring)])
+    def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        if len(costs) < self.size:
+            costs = torch.cat([costs, state["costs"][state["kept"]]])
+        after: State = {name: state[name] for name in ("strengths", "mutation_strength") if name in state}
+        if self.review_every:
+            after["last_checked"] = state["last_checked"] if "last_checked" in state else costs.min()
+        return after | {"genomes": genomes, "costs": costs}
 
-    def tell(self, costs: Tensor) -> None:
-        if self._kept_costs is not None:
-            costs = torch.cat([costs, self._kept_costs])
-        if self._stalled is not None:  # A restart retires the elites too.
-            is_elite = torch.arange(self.size, device=costs.device) >= self.size - self.elites
-            costs = costs.masked_fill(self._stalled & is_elite, math.inf)
-            self._strengths = self._strengths.masked_fill(self._stalled, 1)
-        if self._stalled is not None or not self.generation:
-            self.last_checked = costs.min()
-        self.genomes, self._spare = self._spare, self.genomes
-        self.costs, self.strengths = costs, self._strengths
-        if self.has_walls:
-            self.walls.follow(self.genomes, costs, self.generation, self.noisy)
-        self.generation += 1
+    def review(self, state: State) -> tuple[State, Tensor]:
+        before, best = state["last_checked"], state["costs"].min()
+        return state | {"last_checked": best}, before - best <= self.restart_gain * before.abs()
 
-    def mutation_strength(self) -> Tensor | None:
-        if self._mutated is None:
-            return None
-        before, after = self._mutated
-        return (after[: self.sample] - before[: self.sample]).square().nanmean().sqrt()
+    def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
+        strength = self._distance(*self._children(state, draws)[:2]) if self.is_pure else state.get("mutation_strength")
+        return super().statistics(state, draws) | ({} if strength is None else {"mutation_strength": strength})
 
-    def _next_generation(self) -> Offspring:
-        count = self.size - self.elites
-        crossed, mothers = self._cross(count)
-        inherited = {"strengths": self.strengths[mothers]} if self.inherits_strengths else {}
-        # Handed over at each call, since an operator that kept it would keep the population from being freed.
-        selecting = {"select": self._select} if self.selects_for_mutation else {}
-        offspring = as_offspring(self.mutation(crossed, **inherited, **selecting))
-        offspring = self.walls.reflect(offspring) if self.has_walls else offspring
-        self._mutated = crossed, offspring
+    @property
+    def _inherits(self) -> bool:
+        return "strengths" in self.mutation.wanted
 
-        if self.restart_after and self.generation % self.restart_after == 0:
-            # Decided on the device: the fresh genomes are drawn whether or not they are needed.
-            gain = self.last_checked - self.costs.min()
-            stalled = self._stalled = gain <= self.restart_gain * self.last_checked.abs()
-            offspring = Offspring(lambda old, new: new.where(stalled, old), offspring, self.space.initialise(count))
+    def _distance(self, before: Offspring, after: Offspring) -> Tensor:
+        return root_mean_square(after[: self.sample] - before[: self.sample])
 
-        kept = cheapest(self.costs, self.elites) if self.elites else mothers[:0]
-        if inherited:
-            self._strengths = torch.cat([inherited["strengths"], self.strengths[kept]])
-        if self.elites and self.noisy and self.elitism == "survivors":
-            return join(offspring, pick(self.genomes, kept))
-        if self.elites:
-            self._spare[count:], self._kept_costs = self.genomes[kept], self.costs[kept]
-        return offspring
+    def _children(self, state: State, draws: Draws) -> tuple[Offspring, Offspring, Tensor | None]:
+        """The children before their mutation and after it, and the strengths that they hand on."""
 
-    def _parents(self, mothers: int, fathers: int) -> Sequence[Tensor]:
+        def select(count: int) -> Offspring:
+            return pick(state["genomes"], self.selection(state["costs"], count, draws=draws))
+
+        crossed, mothers = self._cross(state, self.size - self.elites, draws)
+        strengths = state["strengths"][mothers] if self._inherits else None
+        return crossed, as_offspring(self.mutation(crossed, draws=draws, select=select, strengths=strengths)), strengths
+
+    def _parents(self, costs: Tensor, mothers: int, fathers: int, draws: Draws) -> Sequence[Tensor]:
         if self.mating_pool is None:
-            return self.selection(self.costs, mothers + fathers).split_with_sizes([mothers, fathers])
-        pool = self.selection(self.costs, self.mating_pool)
-        mates = torch.randint(len(pool), (fathers,), generator=self.generator, device=pool.device)
-        return pool.repeat(math.ceil(mothers / len(pool)))[:mothers], pool[mates]
+            return self.selection(costs, mothers + fathers, draws=draws).split_with_sizes([mothers, fathers])
+        pool = self.selection(costs, self.mating_pool, draws=draws)
+        return pool.repeat(math.ceil(mothers / len(pool)))[:mothers], pool[draws.integers(len(pool), fathers)]
 
-    def _select(self, count: int) -> Offspring:
-        return pick(self.genomes, self.selection(self.costs, count))
-
-    def _cross(self, count: int) -> tuple[Offspring, Tensor]:
+    def _cross(self, state: State, count: int, draws: Draws) -> tuple[Offspring, Tensor]:
         """The children, of which the last `crossover_rate` have a father too, and each one's mother."""
-        crossed = round(self.crossover_rate * count)
+        genomes, crossed = state["genomes"], round(self.crossover_rate * count)
         singles, pairs = count - crossed, math.ceil(crossed / 2) if self.twins else crossed
-        mothers, fathers = self._parents(singles + pairs, pairs)
+        mothers, fathers = self._parents(state["costs"], singles + pairs, pairs, draws)
         if not pairs:
-            return pick(self.genomes, mothers), mothers
-        pair = pick(self.genomes, mothers[singles:]), pick(self.genomes, fathers)
-        draws = self.generator.get_state() if self.twins else None
-        children = as_offspring(self.crossover(*pair))
-        if draws is not None:  # The same draws, with the parents exchanged, give each child's complement.
-            self.generator.set_state(draws)
-            children = join(children, as_offspring(self.crossover(*pair[::-1])).part(slice(crossed // 2)))
+            return pick(genomes, mothers), mothers
+        pair, same_draws = (pick(genomes, mothers[singles:]), pick(genomes, fathers)), draws.copy()
+        children = as_offspring(self.crossover(*pair, draws=draws))
+        if self.twins:  # The same draws, with the parents exchanged, give each child's complement.
+            twins = as_offspring(self.crossover(*pair[::-1], draws=same_draws))
+            children = join(children, twins.part(slice(crossed // 2)))
             mothers = torch.cat([mothers, fathers[: crossed // 2]])
-        return join(pick(self.genomes, mothers[:singles]), children) if singles else children, mothers
+        return join(pick(genomes, mothers[:singles]), children) if singles else children, mothers

@@ -6,12 +6,13 @@ With `sigma_rate` at 0 this is the evolution strategy of Salimans et al. (2017).
 import math
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
+from gaevo.algorithms.base import Initial, State
 from gaevo.algorithms.strategy import Strategy, by_rank
+from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
 from gaevo.core.space import Space
-from gaevo.operators.noise import weighted_sum
 from gaevo.settings.kinds import Count, NonNegative, Part, Positive
 
 MOST_CHANGE = 0.2  # Of a standard deviation, in one generation.
@@ -21,15 +22,10 @@ AVERAGED_SHARE = 0.1  # The average centre covers about this last share of the s
 class PGPE(Strategy):
     """A generation's rows are its draws, then their mirror images. In an odd one the last draw has none."""
 
-    remembered = (*Strategy.remembered, "memory", "average")
-    memory: Tensor
-    average: Tensor
-
     def __init__(
         self,
         space: Space,
         population: int,
-        generator: Generator,
         *,
         optimiser: Part,
         sigma: Positive,
@@ -38,41 +34,40 @@ class PGPE(Strategy):
         restart_every: Count | None,
         shared_noise: bool,
     ) -> None:
-        super().__init__(space, population, 24 * space.size, generator, shared_noise)
-        self.optimiser, self.first_sigma, self.sigma_rate = optimiser, sigma, sigma_rate
-        self.half_life, self.restart_every = half_life, restart_every
+        super().__init__(space, population, 24 * space.size, sigma, shared_noise)
+        self.optimiser, self.sigma_rate = optimiser, sigma_rate
+        self.half_life, self.review_every = half_life, restart_every
         self.pairs = math.ceil(self.size / 2)
         self.centred_ranks = torch.linspace(-0.5, 0.5, self.size, dtype=torch.float64, device=space.device)
-        self.start()
 
-    def starting_state(self) -> dict[str, Tensor]:
-        state = super().starting_state()
-        centre = state["centre"]
-        sigma = torch.full_like(centre, self.first_sigma)
-        return state | {"sigma": sigma, "memory": centre.new_zeros(2, len(centre)), "average": centre}
+    def init(self, initial: Initial) -> State:
+        state = super().init(initial)
+        return state | {"memory": state["centre"].new_zeros(2, self.space.size), "average": state["centre"]}
 
-    def sample(self) -> Offspring:
-        centre, sigma, self._draws = self.centre, self.sigma, self.noise.normal(self.pairs)
-        ahead = Offspring(lambda draws: torch.addcmul(centre, sigma, draws), self._draws)
-        behind = Offspring(lambda draws: torch.addcmul(centre, sigma, draws, value=-1), self._draws[: self.size // 2])
-        return join(ahead, behind)
+    def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
+        centre, sigma, normals = state["centre"], state["sigma"], noise.normal(self.pairs)
+        ahead = Offspring(lambda rows: torch.addcmul(centre, sigma, rows), normals)
+        behind = Offspring(lambda rows: torch.addcmul(centre, sigma, rows, value=-1), normals[: self.size // 2])
+        return join(ahead, behind), {"normals": normals}
 
-    def gradient(self, differences: Tensor) -> Tensor:
-        """From how much dearer each draw was than its mirror image."""
-        return self.sigma * weighted_sum(differences, self._draws)
+    def gradient(self, state: State, differences: Tensor) -> Tensor:
+        """From how much higher each draw ranked than its mirror image."""
+        return state["sigma"] * weighted_sum(differences, state["normals"])
 
-    def update(self, costs: Tensor) -> None:
-        ranks = by_rank(self.centred_ranks, costs).float() / self.size
+    def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        ranks, sigma, age = by_rank(self.centred_ranks, costs).float() / self.size, state["sigma"], state["age"] + 1
         ahead, behind = ranks[: self.pairs], torch.nn.functional.pad(ranks[self.pairs :], (0, self.size % 2))
-        step, self.memory = self.optimiser(self.gradient(ahead - behind), self.centre, self.memory, self.age)
-        self.centre = self.centre - (step / (1 + self.age / self.half_life) if self.half_life else step)
-        self.average = self.average.lerp(self.centre, 1 / (1 + AVERAGED_SHARE * (self.age - 1)))
+        step, memory = self.optimiser(self.gradient(state, ahead - behind), state["centre"], state["memory"], age)
+        centre = state["centre"] - (step / (1 + age / self.half_life) if self.half_life else step)
+        average = state["average"].lerp(centre, 1 / (1 + AVERAGED_SHARE * (age - 1)))
         if self.sigma_rate:
-            change = self.sigma_rate * weighted_sum(ahead + behind, self._draws, power=2)
-            self.sigma = self.sigma * (1 - change.clamp_(-MOST_CHANGE, MOST_CHANGE))
-        if self.restart_every and self.generation and self.generation % self.restart_every == 0:
-            self.start()
+            change = self.sigma_rate * weighted_sum(ahead + behind, state["normals"], power=2)
+            sigma = sigma * (1 - change.clamp_(-MOST_CHANGE, MOST_CHANGE))
+        return {"centre": centre, "sigma": sigma, "age": age, "memory": memory, "average": average}
 
-    def candidates(self) -> Tensor:
+    def review(self, state: State) -> tuple[State, bool]:
+        return state, True
+
+    def candidates(self, state: State) -> Tensor:
         """The centre, and its recent average, in which the noise of the steps cancels."""
-        return self.space.fold(torch.stack([self.centre, self.average]))
+        return self.space.fold(torch.stack([state["centre"], state["average"]]))

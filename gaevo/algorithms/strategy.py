@@ -2,78 +2,49 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import ClassVar
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
-from gaevo.algorithms.base import Algorithm
+from gaevo.algorithms.base import Algorithm, Initial, Proposal, State
+from gaevo.algorithms.population import root_mean_square
+from gaevo.core.draws import Draws
+from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
-from gaevo.operators.noise import Noise
 
 WIDEST = 10  # Times its first size, a step may grow with no sign that the score wants that.
 
 
 class Strategy(Algorithm):
-    """Remembers a distribution and no individuals. It moves freely, and `Space.fold` keeps genomes in bounds."""
+    """Its state is a distribution: a `centre`, a `sigma`, and its `age` in generations since the last start.
 
-    remembered: ClassVar[tuple[str, ...]] = (*Algorithm.remembered, "centre", "sigma", "age")
-    centre: Tensor
-    sigma: Tensor
-    age: Tensor
-    """Generations since the last start."""
+    The centre moves freely, and `Space.fold` keeps genomes in bounds.
+    """
 
-    def __init__(self, space: Space, size: int, floats: int, generator: Generator, shared_noise: bool = True) -> None:
+    keeps_genomes = False
+
+    def __init__(self, space: Space, size: int, floats: int, sigma: float, shared_noise: bool) -> None:
         super().__init__(space, size, floats + (0 if shared_noise else size * space.size))
-        self.noise = Noise(space.size, space.device, generator, shared_noise)
+        self.first_sigma, self.shared_noise = sigma, shared_noise
 
     @abstractmethod
-    def sample(self) -> Offspring:
-        """Draw `size` points around the centre."""
+    def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
+        """`size` points around the centre, and notes for `tell` on how they were drawn."""
 
-    @abstractmethod
-    def update(self, costs: Tensor) -> None:
-        """Move the distribution toward the cheaper points of the last `sample`."""
+    def init(self, initial: Initial) -> State:
+        centre = initial(1)[0] / self.space.units
+        return {"centre": centre, "sigma": torch.full_like(centre, self.first_sigma), "age": centre.new_zeros(())}
 
-    def starting_state(self) -> dict[str, Tensor]:
-        """What is remembered at a start or a restart, by name."""
-        centre = self.space.initialise(1)[0] / self.space.units
-        return {"centre": centre, "age": centre.new_zeros(())}
+    def ask(self, state: State, draws: Draws) -> Proposal:
+        points, notes = self.sample(state, Noise(self.row_size, draws, self.shared_noise))
+        return Proposal(Offspring(self.space.fold, points) if self.space.bounded else points, notes)
 
-    def start(self) -> None:
-        vars(self).update(self.starting_state())
+    def candidates(self, state: State) -> Tensor:
+        return self.space.fold(state["centre"].float()[None].clone())
 
-    def ask(self) -> Offspring:
-        return Offspring(self.space.fold, self.sample()) if self.space.bounded else self.sample()
-
-    def tell(self, costs: Tensor) -> None:
-        self.age = self.age + 1
-        self.update(costs)
-        self.costs = costs
-        self.generation += 1
-
-    def restart_where(self, needed: Tensor) -> None:
-        """Decided on the device: the new state is drawn whether or not it is needed."""
-        for name, fresh in self.starting_state().items():
-            setattr(self, name, fresh.where(needed, getattr(self, name)))
-
-    def start_at(self, genome: Tensor) -> None:
-        self.relocate(lambda count: genome[None])
-
-    def relocate(self, draw: Callable[[int], Tensor]) -> None:
-        self.centre = (draw(1)[0] / self.space.units).to(self.centre.dtype)
-
-    def candidates(self) -> Tensor:
-        return self.space.fold(self.centre.float()[None].clone())
-
-    def population(self) -> Tensor:
-        return self.ask()[:]
-
-    def statistics(self) -> dict[str, Tensor]:
-        strength = self.sigma.square().mean().sqrt()
-        return {"diversity": strength, "mutation_strength": strength}
+    def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
+        return dict.fromkeys(["diversity", "mutation_strength"], root_mean_square(state["sigma"]))
 
 
 def hansen_size(genes: int) -> int:
@@ -82,8 +53,8 @@ def hansen_size(genes: int) -> int:
 
 
 def by_rank(values: Tensor, costs: Tensor) -> Tensor:
-    """`values` `[P]` handed out in order from the cheapest. Equal costs share theirs equally."""
+    """`values` `[..., P]` handed out in order from the lowest cost. Equal costs share theirs equally."""
     ordered = costs.sort().values
     first, end = torch.searchsorted(ordered, costs), torch.searchsorted(ordered, costs, right=True)
-    totals = torch.cat([values.new_zeros(1), values.cumsum(0)])
-    return (totals[end] - totals[first]) / (end - first)
+    totals = torch.nn.functional.pad(values.cumsum(-1), (1, 0))
+    return (totals.index_select(-1, end) - totals.index_select(-1, first)) / (end - first)

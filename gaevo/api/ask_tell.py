@@ -1,23 +1,25 @@
 """The algorithms, for those who own their loop."""
 
-import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.base import Proposal
 from gaevo.core.devices import find_device
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Measure
 from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import as_offspring
+from gaevo.core.state import flatten, restored
 from gaevo.core.users_code import gaevo_mode, users_mode
-from gaevo.engine.failures import look_elsewhere
 from gaevo.engine.start import Start, checked_start
+from gaevo.engine.step import Record, RunState, told
 from gaevo.engine.streams import Streams, given_or_drawn
 from gaevo.models.source import Source
-from gaevo.problems.base import Measure
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.user_fitness import checked_scores
-from gaevo.runs.build import build_algorithm, set_initialiser
+from gaevo.runs.build import build_algorithm, build_restarts
 from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords
@@ -32,6 +34,9 @@ class AskTell:
     `genes`, `kind` and `bounds` are those of problem=custom, and `settings` are `SETTINGS`. With `noisy`,
     survivors are asked about again.
     """
+
+    _state: RunState
+    _asked: tuple[RunState, Proposal] | None
 
     @gaevo_mode()
     def __init__(
@@ -52,75 +57,92 @@ class AskTell:
         self.seed = given_or_drawn(checked["seed"])
         self._settings = checked | {"start": given.genomes if isinstance(given, Source) else given}
         self.fitness = Measure("fitness", maximise)
-        self.best: Tensor | None = None
-        """The genome with the best score so far. Under noise that is partly luck: validate `candidates()`."""
-        self.best_score = self.fitness.flip(math.inf)
-        self.infinite_genome: Tensor | None = None
-        """The first genome whose score was a favourable infinity, which ranks last."""
-        self._failed_in_a_row = 0
-        self._asked: Tensor | None = None
+        self.generation = 0
         self._build(self._settings)
-        self._start_is_due = len(self._start) > 0
+        self._start_is_due = len(self._restarts.start.genomes) > 0
+
+    @property
+    def best(self) -> Tensor | None:
+        """The genome with the best score so far. Under noise that is partly luck: validate `candidates()`."""
+        return _first(self._state.record)
+
+    @property
+    def best_score(self) -> float:
+        return self.fitness.flip(self._state.record.cost.item())
+
+    @property
+    def infinite_genome(self) -> Tensor | None:
+        """The first genome whose score was a favourable infinity, which ranks last."""
+        return _first(self._state.infinite)
 
     @gaevo_mode()
     def ask(self) -> Tensor:
         """Genomes `[count, genes]`. Until `tell`, asking again gives the same ones. A `start` is asked about first."""
-        self.streams.begin(self.algorithm.generation + 1)
-        self._asked = self._start if self._start_is_due else as_genomes(self.algorithm.ask().make())
-        return users_mode().convert(self._asked.clone())
+        if self._start_is_due:
+            state, proposal = self._state, Proposal(self._restarts.start.genomes, {})
+        else:
+            state = self._prepared()
+            proposal = self.algorithm.propose(state.algorithm, self._restarts.streams.begin(self.generation + 1)[0])
+        genomes = as_genomes(as_offspring(proposal.offspring).make())
+        self._asked = state, proposal._replace(offspring=genomes)
+        return users_mode().convert(genomes[: proposal.scored].clone())
 
     @gaevo_mode()
     def tell(self, scores: Any) -> None:
         """A score for each genome of the last `ask`, in that order."""
-        if (asked := self._asked) is None:
+        if self._asked is None:
             raise GaevoError("tell needs an ask before it.")
-        scores = checked_scores(scores, (len(asked),), asked.device)
-        costs, convert = self.fitness.cost(scores), users_mode().convert
-        cost, index = costs.min(0)
-        if cost < self.fitness.flip(self.best_score):
-            self.best, self.best_score = convert(asked[index].clone()), self.fitness.flip(cost.item())
-        if self.infinite_genome is None and (infinite := self.fitness.flip(scores).isneginf()).any():
-            self.infinite_genome = convert(asked[infinite][0])
-        self._asked = None
+        state, proposal = self._asked
+        genomes = cast(Tensor, proposal.offspring)
+        scores = checked_scores(scores, (proposal.scored,), genomes.device)
         if self._start_is_due:
-            self._start.copy_(asked[costs.argsort(stable=True)])
-            self._start_is_due = False
-            self.algorithm.start_at(self._start[0])
-            return
-        self.algorithm.tell(costs)
-        self._failed_in_a_row = 0 if cost < math.inf else self._failed_in_a_row + 1
-        if self._failed_in_a_row:
-            best = asked[:0] if self.best is None else self.best.float()[None]
-            look_elsewhere(self.algorithm, self._failed_in_a_row, best, self.streams)
+            self._state, self._start_is_due = state.having_seen(genomes, scores, [self.fitness]), False
+            self._restarts.start.genomes = genomes[self.fitness.cost(scores).argsort(stable=True)]
+        else:
+            self._state = told(self.algorithm, [self.fitness], state, proposal, genomes, scores)
+            self.generation += 1
+        self._asked = None
 
     @gaevo_mode()
     def candidates(self) -> Tensor:
         """The algorithm's own favourites: a genetic algorithm's leaders, or a strategy's centre."""
-        return users_mode().convert(self.algorithm.candidates())
+        state = self._state if self.generation else self._prepared()
+        return users_mode().convert(self.algorithm.candidates(state.algorithm).clone())
 
     def __getstate__(self) -> dict[str, Any]:
-        """The settings and the algorithm's state, from which the rest is made again."""
-        state = {name: value for name, value in vars(self).items() if name not in ("streams", "_start")}
-        settings = self._settings | {"start": self._start if len(self._start) else None}
-        return state | {
+        """The settings and the state, from which the rest is made again."""
+        kept = {name: value for name, value in vars(self).items() if name not in ("algorithm", "_restarts")}
+        start = self._restarts.start.genomes
+        settings = self._settings | {"start": start if len(start) else None}
+        return kept | {
             "_settings": settings,
-            "algorithm": self.algorithm.state_dict(),
+            "_state": flatten({"state": self._state}),
             "_asked": self._asked is not None,
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
         with gaevo_mode():
             self._build(self._settings)
-            self.algorithm.load_state_dict(state["algorithm"])
-        if state["_asked"]:
+            self._state = restored(self._state, kept["_state"], self.algorithm.space.device, "state")
+        if kept["_asked"]:
             self.ask()
+
+    def _prepared(self) -> RunState:
+        best = self._state.record.genomes if self._state.failed_in_a_row else None
+        return self._restarts.prepared(self.algorithm, self._state, self.generation, best)
 
     def _build(self, settings: Settings) -> None:
         problem, device, given = settings["problem"], find_device(settings["device"]), settings["start"]
-        self.streams = Streams(self.seed, device, users_code=bool(users_code(settings) - {"problem.fitness"}))
-        space = space_of_genes(problem["genes"], problem["kind"], problem["bounds"], device)
-        self._start = torch.empty(0, space.size, device=device) if given is None else checked_start(given, space)
-        set_initialiser(settings, self.streams, space, Start(self._start))
-        self.algorithm = build_algorithm(settings, self.streams, space, problem["noisy"])
+        streams = Streams(self.seed, device, users_code=bool(users_code(settings) - {"problem.fitness"}))
+        space = space_of_genes(problem["genes"], device, problem["kind"], problem["bounds"])
+        start = Start(torch.empty(0, space.size, device=device) if given is None else checked_start(given, space))
+        self._restarts = build_restarts(settings, streams, space, start)
+        self.algorithm = build_algorithm(settings, space, problem["noisy"])
+        self._state = RunState.empty(space, torch.float64)
         self._asked = None
+
+
+@gaevo_mode()
+def _first(record: Record) -> Tensor | None:
+    return users_mode().convert(record.genome[0].clone()) if len(record.genomes) else None

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from gaevo.algorithms.base import Algorithm, PopulationAlgorithm
+from gaevo.algorithms.base import Algorithm, State
+from gaevo.algorithms.population import PopulationAlgorithm
 from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.streams import Streams
 from gaevo.models.assembly import unwrapped
@@ -108,19 +109,20 @@ def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: A
 @gaevo_mode()
 def _result(ending: Ending) -> Result:
     search, genome, figures, folder, _ = ending.announce()
-    algorithm, ranks, mode = search.algorithm, search.score.ranks, users_mode()
-    draw = partial(_population, algorithm, search.streams)
+    algorithm, ranks, mode = search.algorithm, search.ranks, users_mode()
+    is_kept = isinstance(algorithm, PopulationAlgorithm) and search.generation > 0
+    state = (search.state if is_kept else search.prepared()).algorithm
+    draw = partial(_population, algorithm, state, search.streams, search.generation)
     return Result(
         **figures,
         run_dir=folder,
         model=mode.convert(unwrapped(search.problem.champion(genome.to(search.streams.device)))),
         genome=mode.convert(genome),
-        _population=mode.convert(algorithm.genomes) if isinstance(algorithm, PopulationAlgorithm) else draw,
+        _population=mode.convert(state["genomes"]) if is_kept else draw,
         history=ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"])),
     )
 
 
 @gaevo_mode()
-def _population(algorithm: Algorithm, streams: Streams) -> Tensor:
-    streams.begin(algorithm.generation + 1)
-    return users_mode().convert(algorithm.population())
+def _population(algorithm: Algorithm, state: State, streams: Streams, generation: int) -> Tensor:
+    return users_mode().convert(algorithm.population(state, streams.begin(generation + 1)[0]))

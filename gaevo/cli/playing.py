@@ -11,6 +11,7 @@ from gaevo.api.loading import stored
 from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.streams import Streams
+from gaevo.problems import showing
 from gaevo.problems.tictactoe.game import lost, moved
 from gaevo.runs.build import build_problem
 from gaevo.runs.folder import replacing
@@ -31,7 +32,7 @@ def play(folder: Path, seat: str | None, file: str | None, episode: int, own: di
     problem = "test_episodes" in settings["problem"] and build_problem(
         settings, Streams(settings["seed"], torch.device("cpu"))
     )
-    if not problem or not (film := problem.film(champion, episode)):
+    if not problem or not (film := showing.film(problem, champion, episode)):
         raise GaevoError("there is nothing to play. That takes tic-tac-toe, or an environment that can draw itself.")
     with replacing(path := Path(file or folder / "episode.gif")) as draft:
         draft.write_bytes(film)

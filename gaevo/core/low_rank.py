@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gaevo.core.space import Segment, Space
+from gaevo.core.tracing import is_transformed
 
 
 def factor_sizes(segment: Segment) -> tuple[int, int]:
@@ -30,7 +31,7 @@ class Change:
 
     def centre_times(self, inputs: Tensor) -> Tensor:
         """For inputs that everyone shares, this is worked out once for all the blocks of a generation."""
-        if torch.compiler.is_compiling():
+        if is_transformed():
             return self.centre @ inputs.to(self.centre.dtype)
         key = int(self.centre.storage_offset())
         if key not in self.products or self.products[key][0] is not inputs:

@@ -1,15 +1,18 @@
 """The search space: all that an algorithm knows of what it evolves."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from gaevo.core.devices import require_memory
+from gaevo.core.draws import Draws
+from gaevo.core.errors import GaevoError
 
 
 class Segment(NamedTuple):
@@ -34,10 +37,7 @@ class Segment(NamedTuple):
 class Space:
     """Genomes of `size` float32 genes on `device`, laid out segment after segment."""
 
-    initialise: Callable[[int], Tensor]
-    """Draws `[count, size]` starting genomes. The run sets it from the `init` settings."""
-
-    suggest: Callable[[int, Generator], Tensor] | None = None
+    suggest: Callable[[int, Draws], Tensor] | None = None
     """How a model or problem would rather start, if `init=auto` leaves the choice to it."""
 
     def __init__(self, segments: Sequence[Segment], device: torch.device) -> None:
@@ -51,6 +51,7 @@ class Space:
         self.all_bounded = all(segment.bounds for segment in segments)
         self.is_network = all(segment.role != "gene" for segment in segments)
         self.discrete = all(segment.kind == "integer" for segment in segments)
+        self._groups: dict[str, tuple[Tensor, Tensor, Tensor]] = {}
         self._rounds = any(segment.kind == "integer" for segment in segments)
         if self.bounded:
             ends = [_inwards(*(segment.bounds or (-math.inf, math.inf))) for segment in segments]
@@ -71,6 +72,30 @@ class Space:
         """Where uniform draws start and how wide they range, `[size]` each; `otherwise` if unbounded."""
         reaches = [segment.reach(segment.bounds or otherwise) for segment in self.segments]
         return self.per_gene([low for low, _ in reaches]), self.per_gene([high - low for low, high in reaches])
+
+    def groups(self, per: Literal["genome", "segment", "role"]) -> tuple[Tensor, Tensor, Tensor]:
+        """Each gene's group and its place in that group, `[size]` each, and the size of each group."""
+        if per not in self._groups:
+            sizes: Counter[str] = Counter()
+            groups, places = [], []
+            for segment in self.segments:
+                group = {"genome": "", "segment": segment.name, "role": segment.role}[per]
+                places.append(torch.arange(segment.size, device=self.device) + sizes[group])
+                sizes[group] += segment.size
+                groups.append(list(sizes).index(group))
+            self._groups[per] = (
+                self.per_gene(groups),
+                torch.cat(places),
+                torch.tensor([*sizes.values()]).to(self.device),
+            )
+        return self._groups[per]
+
+    def checked(self, genomes: object, source: str) -> Tensor:
+        """What the user's code gave as genomes, in float32 on the device."""
+        if isinstance(genomes, Tensor) and genomes.shape[1:] == (self.size,) and len(genomes):
+            return genomes.to(self.device, torch.float32)
+        came = f"shape {list(genomes.shape)}" if isinstance(genomes, Tensor) else f"a {type(genomes).__name__}"
+        raise GaevoError(f"{source} must return a tensor of shape [count, {self.size}], but it returned {came}.")
 
     def repair(self, genomes: Tensor) -> Tensor:
         """Round integer genes and clamp bounded ones, in place."""

@@ -1,63 +1,60 @@
 """One way to remember, so that one checkpoint routine serves every part of a run."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
-State = dict[str, Tensor | float]
-
-
-class MissingState(KeyError):
-    """A checkpoint lacks this entry."""
+Entries = dict[str, Tensor | float]
+"""Tensors and numbers by dotted name, as a checkpoint holds them."""
 
 
 class Stateful:
-    """Names in `remembered` the attributes that outlive a generation: tensors, numbers or other `Stateful`s.
+    """Names in `remembered` the attributes that a checkpoint keeps.
 
-    A generation replaces such tensors and never writes into them. So a `state_dict`, which copies
-    nothing, still describes the last generation when the next one fails halfway.
+    Each is a tensor, a number, a dict of tensors, a `NamedTuple` of those, or another `Stateful`. They are replaced
+    and never written into, so a `state_dict`, which copies nothing, goes on describing the moment that it was made.
     """
 
     remembered: ClassVar[tuple[str, ...]] = ()
 
-    optional: ClassVar[tuple[str, ...]] = ()
-    """Those that a stored run may lack. They then keep their starting values."""
+    def state_dict(self, prefix: str = "") -> Entries:
+        return flatten({name: getattr(self, name) for name in self.remembered}, prefix)
 
-    def state_dict(self, prefix: str = "") -> State:
-        state: State = {}
+    def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
+        """Whatever the `entries` lack, as those of an earlier release may, keeps its starting value."""
         for name in self.remembered:
-            value = getattr(self, name)
-            if isinstance(value, Stateful):
-                state |= value.state_dict(f"{prefix}{name}.")
-            else:
-                state[prefix + name] = value
-        return state
-
-    def paths(self, prefix: str = "") -> list[str]:
-        """The dotted attribute name of everything that is `remembered`, which is also its key in `state_dict`."""
-        values = {name: getattr(self, name) for name in self.remembered}
-        return [
-            path
-            for name, value in values.items()
-            for path in (value.paths(f"{prefix}{name}.") if isinstance(value, Stateful) else [prefix + name])
-        ]
-
-    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
-        for name in self.remembered:
-            current = getattr(self, name)
-            if isinstance(current, Stateful):
-                current.load_state_dict(state, f"{prefix}{name}.")
-                continue
-            if prefix + name not in state:
-                if name in self.optional:
-                    continue
-                raise MissingState(prefix + name)
-            value = state[prefix + name]
-            if isinstance(value, Tensor):
-                value = value.to(current.device, copy=True) if isinstance(current, Tensor) else value.item()
-            setattr(self, name, value)
+            setattr(self, name, restored(getattr(self, name), entries, device, prefix + name))
 
 
-def on_cpu(state: State) -> State:
-    return {name: value.cpu() if isinstance(value, Tensor) else value for name, value in state.items()}
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Entries:
+    entries: Entries = {}
+    for name, value in values.items():
+        if isinstance(value, Tensor | int | float):
+            entries[prefix + name] = value
+        elif isinstance(value, Stateful):
+            entries |= value.state_dict(f"{prefix}{name}.")
+        elif value is not None:
+            entries |= flatten(value if isinstance(value, dict) else value._asdict(), f"{prefix}{name}.")
+    return entries
+
+
+def restored(value: Any, entries: Mapping[str, Tensor | float], device: torch.device, name: str) -> Any:
+    """`value` as it was when it was stored under `name`."""
+    if isinstance(value, Stateful):
+        value.load_state_dict(entries, device, f"{name}.")
+        return value
+    if isinstance(value, dict):
+        inside = {key: entry for key, entry in entries.items() if key.startswith(f"{name}.")}
+        return {key[len(name) + 1 :]: torch.as_tensor(entry).to(device, copy=True) for key, entry in inside.items()}
+    if isinstance(value, tuple):
+        fields: Any = value
+        return type(fields)(*(restored(x, entries, device, f"{name}.{key}") for key, x in fields._asdict().items()))
+    if name not in entries or not isinstance(entry := entries[name], Tensor):
+        return entries.get(name, value)
+    return entry.to(value.device, copy=True) if isinstance(value, Tensor) else entry.item()
+
+
+def on_cpu(entries: Entries) -> Entries:
+    return {name: value.cpu() if isinstance(value, Tensor) else value for name, value in entries.items()}

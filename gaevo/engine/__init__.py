@@ -1,1 +1,1 @@
-"""The one loop: scoring in blocks, the champion, and when to stop."""
+"""The step, the loop around it, scoring in blocks, compiling, validation and when to stop."""

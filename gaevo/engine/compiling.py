@@ -1,4 +1,4 @@
-"""`torch.compile`, with its time kept apart from the search's."""
+"""Compiles a loop into one call, or else a function of the host's. Its time is kept apart from the search's."""
 
 import time
 from collections.abc import Callable
@@ -6,20 +6,39 @@ from types import FunctionType
 from typing import Any
 
 import torch
+from torch import Tensor
+
+from gaevo.engine.loops import OPTIONS, compiled_loop
 
 
 class Compiler:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self.warn = warn
-        self.seconds = 0.0
-        self.graphs = 0
-        self.works = True
+    """What cannot be compiled runs as it is, and `warn` is told."""
 
-    def __call__(self, function: Any) -> Callable[..., Any]:
-        """`function`, compiled on first use; or as it is, if this machine cannot compile."""
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.warn, self.seconds, self.graphs, self.works = warn, 0.0, 0, True
+
+    def loop(self, condition: Callable[..., Tensor], body: Callable[..., Any], *arguments: Any) -> Any:
+        """`while condition(carried, *given): carried = body(carried, *given)` as a function of `(carried, *given)`.
+
+        Those are nests of tensors, with the shapes of the `arguments`. `body` is traced, so it must be pure, except
+        that it may write into rows of what is given. A tensor that it closes over must never change. If the loop
+        cannot be compiled, this gives None.
+        """
+        start = time.perf_counter()
+        try:
+            return compiled_loop(condition, body, *arguments)
+        except Exception as error:  # Tracing and compiling fail in many ways, and none may end the run.
+            self._report("a whole loop, so it compiles a generation's parts", error)
+            return None
+        finally:
+            self.seconds += time.perf_counter() - start
+
+    def function(self, function: Any) -> Callable[..., Any]:
+        """By `torch.compile`, which copes with Python that has effects, and so with the user's."""
         # Graphs are cached by code object, a few at most. With a copy, a sweep never runs out.
         copy = FunctionType(function.__code__.replace(), function.__globals__)
-        compiled = torch.compile(copy, backend=self._backend, dynamic=False)
+        start, compiled = time.perf_counter(), torch.compile(copy, backend=self._backend, dynamic=False)
+        self.seconds += time.perf_counter() - start
 
         def timed(*arguments: Any) -> Any:
             known, start = self.graphs, time.perf_counter()
@@ -35,8 +54,12 @@ class Compiler:
 
         self.graphs += 1
         try:
-            return compile(graph, inputs, {"cpp.enable_floating_point_contract_flag": "fast"})  # Fused multiply-add.
+            return compile(graph, inputs, dict(OPTIONS))
         except (exc.InductorError, exc.InvalidCxxCompiler, exc.TritonMissing, exc.GPUTooOldForTriton) as error:
             self.works = False
-            self.warn(f"PyTorch cannot compile here, so the run goes on eagerly. {str(error).splitlines()[0]}")
+            self._report("here, so the run goes on eagerly", error)
             return graph.forward
+
+    def _report(self, what: str, error: Exception) -> None:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+        self.warn(f"PyTorch cannot compile {what}. {cause}")

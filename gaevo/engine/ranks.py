@@ -34,6 +34,8 @@ class Ranks:
         return box[0]
 
     def all_reduce(self, tensor: Tensor) -> Tensor:
+        if self.size == 1:
+            return tensor
         total = tensor.cpu()
         with _together():
             dist.all_reduce(total, group=self.group)

@@ -1,4 +1,4 @@
-"""Breeds and scores a offspring block by block, so that memory is bounded and a block stays in cache."""
+"""Breeds and scores offspring block by block, so that memory is bounded and a block stays in cache."""
 
 import math
 from typing import Any
@@ -6,78 +6,90 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaevo.algorithms.base import Algorithm
+from gaevo.algorithms.base import Algorithm, Proposal, State
 from gaevo.core.devices import block_floats, require_memory
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Evaluation
 from gaevo.core.low_rank import as_genomes
-from gaevo.core.offspring import Offspring
-from gaevo.engine.compiling import Compiler
+from gaevo.core.offspring import Offspring, as_offspring
+from gaevo.core.tracing import is_compiling, stored
 from gaevo.engine.ranks import Ranks
-from gaevo.models.base import Model
 from gaevo.problems.base import Cases, Problem
 
 
 class Scorer:
-    def __init__(
-        self,
-        problem: Problem,
-        algorithm: Algorithm,
-        ranks: Ranks,
-        *,
-        block: int | None,
-        compile: bool,
-        precision: str,
-    ) -> None:
-        device, population = problem.space.device, algorithm.size
-        floats = max(algorithm.row_size if problem.takes_low_rank else problem.space.size, problem.footprint)
+    def __init__(self, problem: Problem, algorithm: Algorithm, ranks: Ranks, block: int | None, precision: str) -> None:
+        device, population, work = problem.space.device, algorithm.size, problem.workload
+        floats = max(algorithm.row_size if work.takes_low_rank else problem.space.size, work.footprint)
         self.problem, self.ranks, self.dtype = problem, ranks, getattr(torch, precision)
-        if precision != "float32" and (problem.carried or not isinstance(getattr(problem, "model", None), Model)):
+        if precision != "float32" and (work.trained_weights or not problem.model):
             raise GaevoError(f"precision={precision} is for scoring evolved weights, and this problem has none.")
         # Block size changes rounding, so it depends on shapes and the device alone.
-        self.most = block or max(4, block_floats(device) // floats // 4 * 4)
-        self.least_blocks = ranks.size if problem.divisible and not block else 1
-        whole = population * (problem.footprint * problem.own_cases + 4 * problem.carried)
-        advice = "Lower problem.batch or model.hidden."
-        scoring = 4 * min(self.most, population) * floats + whole
-        require_memory(scoring, device, "scoring", advice)
+        self.block_size = block or max(4, block_floats(device) // floats // 4 * 4)
+        self.least_blocks = ranks.size if work.divisible and not block else 1
+        whole = population * (work.footprint * work.own_cases + 4 * work.trained_weights)
+        scoring = 4 * min(self.block_size, population) * floats + whole
+        require_memory(scoring, device, "scoring", "Lower problem.batch or model.hidden.")
         require_memory(scoring + algorithm.floats, device, "the population and its scoring", "Lower population.")
-        self.compiler = Compiler(problem.warn)
-        compile = compile and not problem.compile_itself(self.compiler)
-        self._score_block = self.compiler(_score_block) if compile else _score_block
+        self.keeps_genomes, self.score_block = algorithm.keeps_genomes or work.trained_weights > 0, score_block
+        self._no_genomes, self._buffers = torch.empty(0, problem.space.size, device=device), list[Tensor]()
         # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
         # block's memory back to the system, and faulting it in again can triple a generation's time.
         torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
 
-    def __call__(self, offspring: Offspring, cases: Cases) -> Tensor:
-        """What `problem.score` gives, for every individual."""
-        problem, ranks, count = self.problem, self.ranks, len(offspring)
-        if count <= self.most and ranks.size == 1:
-            return self._score_block(problem, offspring, cases, self.dtype)
+    def __call__(self, proposal: Proposal, cases: Cases, state: State) -> tuple[Tensor, Evaluation]:
+        """The genomes, or no rows if the algorithm keeps none, and the evaluation of those that need one."""
+        problem, ranks, offspring, count = self.problem, self.ranks, proposal.offspring, proposal.scored
+        if count <= self.block_size and ranks.size == 1:
+            made = offspring.make() if isinstance(offspring, Offspring) else offspring
+            made = stored(made) if isinstance(made, Tensor) else made
+            evaluation = self.score_block(problem, made[:count] if proposal.unscored else made, None, cases, self.dtype)
+            return as_genomes(made) if self.keeps_genomes else self._no_genomes, evaluation
+        out = self._buffer(len(offspring), state) if self.keeps_genomes and isinstance(offspring, Offspring) else None
         # Made first and filled: small tensors kept from each block would split up the memory that the next one needs.
         # Each rank leaves zeros in the others' rows, so their sum is exact.
-        columns = 1 + len(problem.others) + (problem.space.size + problem.carried if problem.carried else 0)
-        scores = torch.zeros(
-            (count, columns) if problem.others else (count,), dtype=problem.dtype, device=problem.space.device
-        )
-        for turn, rows in enumerate(self.blocks(count)):
-            if turn % ranks.size == ranks.rank:
-                own = tuple(tensor[rows] for tensor in cases) if problem.own_cases else cases
-                scores[rows] = self._score_block(problem, offspring.part(rows), own, self.dtype)
-            else:
-                offspring.part(rows).store()
-        return scores if ranks.size == 1 else ranks.all_reduce(scores)
+        scores = self._no_genomes.new_zeros(problem.shape_of_scores(count), dtype=problem.workload.dtype)
+        weights = scores.new_zeros(count, width) if (width := problem.workload.trained_weights) else None
+        for turn, rows in enumerate([*self.blocks(count), slice(count, None)]):
+            block, room = as_offspring(offspring).part(rows), None if out is None else out[rows]
+            if turn % ranks.size == ranks.rank and rows.start < count:
+                own = tuple(tensor[rows] for tensor in cases) if problem.workload.own_cases else cases
+                scores[rows], trained = self.score_block(problem, block, room, own, self.dtype)
+                if weights is not None and trained is not None:
+                    weights[rows] = trained
+            elif room is not None and len(room):
+                room.copy_(as_genomes(block.make()))
+        genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out
+        return genomes, Evaluation(ranks.all_reduce(scores), None if weights is None else ranks.all_reduce(weights))
+
+    def whole(self, proposal: Proposal) -> Tensor:
+        """The genomes as `__call__` gives them, with no scoring."""
+        return as_offspring(proposal.offspring).make() if self.keeps_genomes else self._no_genomes
 
     def blocks(self, count: int) -> list[slice]:
         """Equal ones, and where they are large in multiples of four, so that threads share them evenly."""
-        size = math.ceil(count / max(self.least_blocks, math.ceil(count / self.most)))
-        size = min(self.most, math.ceil(size / 4) * 4) if self.least_blocks == 1 else size
-        return [slice(start, start + size) for start in range(0, count, size)]
+        size = math.ceil(count / max(self.least_blocks, math.ceil(count / self.block_size)))
+        size = min(self.block_size, math.ceil(size / 4) * 4) if self.least_blocks == 1 else size
+        return [slice(start, min(count, start + size)) for start in range(0, count, size)]
+
+    def _buffer(self, rows: int, state: State) -> Tensor:
+        """Room for the next genomes that the `state` does not hold. New memory would have to be faulted in."""
+        held = {tensor.untyped_storage().data_ptr() for tensor in state.values()}
+        self._buffers = [buffer for buffer in self._buffers if len(buffer) == rows]
+        if all(buffer.data_ptr() in held for buffer in self._buffers):
+            self._buffers.append(self._no_genomes.new_empty(rows, self.problem.space.size))
+        return next(buffer for buffer in self._buffers if buffer.data_ptr() not in held)
 
 
-def _score_block(problem: Problem, offspring: Offspring, cases: Cases, dtype: torch.dtype) -> Tensor:
-    genomes: Any = offspring.make()
-    genomes = genomes if problem.takes_low_rank else as_genomes(genomes)
-    scores = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
-    if scores.shape[:1] != (len(offspring),) or scores.dim() != 1 + bool(problem.others):
-        raise GaevoError(f"{len(offspring)} individuals need as many scores, but the shape is {list(scores.shape)}.")
-    return scores.to(problem.dtype)
+def score_block(problem: Problem, block: Any, out: Tensor | None, cases: Cases, dtype: torch.dtype) -> Evaluation:
+    """The evaluation of `block`, which is offspring, or made already. Its genomes are left in `out`."""
+    genomes: Any = block.make(None if is_compiling() else out) if isinstance(block, Offspring) else block
+    if out is not None and genomes is not out:
+        out.copy_(as_genomes(genomes))
+    genomes = genomes if problem.workload.takes_low_rank else as_genomes(genomes)
+    result = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
+    scores, trained_weights = result if isinstance(result, Evaluation) else (result, None)
+    if not isinstance(scores, Tensor) or scores.shape != problem.shape_of_scores(len(block)):
+        came = f"the shape is {list(scores.shape)}" if isinstance(scores, Tensor) else f"got a {type(scores).__name__}"
+        raise GaevoError(f"{len(block)} individuals need as many scores, but {came}.")
+    return Evaluation(scores.to(problem.workload.dtype), trained_weights)

@@ -1,207 +1,197 @@
-"""The one loop."""
+"""The one loop: a stretch of generations, perhaps a validation, and then the observers."""
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
-from gaevo.core.low_rank import as_genomes
-from gaevo.core.offspring import Offspring
+from gaevo.core.evaluation import Evaluation
 from gaevo.core.state import Stateful, on_cpu
 from gaevo.engine import validation
-from gaevo.engine.champion import Champion
-from gaevo.engine.failures import MOST_IN_A_ROW, Failures, look_elsewhere
-from gaevo.engine.record import Record
-from gaevo.engine.scoring import Scorer
-from gaevo.engine.start import Start
-from gaevo.engine.streams import Streams
+from gaevo.engine.archives import Archive
+from gaevo.engine.compiling import Compiler
+from gaevo.engine.restarts import MOST_IN_A_ROW, Restarts
+from gaevo.engine.schedule import Schedule
+from gaevo.engine.scoring import Scorer, score_block
+from gaevo.engine.step import RunState, Step
+from gaevo.engine.stopping import Stopping
+from gaevo.engine.stretch import CompiledLoop, Statistics
 from gaevo.engine.unfinished import Unfinished
-from gaevo.problems.base import Cases, Problem, first_objective
+from gaevo.problems.base import Problem
 from gaevo.problems.budget import Halt
+
+LONGEST_STRETCH = 0.05  # Seconds, so that signals and time limits are seen. Where a stretch is cut changes nothing.
 
 
 class Search(Stateful):
     """An algorithm at work on a problem, and how far it has come."""
 
-    optional = ("validation_due", "validated_record", "failing")
     remembered = (
-        *("algorithm", "problem", "champion", "start", "record", "failures", "unfinished"),
-        *("evaluations", "seconds", "non_finite", *optional),
+        *("state", "generation", "evaluations", "non_finite", "seconds", "failing"),
+        *("problem", "archive", "start", "unfinished", "validation_due", "validated_record"),
     )
 
     def __init__(
         self,
         problem: Problem,
         algorithm: Algorithm,
-        score: Scorer,
-        streams: Streams,
-        champion: Champion,
-        start: Start,
-        validate_every: int,
+        scorer: Scorer,
+        restarts: Restarts,
+        archive: Archive,
+        schedule: Schedule,
+        on_host: bool,
     ) -> None:
-        self.problem, self.algorithm, self.score, self.streams = problem, algorithm, score, streams
-        self.champion, self.start = champion, start
-        self.validate_every = 1 if problem.carried else validate_every  # What was trained is kept no longer.
-        self.record, self.failures = Record(problem.space, problem.dtype), Failures(problem)
-        self.unfinished = Unfinished(score)
-        self.trained: Tensor | None = None
-        self.tried: tuple[Tensor, Tensor] | None = None
-        """The genomes on which the problem tried the user's function, and their scores."""
+        """`on_host` says that a generation calls code of the user's that need not be pure."""
+        self.problem, self.algorithm, self.scorer, self.restarts = problem, algorithm, scorer, restarts
+        self.archive, self.schedule, self.on_host = archive, schedule, on_host
+        self.streams, self.start, self.ranks = restarts.streams, restarts.start, scorer.ranks
+        self.unfinished, self.compiler = Unfinished(scorer), Compiler(problem.warn)
+        self.step = Step(problem, algorithm, self.unfinished if problem.budget else scorer)
+        self.state = RunState.empty(problem.space, problem.workload.dtype)
+        self.generation = self.evaluations = self.non_finite = 0
+        self.seconds = self._origin = 0.0
+        self.stretch: list[Statistics] = []
+        """The generations since the observers were last called."""
+        self.trained: tuple[Tensor, Evaluation] | None = None
+        """The last generation, where scoring trains weights."""
+        self.validation_due = len(self.start.genomes) > 0
         self.validated_record = math.inf
         """The record's cost when it was last validated."""
-        self.evaluations = 0
-        self.seconds = 0.0
-        self.non_finite = torch.zeros((), dtype=torch.int64, device=problem.space.device)
-        self.validation_due = len(start.genomes) > 0
-        self.failing = True
+        self.failing = False
         """Whether the host last saw a generation with no finite score. While so, it looks at every one."""
         self.halted: str | None = None
         """A reason to stop that came up inside a generation or a validation."""
-        self._origin = 0.0
-
-    @property
-    def generation(self) -> int:
-        """How many generations are finished."""
-        return self.algorithm.generation
+        self._loop: CompiledLoop | None = None
+        self._is_compiled, self._pace = False, math.inf
 
     @property
     def time_to_validate(self) -> bool:
-        return self.generation % self.validate_every == 0
+        return self.schedule.validates(self.generation)
 
-    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
-        self.validation_due = False
-        super().load_state_dict(state, prefix)
-        if self.problem.budget:
-            self.problem.budget.calls = max(self.problem.budget.calls, self.evaluations)
-
-    def run(self, reason_to_stop: Callable[["Search"], str | None], observers: Sequence["Observer"]) -> str:
+    def run(
+        self,
+        stopping: Stopping,
+        observers: Sequence["Observer"] = (),
+        interrupted: Callable[[], str | None] = lambda: None,
+        pause_every: int | None = None,
+    ) -> str:
+        """Gives the reason that it stopped. Observers are sure to be called at each multiple of `pause_every`."""
         self.start_clock()
         if self.validation_due:
+            self.stretch = [self._statistics(0)] if self.generation else []
             self._conclude(observers)
-        while not (reason := reason_to_stop(self)):
+        while not (reason := self.ranks.first_reason(interrupted() or stopping(self))):
+            count, self.stretch = self._length(stopping, pause_every), []
             try:
-                self.step()
+                self.advance(count)
             except Halt as halt:
                 self.halted = halt.args[0]
-                self.read_clock()
-                continue
-            self.validation_due = self.time_to_validate
-            if self.failing or self.validation_due:
-                self._heed_failures()
-            self._conclude(observers)
+            finally:
+                if self.stretch:  # The generations that were finished stand, whatever became of the next.
+                    self._conclude(observers)
+            self.read_clock()
         return reason
 
-    def step(self) -> None:
-        """One generation, with no trip to the host."""
-        self.streams.begin(self.generation + 1)
-        offspring = self.algorithm.ask()
-        scores = self._score(offspring, self.problem.draw_cases(len(offspring), self.streams.cases))
-        every = self.problem.costs(scores, self.problem.fitness)
-        costs = first_objective(every)
-        if self.problem.budget or not (self.problem.noisy or self.problem.carried):
-            self.record.offer(offspring, costs)
-        if self.failures.count(offspring, scores, costs):
-            self.non_finite = self.non_finite + self.failures.latest
-        self.algorithm.tell(every if self.algorithm.objectives > 1 else costs)
-        self.trained = scores if self.problem.carried else None
-        self.evaluations += len(costs)
+    def advance(self, count: int = 1) -> None:
+        """Up to `count` generations, with no trip to the host."""
+        state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
+        if not self._is_compiled and self.generation >= self.schedule.compile_from:
+            self._compile(state)
+        if self._loop and self._loop.fits(state):
+            self._commit(*self._loop(state, self.generation + 1, count))
+        else:
+            for _ in range(1 if self._loop else count):
+                try:
+                    state, genomes, evaluation = self.step(state, *self.streams.begin(self.generation + 1))
+                except BaseException:
+                    self.take_stock()
+                    raise
+                self.state, self.trained = state, None if evaluation.trained_weights is None else (genomes, evaluation)
+                self._commit(state, self._statistics(len(evaluation.scores)))
+        done = sum(len(statistics.failures) for statistics in self.stretch)
+        self._pace = max(1e-9, time.perf_counter() - began - self.compiler.seconds + compiling) / done
 
-    def closing_champion(self) -> Champion:
-        return validation.closing_champion(self)
+    def prepared(self) -> RunState:
+        """The state that the next generation begins from, after any restart that is due."""
+        members = (
+            self.archive.members[:1, : self.problem.space.size] if self.failing and len(self.archive.members) else None
+        )
+        best = None if not self.failing else self.state.record.genomes if members is None else members
+        return self.restarts.prepared(self.algorithm, self.state, self.generation, best)
 
     def start_clock(self) -> None:
-        self._origin = time.perf_counter() - self.seconds
+        self._origin = time.perf_counter() - self.seconds - self.compiler.seconds
         if self.problem.budget:
             self.problem.budget.origin = self._origin
 
     def read_clock(self) -> None:
-        self.seconds = time.perf_counter() - self._origin - self.score.compiler.seconds
+        self.seconds = time.perf_counter() - self._origin - self.compiler.seconds
 
     def take_stock(self) -> None:
         """Bring the clock and the record up to date halfway through a generation."""
         self.read_clock()
-        unfinished, device = self.unfinished, self.streams.device
-        if unfinished.offspring is not None:
-            self.take_in(unfinished.offspring, unfinished.scores.to(device))
-            if self.problem.others:
-                unfinished.genomes = as_genomes(unfinished.offspring.take(unfinished.done.nonzero()[:, 0].to(device)))
-
-    def take_in(self, offspring: Offspring, scores: Tensor) -> None:
-        """Scores from outside a finished generation, with NaN where there is none. The algorithm is not told."""
-        self.record.offer(offspring, first_objective(self.problem.costs(scores, self.problem.fitness)))
-        self.failures.look_for_infinity(offspring, scores)
-
-    def paths_of_a_generation(self) -> list[str]:
-        """The state that has to be saved as the last generation left it. The rest may be saved as it is by then."""
-        ongoing = ("seconds", "problem.budget.", "unfinished.", "record.", "failures.infinite.")
-        return [path for path in self.paths() if not (self.problem.budget and path.startswith(ongoing))]
+        if scored := self.unfinished.so_far():
+            self.state = self.state.having_seen(*scored, self.problem.measures)
 
     def agree_with_leader(self) -> None:
         """After the first rank alone has called the user's code, whose noise may differ from process to process."""
-        ranks, problem = self.score.ranks, self.problem
-        if ranks.size == 1:
+        if self.ranks.size == 1:
             return
-        state, bulky = self.state_dict(), ("algorithm.", "problem.model.") if self.generation else ()
-        shared = ranks.broadcast(on_cpu({name: x for name, x in state.items() if not name.startswith(bulky)}))
-        if ranks.rank:
-            self.load_state_dict(state | shared)
-            problem.prepare()
-            self.algorithm.noisy = problem.noisy
+        entries, bulky = self.state_dict(), ("state.algorithm.", "problem.model.") if self.generation else ()
+        shared = self.ranks.broadcast(on_cpu({name: x for name, x in entries.items() if not name.startswith(bulky)}))
+        if self.ranks.rank:
+            self.load_state_dict(entries | shared, self.streams.device)
+            self.problem.prepare(self.restarts.initial(0))
+            self.algorithm.noisy = self.problem.noisy
 
-    def _score(self, offspring: Offspring, cases: Cases) -> Tensor:
-        budget = self.problem.budget
-        if not budget:
-            return self.score(offspring, cases)
-        # A batch that is cut may round or draw otherwise, so only a first generation is.
-        if (
-            not budget.one_by_one
-            and not len(self.unfinished.done)
-            and (self.generation or len(offspring) <= budget.left)
-        ):
-            budget.spend(len(offspring))
-            return self.score(offspring, cases)
-        try:
-            scores = self.unfinished.finish(offspring, cases, budget)
-        except BaseException:
-            self.take_stock()
-            raise
-        self.unfinished.clear()
-        return scores
+    def _length(self, stopping: Stopping, pause_every: int | None) -> int:
+        """Of the next stretch."""
+        if self.failing or not self.generation or self.ranks.size > 1 or self.problem.one_by_one:
+            return 1
+        ends = [self.schedule.until_validation(self.generation), stopping.room(self), LONGEST_STRETCH / self._pace]
+        ends += [every - self.generation % every for every in (pause_every, self.algorithm.review_every) if every]
+        ends += [self.schedule.compile_from - self.generation] if self.generation < self.schedule.compile_from else []
+        return max(1, int(min(ends)))
 
-    def _heed_failures(self) -> None:
-        in_a_row = int(self.failures.in_a_row)
-        self.failing = in_a_row > 0
-        if self.failing:
-            genome = self.champion.genome[: self.problem.space.size]
-            best = genome[None] if len(genome) else self.record.genomes
-            look_elsewhere(self.algorithm, in_a_row, best, self.streams)
-        if self.failing and in_a_row % MOST_IN_A_ROW == 0:  # So a resumed run has as many again.
-            self.halted = "no_finite_score"
+    def _statistics(self, evaluations: int) -> Statistics:
+        return Statistics(self.state.costs[None], self.state.failures[None], evaluations)
+
+    def _commit(self, state: RunState, statistics: Statistics) -> None:
+        self.state, self.generation = state, self.generation + len(statistics.failures)
+        self.evaluations += statistics.evaluations * len(statistics.failures)
+        self.stretch.append(statistics)
+
+    def _compile(self, state: RunState) -> None:
+        """The whole stretch, or where the host has a part in each generation, the scoring of a block."""
+        self._is_compiled, is_one_block = True, self.algorithm.size <= self.scorer.block_size and self.ranks.size == 1
+        if self.problem.compile_itself(self.compiler):
+            return
+        if is_one_block and self.algorithm.compiles and not self.on_host and not self.problem.workload.on_host:
+            loop = CompiledLoop(self.step, self.streams, state, self.generation, self.compiler)
+            self._loop = loop if loop.run else None
+        if not self._loop:
+            self.scorer.score_block = self.compiler.function(score_block)
 
     def _conclude(self, observers: Sequence["Observer"]) -> None:
-        """The generation stands, and the observers hear of it, even if its validation is cut short."""
+        """The observers hear of the stretch even if its validation is cut short."""
         try:
+            if any(statistics.evaluations for statistics in self.stretch):
+                self.non_finite += sum(sum(statistics.failures.tolist()) for statistics in self.stretch)
+                self.validation_due = self.time_to_validate
+                if self.failing or self.validation_due or self.generation == 1:
+                    in_a_row = int(self.state.failed_in_a_row)
+                    self.failing = in_a_row > 0
+                    if self.failing and in_a_row % MOST_IN_A_ROW == 0:  # So a resumed run has as many again.
+                        self.halted = "no_finite_score"
             if self.validation_due:
-                self._validate()
+                validation.validate(self)
         finally:
             self.read_clock()
             for observer in observers:
                 observer(self)
 
-    def _validate(self) -> None:
-        """The user's function is called by one rank only, since every call counts."""
-        try:
-            if not (self.problem.budget and self.score.ranks.rank):
-                validation.validate(self)
-                self.validation_due = False
-        except Halt as halt:
-            self.halted = halt.args[0]
-        if self.problem.budget or not self.generation:
-            self.agree_with_leader()
-
 
 Observer = Callable[[Search], None]
-"""Called after each generation, and after the validation of a start. It may look, and must change nothing."""
+"""Called after each stretch, and after the validation of a start. It may look, and must change nothing."""

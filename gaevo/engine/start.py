@@ -2,26 +2,22 @@
 
 import math
 
-from torch import Generator, Tensor
+from torch import Tensor
 
 from gaevo.core.errors import GaevoError
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
-from gaevo.operators.initialisation import around
 
 
 class Start(Stateful):
     """Distinct `genomes` `[count, genes]`, from the best once they are validated; none, if the user gave none."""
 
-    remembered = optional = ("genomes", "cost")
+    remembered = ("genomes", "cost")
 
     def __init__(self, genomes: Tensor) -> None:
         self.genomes = genomes
         self.cost = math.nan
         """The best one's on validation."""
-
-    def population(self, count: int, *, space: Space, generator: Generator) -> Tensor:
-        return around(self.genomes, count, space, generator)
 
 
 def checked_start(genomes: Tensor, space: Space) -> Tensor:

@@ -1,33 +1,35 @@
 """When to stop."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from gaevo.engine.search import Search
+if TYPE_CHECKING:
+    from gaevo.engine.search import Search
 
 
 @dataclass
 class Stopping:
     """Gives the name of the first limit that a search has reached, if any."""
 
-    generations: int | None
-    evaluations: int | None
-    time_limit: float | None
-    stop_at: float | None
-    patience: int | None
+    generations: int | None = None
+    evaluations: int | None = None
+    time_limit: float | None = None
+    stop_at: float | None = None
+    patience: int | None = None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
         return cls(*(settings[field.name] for field in fields(cls)))
 
-    def __call__(self, search: Search) -> str | None:
-        champion = search.champion
-        if self.stop_at is not None and champion.cost <= search.problem.objective.flip(self.stop_at):
+    def __call__(self, search: "Search") -> str | None:
+        archive = search.archive
+        if self.stop_at is not None and archive.cost <= search.problem.objective.flip(self.stop_at):
             return "stop_at"
         if search.halted:
             return search.halted
-        if self.patience and search.time_to_validate and search.generation - champion.improved_at >= self.patience:
+        if self.patience and search.time_to_validate and search.generation - archive.improved_at >= self.patience:
             return "patience"
         if self.generations and search.generation >= self.generations:
             return "generations"
@@ -36,3 +38,9 @@ class Stopping:
         if self.time_limit and search.seconds >= self.time_limit:
             return "time_limit"
         return None
+
+    def room(self, search: "Search") -> float:
+        """How many generations are sure not to pass a limit on generations or evaluations."""
+        generations = self.generations - search.generation if self.generations else math.inf
+        most = max(2 * search.algorithm.size, *(statistics.evaluations for statistics in search.stretch), 1)
+        return min(generations, (self.evaluations - search.evaluations) // most if self.evaluations else math.inf)

@@ -1,4 +1,4 @@
-"""A generation that may have to stop halfway, since the user's function is slow or its calls run out."""
+"""Scoring that may have to stop halfway, since the user's function is slow or its calls run out."""
 
 import math
 
@@ -6,18 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.base import Proposal, State
+from gaevo.core.evaluation import Evaluation
 from gaevo.core.low_rank import as_genomes
-from gaevo.core.offspring import Offspring
+from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.state import Stateful
 from gaevo.engine.scoring import Scorer
 from gaevo.problems.base import Cases
 from gaevo.problems.budget import Budget, Halt
+from gaevo.problems.custom import Custom
 
 
 class Unfinished(Stateful):
     """The `scores` so far of the next generation, and which are `done`. A resumed run breeds it again, and goes on."""
 
-    remembered = optional = ("scores", "done", "genomes")
+    remembered = ("scores", "done", "genomes")
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
@@ -25,38 +28,57 @@ class Unfinished(Stateful):
 
     def clear(self) -> None:
         self.offspring: Offspring | None = None
-        self.scores = torch.empty(0, dtype=self.scorer.problem.dtype)
+        self.scores = torch.empty(0, dtype=self.scorer.problem.workload.dtype)
         self.done = torch.empty(0, dtype=torch.bool)
         self.genomes = torch.empty(0, device=self.scorer.problem.space.device)
         """Those that are done, where there are several objectives and any of them may belong on the front."""
 
-    def finish(self, offspring: Offspring, cases: Cases, budget: Budget) -> Tensor:
-        """Every score, or `Halt`. Ranks take the waiting individuals in turn."""
-        ranks, problem = self.scorer.ranks, self.scorer.problem
-        for block in self.scorer.blocks(len(offspring)):
-            offspring.part(block).store()
-        if len(self.done) != len(offspring):
-            shape = (len(offspring), 1 + len(problem.others)) if problem.others else (len(offspring),)
-            self.scores, self.done = (
-                self.scores.new_full(shape, math.nan),
-                torch.zeros(len(offspring), dtype=torch.bool),
-            )
-        self.offspring, waiting = offspring, (~self.done).nonzero()[:, 0]
+    def __call__(self, proposal: Proposal, cases: Cases, state: State) -> tuple[Tensor, Evaluation]:
+        """As the scorer, or `Halt`."""
+        problem, count = self.scorer.problem, proposal.scored
+        assert isinstance(problem, Custom)
+        budget = problem.budget
+        # A batch that is cut may round or draw otherwise, so only a first generation is.
+        if not budget.one_by_one and not len(self.done) and (budget.has_searched or count <= budget.left):
+            budget.spend(count)
+            result = self.scorer(proposal, cases, state)
+        else:
+            result = self.scorer.whole(proposal), Evaluation(self._finish(problem, proposal, cases))
+            self.clear()
+        budget.has_searched = True
+        return result
+
+    def so_far(self) -> tuple[Offspring, Tensor] | None:
+        """The generation that is under way, and its scores, with NaN where there is none yet."""
+        problem = self.scorer.problem
+        if self.offspring is not None and len(problem.objectives) > 1:
+            self.genomes = as_genomes(self.offspring.take(self.done.nonzero()[:, 0].to(problem.space.device)))
+        return None if self.offspring is None else (self.offspring, self.scores.to(problem.space.device))
+
+    def _finish(self, problem: Custom, proposal: Proposal, cases: Cases) -> Tensor:
+        """Ranks take the waiting individuals in turn."""
+        ranks, budget, count, device = self.scorer.ranks, problem.budget, proposal.scored, problem.space.device
+        if len(self.done) != count:
+            self.scores = self.scores.new_full(problem.shape_of_scores(count), math.nan)
+            self.done = torch.zeros(count, dtype=torch.bool)
+        self.offspring, waiting = as_offspring(proposal.offspring), (~self.done).nonzero()[:, 0]
         affordable = waiting[: int(min(len(waiting), max(0, budget.left)))]
         own, reason = affordable[ranks.rank :: ranks.size], None
         try:
-            for rows in own.split(self.scorer.most) if len(own) else ():
-                self._score(rows, as_genomes(offspring.take(rows.to(problem.space.device))), cases, budget)
+            for rows in own.split(self.scorer.block_size) if len(own) else ():
+                self._score(
+                    problem, rows, as_genomes(self.offspring.take(rows.to(device))).to(self.scorer.dtype), cases
+                )
         except Halt as halt:
             reason = halt.args[0]
         if ranks.size > 1:
             self._share(own, budget)
         if not self.done.all():  # With no reason here, another rank has one.
             raise Halt(reason or ("evaluations" if self.done[affordable].all() else None))
-        return self.scores.to(problem.space.device)
+        return self.scores.to(device)
 
-    def _score(self, rows: Tensor, genomes: Tensor, cases: Cases, budget: Budget) -> None:
-        problem, genomes = self.scorer.problem, genomes.to(self.scorer.dtype)
+    def _score(self, problem: Custom, rows: Tensor, genomes: Tensor, cases: Cases) -> None:
+        budget = problem.budget
         if not budget.one_by_one:
             budget.spend(len(rows))
             self.scores[rows], self.done[rows] = problem.score(genomes, cases).cpu(), True

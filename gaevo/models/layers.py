@@ -6,10 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gaevo.core.tracing import is_compiling
+
 
 def _tanh(x: Tensor) -> Tensor:
     # The compiler's own tanh takes twice as long as this.
-    return 2 * (2 * x).sigmoid() - 1 if torch.compiler.is_compiling() else x.tanh_()
+    return 2 * (2 * x).sigmoid() - 1 if is_compiling() else x.tanh_()
 
 
 # Each as a module for the champion, and as a function that may overwrite its input for the population.
@@ -104,6 +106,8 @@ LAYERS: dict[str, type[nn.Module]] = {
 def standard_name(layer: nn.Module) -> str | None:
     """The layer's name in `LAYERS`, if that and its tensors are all that it takes to make it again."""
     name = next((name for name, kind in LAYERS.items() if type(layer) is kind), None)
-    if name in PLAIN and repr(layer).replace("inplace=True", "").replace(", )", ")") != repr(PLAIN[name]()):
-        return None
-    return name
+    return None if name in PLAIN and _options(layer) != _options(PLAIN[name]()) else name
+
+
+def _options(layer: nn.Module) -> dict[str, object]:
+    return {name: getattr(layer, name) for name in getattr(layer, "__constants__", ()) if name != "inplace"}

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gaevo.core.low_rank import LowRank
 from gaevo.core.space import Segment, Space
+from gaevo.core.tracing import is_compiling, stored
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, linear
-from gaevo.models.products import FUSED, affine, unit_by_unit
+from gaevo.models.products import FUSED, LANES, affine, unit_by_unit
 from gaevo.settings.kinds import Activation, Count
 
 
@@ -38,11 +40,14 @@ class MLP(Model):
         self.fuses = self.space.size <= FUSED and len(layers) <= 3
 
     def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:
-        if self.fuses and isinstance(genomes, Tensor) and torch.compiler.is_compiling():
-            units: Sequence[Tensor] = inputs.unbind(-2)
+        if self.fuses and isinstance(genomes, Tensor) and is_compiling():
+            rows = inputs.shape[-1]  # Where there are enough to fill most of a vector, they are padded to fill it.
+            padded = stored(F.pad(inputs, (0, -rows % LANES))) if rows > LANES // 2 and rows % LANES else inputs
+            units: Sequence[Tensor] = padded.unbind(-2)
             for weight, bias, activation in self.unpack(genomes):
                 units = [ACTIVATIONS[activation][1](total) for total in unit_by_unit(weight, bias, units)]
-            return torch.stack(tuple(units), 1).float()
+            outputs = torch.stack(tuple(units), 1).float()
+            return outputs if padded is inputs else stored(outputs)[:, :, :rows]
         hidden = inputs
         for weight, bias, activation in self.unpack(genomes):
             hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))

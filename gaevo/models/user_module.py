@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from gaevo.core.errors import GaevoError
 from gaevo.core.low_rank import LowRank
 from gaevo.core.space import Segment, Space
-from gaevo.core.state import State
+from gaevo.core.state import Entries
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, standard_name
 from gaevo.models.mlp import MLP, Layer
@@ -88,12 +88,12 @@ class UserModule(Model):
             return cast(nn.Sequential, network)  # It can be stored whole, and opened with no code of the user's.
         return nn.Sequential(network)
 
-    def state_dict(self, prefix: str = "") -> State:
+    def state_dict(self, prefix: str = "") -> Entries:
         """Frozen parameters and buffers too, so that a fresh instance of the module resumes the same run."""
         return self.network.state_dict(prefix=prefix) | {prefix + PROBE: self.probe}
 
-    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
-        own = {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+    def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
+        own = {name.removeprefix(prefix): value for name, value in entries.items() if name.startswith(prefix)}
         self.probe = cast(Tensor, own.pop(PROBE, self.probe[:0]))
         for network in (self.network, self.scratch):
             fill(network, own)

@@ -1,1 +1,1 @@
-"""Selection, crossover, mutation and initialisation: plain functions of tensors and a generator."""
+"""Selection, crossover, mutation and initialisation: plain functions of tensors and random draws."""

@@ -1,22 +1,21 @@
 """Crossover: from `mothers` and `fathers`, `[count, genes]` each, as many children."""
 
-from collections import Counter
-from functools import lru_cache
 from typing import Literal
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
+from gaevo.core.draws import Draws
+from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
-from gaevo.operators.noise import Noise
+from gaevo.core.tracing import is_compiling
 from gaevo.settings.kinds import NonNegative, Share
 
 
 def uniform(mothers: Offspring, fathers: Offspring, *, rate: Share, noise: Noise) -> Offspring:
     """Each gene is the father's with chance `rate`."""
-    # Interpolating by 0 or 1 is exact, and faster than `where`.
-    return Offspring(_mix, mothers, fathers, noise.uniform(len(mothers), lambda draw: draw.lt_(rate)))
+    return Offspring(_either, mothers, fathers, noise.uniform(len(mothers), lambda draw: draw.lt_(rate)))
 
 
 def blend(mothers: Offspring, fathers: Offspring, *, alpha: NonNegative, noise: Noise) -> Offspring:
@@ -44,12 +43,11 @@ def one_point(
     *,
     per: Literal["genome", "segment", "role"],
     space: Space,
-    generator: Generator,
+    draws: Draws,
 ) -> Offspring:
     """The mother's genes before a cut and the father's after it, with one cut `per` group of genes."""
-    groups, places, sizes = _groups(space, per)
-    draws = torch.rand(len(mothers), len(sizes), generator=generator, device=space.device)
-    cuts = 1 + (draws.double() * (sizes - 1)).long()
+    groups, places, sizes = space.groups(per)
+    cuts = 1 + (draws.precise_uniform(len(mothers), len(sizes)) * (sizes - 1)).long()
 
     def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
         return torch.where(places < cut.index_select(1, groups), mother, father)
@@ -57,10 +55,10 @@ def one_point(
     return Offspring(cross, mothers, fathers, cuts)
 
 
-def two_point(mothers: Offspring, fathers: Offspring, *, space: Space, generator: Generator) -> Offspring:
+def two_point(mothers: Offspring, fathers: Offspring, *, space: Space, draws: Draws) -> Offspring:
     """The father's genes between two cuts, and the mother's outside them."""
     places = torch.arange(space.size, device=space.device)
-    cuts = torch.randint(space.size + 1, (len(mothers), 2), generator=generator, device=space.device)
+    cuts = draws.integers(space.size + 1, len(mothers), 2)
 
     def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
         return torch.where((places < cut[:, :1]) == (places < cut[:, 1:]), mother, father)
@@ -68,34 +66,26 @@ def two_point(mothers: Offspring, fathers: Offspring, *, space: Space, generator
     return Offspring(cross, mothers, fathers, cuts)
 
 
-def column_shuffle(mothers: Offspring, fathers: Offspring, *, generator: Generator) -> Tensor:
+def column_shuffle(mothers: Offspring, fathers: Offspring, *, draws: Draws) -> Tensor:
     """The mothers, with each gene shuffled among them on its own. Fathers play no part."""
-    return shuffle_columns(mothers[:], generator)
+    return shuffle_columns(mothers[:], draws)
 
 
-def shuffle_columns(genomes: Tensor, generator: Generator, probabilities: Tensor | float = 1.0) -> Tensor:
+def shuffle_columns(genomes: Tensor, draws: Draws, probabilities: Tensor | float = 1.0) -> Tensor:
     """Shuffle each column of `genomes` in place. `probabilities` `[count]` are those of a row's gene taking part."""
     for columns in genomes.T.split(max(1, 2**20 // len(genomes))):  # Sorting takes several times their size.
-        draws = torch.rand(columns.shape, generator=generator, device=genomes.device)
-        stays = draws >= probabilities
+        numbers = draws.uniform(*columns.shape)
+        stays = numbers >= probabilities
         # Both orders end with the genes that stay, row by row, so those are put back where they were.
-        sources = (draws / probabilities).masked_fill_(stays, 2).argsort(dim=1, stable=True)
+        sources = (numbers / probabilities).masked_fill_(stays, 2).argsort(dim=1, stable=True)
         columns.scatter_(1, stays.byte().argsort(dim=1, stable=True), columns.gather(1, sources))
     return genomes
 
 
+def _either(mother: Tensor, father: Tensor, is_fathers: Tensor) -> Tensor:
+    # Interpolating by 0 or 1 is exact, and eagerly it is faster than `where`.
+    return father.where(is_fathers > 0, mother) if is_compiling() else mother.lerp_(father, is_fathers)
+
+
 def _mix(mother: Tensor, father: Tensor, weight: Tensor) -> Tensor:
     return mother.lerp_(father, weight)
-
-
-@lru_cache(maxsize=1)
-def _groups(space: Space, per: str) -> tuple[Tensor, Tensor, Tensor]:
-    """Each gene's group and its place in that group, `[genes]` each, and the size of each group."""
-    sizes: Counter[str] = Counter()
-    groups, places = [], []
-    for segment in space.segments:
-        group = {"genome": "", "segment": segment.name, "role": segment.role}[per]
-        places.append(torch.arange(segment.size, device=space.device) + sizes[group])
-        sizes[group] += segment.size
-        groups.append(list(sizes).index(group))
-    return space.per_gene(groups), torch.cat(places), torch.tensor([*sizes.values()]).to(space.device)

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
-from gaevo.operators.noise import Noise
+from gaevo.core.tracing import stored
 from gaevo.settings.kinds import NonNegative, PositiveRange, Range, Share
 
 MOST_STRENGTH = 100.0  # Times `sigma`. Where scores tie, nothing else keeps an inherited strength from growing.
@@ -27,7 +28,7 @@ def self_adaptive(
 ) -> Offspring:
     """Mutate each child's inherited multiple of `sigma`, in `strengths`, then its genes by that much."""
     tau = noise.genes**-0.5 if tau is None else tau
-    strengths *= torch.empty_like(strengths).normal_(0, tau, generator=noise.generator).exp_()
+    strengths *= noise.draws.normal(len(strengths)).mul_(tau).exp_()
     strengths.clamp_(max=MOST_STRENGTH)
     return Offspring(_add_scaled, children, noise.normal(len(children)), sigma * strengths[:, None])
 
@@ -48,9 +49,9 @@ def difference(
     too, since differences alone never leave the subspace that the parents span.
     """
     count = len(children)
-    draws = torch.rand(3, count, 1, generator=noise.generator, device=noise.device)
-    scales = scale[0] + (scale[1] - scale[0]) * draws[0]
-    sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * draws[1]).exp() * (draws[2] < share)
+    scales, sigmas, chosen = noise.draws.uniform(3, count, 1)
+    scales = scale[0] + (scale[1] - scale[0]) * scales
+    sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * sigmas).exp() * (chosen < share)
     others = select(2 * count)
     differences = Offspring(
         lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None))
@@ -59,7 +60,7 @@ def difference(
     if not space.is_network:
         units = space.units if space.all_bounded else space.units_near(others[:1])
         jitter = Offspring(lambda draw: draw * units, jitter)
-    return Offspring(_add_scaled, Offspring(_add_scaled, children, differences, scales), jitter, sigmas)
+    return Offspring(_add_scaled, Offspring(_add_scaled, children, differences, stored(scales)), jitter, stored(sigmas))
 
 
 def reset(
@@ -73,7 +74,7 @@ def reset(
     def redraw(block: Tensor, chosen: Tensor, hit: Tensor, draw: Tensor) -> Tensor:
         return torch.where(chosen & hit & open_genes, torch.addcmul(start, width, draw), block)
 
-    chosen = torch.rand(count, 1, generator=noise.generator, device=space.device) < share
+    chosen = noise.draws.uniform(count, 1) < share
     return Offspring(redraw, children, chosen, noise.uniform(count, lambda d: d < chance), noise.uniform(count))
 
 

@@ -3,48 +3,45 @@
 import math
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
+from gaevo.core.draws import Draws
 from gaevo.settings.kinds import Count, Fraction, Pressure
 
 
-def truncation(costs: Tensor, count: int, *, share: Fraction, generator: Generator) -> Tensor:
+def truncation(costs: Tensor, count: int, *, share: Fraction, draws: Draws) -> Tensor:
     """Any of the cheapest `share`, with equal chance."""
     best = cheapest(costs, portion(share, len(costs)))
-    return best.index_select(0, torch.randint(len(best), (count,), generator=generator, device=costs.device))
+    return best.index_select(0, draws.integers(len(best), count))
 
 
-def tournament(costs: Tensor, count: int, *, size: Count, generator: Generator) -> Tensor:
+def tournament(costs: Tensor, count: int, *, size: Count, draws: Draws) -> Tensor:
     """The cheapest of `size` distinct individuals; of all of them, if there are no more than that."""
     # No tournament is held: rank r wins if it enters and no better one does.
     rivals = torch.arange(len(costs), 0, -1, dtype=torch.float64, device=costs.device)
     enters = (size / rivals).clamp(max=1)
     no_better = torch.cat([enters.new_ones(1), (1 - enters[:-1]).cumprod(0)])
-    return _ranking(costs, generator)[_spin(enters * no_better, count, generator)]
+    return _ranking(costs, draws)[_spin(enters * no_better, count, draws)]
 
 
-def rank(costs: Tensor, count: int, *, pressure: Pressure, generator: Generator) -> Tensor:
+def rank(costs: Tensor, count: int, *, pressure: Pressure, draws: Draws) -> Tensor:
     """Chances that fall in a straight line from the cheapest, which gets `pressure` times its share."""
     weights = torch.linspace(pressure, 2 - pressure, len(costs), dtype=torch.float64, device=costs.device)
-    return _ranking(costs, generator)[_spin(weights, count, generator)]
+    return _ranking(costs, draws)[_spin(weights, count, draws)]
 
 
-def roulette(costs: Tensor, count: int, *, generator: Generator) -> Tensor:
+def roulette(costs: Tensor, count: int, *, draws: Draws) -> Tensor:
     """In proportion to fitness."""
-    return _spin(_fitness_weights(costs), count, generator)
+    return _spin(_fitness_weights(costs), count, draws)
 
 
-def sus(costs: Tensor, count: int, *, generator: Generator) -> Tensor:
+def sus(costs: Tensor, count: int, *, draws: Draws) -> Tensor:
     """Stochastic universal sampling (Baker, 1987): one spin of a wheel with evenly spaced pointers."""
-    offset = torch.rand((), dtype=torch.float64, generator=generator, device=costs.device)
-    places = torch.randperm(count, generator=generator, device=costs.device)
-    return _under(_fitness_weights(costs), (places.double() + offset) / count)
+    return _under(_fitness_weights(costs), (draws.permutation(count) + draws.precise_uniform(1)) / count)
 
 
 def cheapest(costs: Tensor, count: int) -> Tensor:
     """The indices of the `count` cheapest, in any order."""
-    if costs.is_cpu:  # NumPy's is vectorised, and several times as fast.
-        return torch.from_numpy(costs.numpy().argpartition(count - 1)[:count])
     return costs.topk(count, largest=False, sorted=False).indices
 
 
@@ -53,9 +50,9 @@ def portion(share: float, total: int) -> int:
     return math.ceil(share * total * (1 - 1e-12))
 
 
-def _ranking(costs: Tensor, generator: Generator) -> Tensor:
-    """Indices from cheapest to dearest, with ties in random order."""
-    shuffle = torch.randperm(len(costs), generator=generator, device=costs.device)
+def _ranking(costs: Tensor, draws: Draws) -> Tensor:
+    """Indices from lowest cost to highest, with ties in random order."""
+    shuffle = draws.permutation(len(costs))
     return shuffle[costs[shuffle].argsort(stable=True)]
 
 
@@ -69,8 +66,8 @@ def _fitness_weights(costs: Tensor) -> Tensor:
     return torch.where(weights.sum() > 0, weights, finite | ~finite.any())
 
 
-def _spin(weights: Tensor, count: int, generator: Generator) -> Tensor:
-    return _under(weights, torch.rand(count, dtype=torch.float64, generator=generator, device=weights.device))
+def _spin(weights: Tensor, count: int, draws: Draws) -> Tensor:
+    return _under(weights, draws.precise_uniform(count))
 
 
 def _under(weights: Tensor, pointers: Tensor) -> Tensor:

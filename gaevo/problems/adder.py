@@ -4,12 +4,14 @@ import math
 from typing import Literal
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
+from gaevo.core.draws import Draws
+from gaevo.core.evaluation import Measure
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.source import Source
-from gaevo.problems.base import Cases, Measure, Picture, Report
+from gaevo.problems.base import Cases, Report
 from gaevo.problems.metrics import mse
 from gaevo.problems.supervised import Supervised
 from gaevo.settings.kinds import Count, Positive, Share
@@ -37,16 +39,16 @@ class Adder(Supervised):
         closing = source.layer(-1, Rescale) if source else None
         if closing and not math.isclose(earlier := closing.scale.max().item(), scale, rel_tol=1e-6):
             scale, self.notices = earlier, [f"problem.scale is {earlier:g}, as in the run that this one starts from."]
-        self.batch, self.scale, self.edges, self.own_cases = batch, scale, edges, own_cases
+        self.batch, self.scale, self.edges = batch, scale, edges
         self.fitness = Measure(fitness.replace("_", " "), maximise=fitness == "closeness")
         self.pairs = torch.cartesian_prod(*[torch.arange(LARGEST + 1.0)] * 2)
         super().__init__(model(2, 1), batch, self._cases(self.pairs.T.contiguous()))
+        self.workload = self.workload._replace(own_cases=own_cases)
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
-        shape = (count, 2, self.batch) if self.own_cases else (2, self.batch)
-        draws = torch.rand(shape, generator=generator, device=self.space.device)
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
+        shares = draws.uniform(count, 2, self.batch) if self.workload.own_cases else draws.uniform(2, self.batch)
         # Draws that fall in the margin at either end land on 0 or on 99.
-        numbers = draws.sub_(self.edges / 2).mul_((LARGEST + 1) / max(1 - self.edges, 1e-9))
+        numbers = shares.sub_(self.edges / 2).mul_((LARGEST + 1) / max(1 - self.edges, 1e-9))
         return self._cases(numbers.floor_().clamp_(0, LARGEST))
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -67,10 +69,6 @@ class Adder(Supervised):
         right, errors = int((answers.round() == sums).sum()), (answers - sums).abs()
         metrics = {"sums_right": right, "mean_error": errors.mean().item(), "worst_error": errors.max().item()}
         return Report(right / len(sums), 0.0, metrics)
-
-    def picture(self, champion: nn.Sequential) -> Picture:
-        errors = (champion(self.pairs)[:, 0] - self.pairs.sum(1)).abs().view(LARGEST + 1, -1).double()
-        return Picture("Absolute error", "second number", "first number", errors.round(decimals=3).tolist())
 
     def sample(self, genome: Tensor, turn: int) -> str:
         row = (3741 + 7919 * turn) % len(self.pairs)  # A prime stride visits every pair.

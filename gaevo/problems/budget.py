@@ -23,13 +23,15 @@ class Halt(Exception):
 class Budget(Stateful):
     """A call is one individual handed to the function. The search leaves a `reserve` of them for the run's ending."""
 
-    remembered = optional = ("calls", "planned")
+    remembered = ("calls", "planned", "has_searched")
 
     def __init__(self, evaluations: int | None, time_limit: float | None, one_by_one: bool) -> None:
         self.limit, self.time_limit, self.one_by_one = evaluations or math.inf, time_limit or math.inf, one_by_one
         self.planned = self.limit
         """The limit when the run began. Validations are sized by it, and must stay comparable if it changes."""
         self.calls = 0
+        self.has_searched = False
+        """Whether a whole generation has been scored."""
         self.repeats = self.candidates = self.tests = self.reserve = self.whole_reserve = 0
         self.origin = math.inf
         """When the run's clock stood at zero. Until that is set, there is no hurry."""

@@ -10,15 +10,17 @@ from torch import Generator, Tensor, nn
 
 from gaevo.core.devices import require_memory
 from gaevo.core.directions import direction
+from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.state import Stateful
+from gaevo.core.evaluation import Measure, costs_of
 from gaevo.models.base import ModelFactory
-from gaevo.problems.base import TOLERANCE, Cases, Measure, Problem, Report, genes_as_text, mean_and_error
+from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of, mean_and_error
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.genes import space_of_genes
 from gaevo.problems.user_fitness import UserFitness
 from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
 
+TOLERANCE = 1e-4  # Of a score, for another machine's rounding.
 FLOAT32_ROUNDING = 1e-6
 DEPENDS_ON_BATCH = (
     "The best genome scores differently alone than it did among others, so the champion is chosen by its score alone. "
@@ -29,9 +31,7 @@ DEPENDS_ON_BATCH = (
 class Custom(Problem):
     """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
 
-    optional = ("noisy", "was_tried", "seed", "footprint")
-    remembered = ("model", "function", "budget", "tried", "answers", *optional)
-    dtype = torch.float64  # A score may be a small difference on top of a large number.
+    remembered = ("model", "function", "budget", "tried", "answers", "noisy", "was_tried", "seed", "footprint")
     budget: Budget
 
     def __init__(
@@ -54,14 +54,13 @@ class Custom(Problem):
     ) -> None:
         if model and (genes or bounds or kind != "real"):
             raise GaevoError("with a model the genes are its weights. Leave out problem.genes, kind and bounds.")
-        self.network = model(inputs, outputs, raw=True) if model else None
-        self.model = self.network or Stateful()
-        self.space = self.network.space if self.network else space_of_genes(genes, kind, bounds, device)
+        self.model = model(inputs, outputs, raw=True) if model else None
+        self.space = self.model.space if self.model else space_of_genes(genes, device, kind, bounds)
         directions = maximise if isinstance(maximise, list) else [direction(fitness, maximise)]
         self.objective, *others = (Measure(f"objective {n}", higher) for n, higher in enumerate(directions, 1))
         self.fitness = self.objective = self.objective if others else Measure("fitness", directions[0])
-        self.others = tuple(others)
-        self.function = UserFitness(fitness, self.network, self.space, batched, len(directions))  # type: ignore[arg-type]
+        self.objectives = self.objective, *others
+        self.function = UserFitness(fitness, self.model, self.space, batched, len(directions))  # type: ignore[arg-type]
         self.budget = Budget(limits["evaluations"], limits["time_limit"], one_by_one=not batched)
         self.metadata = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
         require_memory(64 * repeats, torch.device("cpu"), "a seed for each repeat", "Lower problem.repeats.")
@@ -70,25 +69,29 @@ class Custom(Problem):
         self.seed = seeds[0]
         self.noisy, self.looks_for_noise = bool(noisy), noisy is None
         self.tried = self.answers = torch.empty(0, device=device)
-        self.was_tried = False
+        self.was_tried, self.footprint = False, 0
 
-    def prepare(self) -> tuple[Tensor, Tensor]:
+    def prepare(self, initial: Callable[[int], Tensor]) -> None:
         if not self.was_tried:
-            self._try_out()
-        self.divisible = not (self.function.batched and (self.noisy or self.network))  # Those would score differently.
-        self.budget.plan(self.noisy, len(self.validation_seeds), bool(self.others))
+            self._try_out(initial)
+        self._plan()
+
+    def _plan(self) -> None:
+        divisible = not (self.function.batched and (self.noisy or self.model))  # Those would score differently.
+        # A score may be a small difference on top of a large number, and so it is float64.
+        self.workload = Workload(self.footprint, divisible=divisible, on_host=True, dtype=torch.float64)
+        self.budget.plan(self.noisy, len(self.validation_seeds), len(self.objectives) > 1)
         if self.noisy:
             self.note(f"The fitness is noisy, so a validation is the mean of {self.budget.repeats} calls.")
-        if self.network and self.function.batched:
-            self.note(*self.network.notices)
-        return self.tried, self.answers
+        if self.model and self.function.batched:
+            self.note(*self.model.notices)
 
-    def _try_out(self) -> None:
+    def _try_out(self, initial: Callable[[int], Tensor]) -> None:
         function, is_new = self.function, not len(self.tried)
         if is_new:
             self.budget.require_least()
         # Not as many individuals as genes, or a function that mixes up the two would pass.
-        genomes = self.space.initialise(1 if not function.batched else 2 if self.space.size != 2 else 3)
+        genomes = initial(1 if not function.batched else 2 if self.space.size != 2 else 3)
         answers = self._first_answers(genomes, self.validation_seeds[0])
         draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
@@ -96,8 +99,8 @@ class Custom(Problem):
             self.noisy = draws or not _identical(answers, self._call(genomes, self.validation_seeds[1]))
         if is_new:
             self.tried, self.answers = genomes, answers
-        if self.network and function.batched:  # Blocks follow from this, so later calls must not change it.
-            self.footprint = self.network.width * function.rows
+        if self.model and function.batched:  # Blocks follow from this, so later calls must not change it.
+            self.footprint = self.model.width * function.rows
         self.was_tried = True
 
     def _first_answers(self, genomes: Tensor, seed: int) -> Tensor:
@@ -106,7 +109,7 @@ class Custom(Problem):
             return self._call(genomes, seed)
         except (TypeError, AttributeError) as error:
             first_error: Exception = error
-            self.function.takes_arrays = not self.network
+            self.function.takes_arrays = not self.model
         except RuntimeError as error:
             if "requires grad" not in str(error):
                 raise
@@ -115,29 +118,29 @@ class Custom(Problem):
             return self._call(genomes, seed)
         raise first_error
 
-    def require_same_code(self) -> None:
-        """The champion may lie where a change makes no difference, so the first answers are checked too."""
-        super().require_same_code()
+    def first_costs(self) -> tuple[Tensor, Callable[[], Tensor]]:
+        """The costs from the function's first try, and a way to get them again."""
         seed, count = self.validation_seeds[0], len(self.tried) if self.function.batched else 1
-        before = self.costs(self.answers[:count], self.fitness)
-        self.scores_as_before(before, lambda: self.costs(self._call(self.tried[:count], seed), self.fitness))
+        return self._costs(self.answers[:count]), lambda: self._costs(self._call(self.tried[:count], seed))
 
     def same_costs(self, now: Tensor, before: Tensor) -> bool:
         """Rounding is judged by how far scores range, since they may lie on a large offset or have fallen to zero."""
-        first = self.costs(self.answers, self.fitness)
+        first = self._costs(self.answers)
         spread = (first[:, None] - before).abs().nan_to_num(0, 0).amax(0)
         size = before.abs().nan_to_num(0, 0)
         margin = TOLERANCE * size.minimum(spread).where(spread > 0, size) + FLOAT32_ROUNDING * (size + spread)
         return bool(((now == before) | ((now - before).abs() <= margin)).all())
 
     def is_seeded(self) -> bool:
+        """False if the noise in the last score is known to have come from a generator that gaevo cannot seed."""
         return not self.noisy or self.function.has_drawn()
 
     def turns_out_noisy(self, best: Tensor, cost: Tensor) -> bool:
+        """Look for noise that was too rare to show at first. `best` is the genome that was given this cost, if any."""
         if self.noisy or not self.looks_for_noise or not len(best):
             return False
         again = self._call(best, self.seed ^ self.validation_seeds[0])  # A seed that is new each time.
-        costs = self.costs(again, self.fitness)
+        costs = self._costs(again)
         before = torch.cat([cost[None], costs.flatten()[1:]]).view_as(costs)  # Only the first objective's is known.
         if self.same_costs(costs, before):
             return False
@@ -147,16 +150,16 @@ class Custom(Problem):
             self.note(DEPENDS_ON_BATCH)
             return False
         self.noisy = True
-        self.prepare()
+        self._plan()
         return True
 
-    def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
+    def compile_itself(self, compiler: Compiles) -> bool:
         if eager := self.noisy or self.function.takes_arrays or not self.function.batched:
             self.warn("A fitness function that is noisy, not batched or written for NumPy is not compiled.")
         return eager
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
-        self.seed = generator.initial_seed()
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
+        self.seed = draws.seed()
         self.function.generator.manual_seed(self.seed)
         return ()
 
@@ -165,6 +168,7 @@ class Custom(Problem):
         return self.function(genomes, self.seed if self.noisy else None)
 
     def score_one(self, genome: Tensor) -> float | list[float]:
+        """`score` for one genome, where the function takes them one by one."""
         return self.function.one(genome, self.seed)
 
     def validate(self, genomes: Tensor) -> Tensor:
@@ -181,14 +185,9 @@ class Custom(Problem):
             )
         return torch.cat(means)
 
-    def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
-        return self.network.module(genome).eval() if self.network else genome.cpu()
-
     def test(self, champion: nn.Module | Tensor) -> Report:
         """From as many calls as the budget allows, or `Halt` if none of those gave a finite score."""
-        if not isinstance(champion, Tensor):
-            champion = torch.cat([genes.detach().flatten() for genes in champion.parameters() if genes.requires_grad])
-        genome, scores = champion.to(self.space.device)[None], list[Tensor]()
+        genome, scores = genome_of(champion).to(self.space.device)[None], list[Tensor]()
         self.budget.reserve = 0
 
         def is_exact() -> bool:  # Noise that was missed so far would otherwise be reported as certainty.
@@ -209,11 +208,13 @@ class Custom(Problem):
         if not self.noisy and not is_exact():
             self.note("The fitness showed noise only in the test, so the champion was chosen as if it had none.")
         first, *rest = torch.stack(finite).T
-        metrics = {measure.name.replace(" ", "_"): values.mean().item() for measure, values in zip(self.others, rest)}
+        metrics = {
+            measure.name.replace(" ", "_"): values.mean().item() for measure, values in zip(self.objectives[1:], rest)
+        }
         return Report(first[0].item(), 0.0, metrics) if is_exact() else Report(*mean_and_error(first), metrics)
 
-    def sample(self, genome: Tensor, turn: int) -> str:
-        return genes_as_text(genome)
+    def _costs(self, scores: Tensor) -> Tensor:
+        return costs_of(scores, self.measures)
 
     def _call(self, genomes: Tensor, seed: int, whatever_the_time: bool = False) -> Tensor:
         """A call from outside the search, which counts its own."""

@@ -1,6 +1,5 @@
 """Supervised learning from rows that are split into training, validation and test."""
 
-import math
 import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,15 +7,15 @@ from functools import partial
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Measure
 from gaevo.models.base import Model
-from gaevo.problems.base import Cases, Measure, Picture, Report
+from gaevo.problems.base import Cases, Report
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy
 from gaevo.problems.supervised import Supervised
 
 RESAMPLES = 200  # For the bootstrap's standard error.
-MOST_POINTS = 2000
-MOST_CLASSES = 100  # In a picture.
 
 
 def fingerprint(*tensors: Tensor) -> int:
@@ -40,8 +39,6 @@ class Dataset(Supervised):
     remembered = (*Supervised.remembered, "fingerprint")
     fingerprint: int
     """Of the data as it was read."""
-
-    shows_picture = True
 
     def __init__(
         self,
@@ -68,15 +65,15 @@ class Dataset(Supervised):
         if labels and not metric:
             self.fitness, self.steer = Measure("cross entropy", False), partial(cross_entropy, smoothing=smoothing)
 
-    def load_state_dict(self, state: Mapping[str, Tensor | float], prefix: str = "") -> None:
-        if state.get(f"{prefix}fingerprint", self.fingerprint) != self.fingerprint:
+    def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
+        if entries.get(f"{prefix}fingerprint", self.fingerprint) != self.fingerprint:
             raise GaevoError("the data has changed since this run began, which would make it another experiment.")
-        super().load_state_dict(state, prefix)
+        super().load_state_dict(entries, device, prefix)
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
         inputs, *columns = self.training
         if self.noisy:
-            rows = torch.randint(len(inputs), (self.batch,), generator=generator, device=self.space.device)
+            rows = draws.integers(len(inputs), self.batch)
             inputs, *columns = (column.index_select(0, rows) for column in self.training)
         return inputs.T.contiguous(), *columns
 
@@ -101,16 +98,6 @@ class Dataset(Supervised):
 
     def test_outputs(self, champion: nn.Module) -> Tensor:
         return outputs_for(champion, self.testing[0]).T[None]
-
-    def picture(self, champion: nn.Module) -> Picture | None:
-        outputs, targets = self.test_outputs(champion)[0], self.testing[1]
-        if not self.labels:
-            points = torch.stack([targets, outputs[0]])[:, :: math.ceil(len(targets) / MOST_POINTS)]
-            return Picture("Test rows", "true", "predicted", points=points.tolist(), diagonal=True)
-        if (classes := len(self.labels)) > MOST_CLASSES:
-            return None
-        counts = (targets * classes + outputs.argmax(0)).bincount(minlength=classes**2).view(classes, classes)
-        return Picture("Test rows", "predicted", "true", counts.tolist(), self.labels)
 
     def sample(self, genome: Tensor, turn: int) -> str:
         inputs, targets, *_ = self.validation

@@ -6,8 +6,10 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
+from gaevo.core.draws import Draws
+from gaevo.core.evaluation import Measure
 from gaevo.core.space import Segment, Space
-from gaevo.problems.base import Cases, Measure, Problem, Report, genes_as_text, mean_and_error
+from gaevo.problems.base import Cases, Problem, Report, Workload, mean_and_error
 from gaevo.settings.kinds import Count, NonNegative
 
 REPEATS = 256  # Noisy measurements behind a validation score, and as many others behind the test score.
@@ -53,13 +55,13 @@ class Function(Problem):
         noise: NonNegative,
     ) -> None:
         self.function, self.noise = FUNCTIONS[function], noise
-        self.noisy = self.own_cases = noise > 0
+        self.noisy, self.workload = noise > 0, Workload(cases=1, validation_cases=1, own_cases=noise > 0)
         self.space = Space([Segment("x", (dimensions,))], device)
         validation_errors, self.test_errors = noise * torch.randn(2, REPEATS, generator=generator)
         self.validation_error = validation_errors.to(device).mean()
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
-        return (torch.randn(count, generator=generator, device=self.space.device),) if self.noisy else ()
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
+        return (draws.normal(count),) if self.noisy else ()
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
         return self.function(genomes) + self.noise * cases[0] if cases else self.function(genomes)
@@ -72,6 +74,3 @@ class Function(Problem):
         if not self.noisy:
             return Report(value.item(), 0.0, {})
         return Report(*mean_and_error(value + self.test_errors), {"without_noise": value.item()})
-
-    def sample(self, genome: Tensor, turn: int) -> str:
-        return genes_as_text(genome)

@@ -11,7 +11,9 @@ from gaevo.core.space import Segment, Space
 LARGEST_INTEGER = 2**24  # float32 holds every integer up to this.
 
 
-def space_of_genes(genes: int | None, kind: str | list[Any], bounds: list[Any] | None, device: torch.device) -> Space:
+def space_of_genes(
+    genes: int | None, device: torch.device, kind: str | list[Any] = "real", bounds: list[Any] | None = None
+) -> Space:
     """`kind` and `bounds` are for all the genes, or lists with an entry for each."""
     kinds = kind if isinstance(kind, list) else None
     ranges = bounds if bounds is not None and not all(isinstance(end, int | float) for end in bounds) else None

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from gaevo.core.tracing import is_readable
 from gaevo.core.users_code import Mode
 from gaevo.models.base import Model
 from gaevo.models.probe import Inputs, describe
@@ -80,11 +81,7 @@ def _not_finite(tensors: Any, count: int) -> Tensor | None:
     for tensor in [tensors] if isinstance(tensors, Tensor) else tree_leaves(tensors):
         if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
             continue
-        if (
-            tensor.is_cpu
-            and not torch.compiler.is_compiling()
-            and math.isfinite(tensor.sum(dtype=torch.float32).item())
-        ):
+        if is_readable(tensor) and math.isfinite(tensor.sum(dtype=torch.float32).item()):
             continue  # There it costs nothing to look.
         own = ~tensor.isfinite().reshape(count, -1).all(1)
         marks = own if marks is None else marks | own

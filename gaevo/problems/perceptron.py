@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from gaevo.core.evaluation import Measure
 from gaevo.models.base import ModelFactory
-from gaevo.problems.base import Measure
 from gaevo.problems.supervised import TruthTable
 
 ROWS = [[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1], [1, 0, 1], [0, 0, 1], [0, 1, 1]]

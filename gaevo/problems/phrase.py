@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from gaevo.core.evaluation import Measure
 from gaevo.core.space import Segment, Space
-from gaevo.problems.base import Cases, Measure, Problem, Report
+from gaevo.problems.base import Cases, Problem, Report, Workload
 from gaevo.settings.kinds import Text
 
 
@@ -12,6 +13,7 @@ class Phrase(Problem):
     """A gene is a place in the alphabet: printable ASCII and the text's own characters, in Unicode order."""
 
     fitness = objective = Measure("share matched", maximise=True)
+    workload = Workload(cases=1, validation_cases=1)
 
     def __init__(self, device: torch.device, *, text: Text) -> None:
         self.alphabet = sorted({*map(chr, range(32, 127)), *text})

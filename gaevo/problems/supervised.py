@@ -2,14 +2,15 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from gaevo.core.devices import block_floats
+from gaevo.core.draws import Draws
+from gaevo.core.evaluation import Evaluation
 from gaevo.models.base import Model, ModelFactory
-from gaevo.problems.base import Cases, Problem, Report
+from gaevo.problems.base import Cases, Problem, Report, Workload
 from gaevo.problems.metrics import are_finite
 
 MOST_ROWS = 2**13  # In one product. Longer ones fall out of the cache.
@@ -18,14 +19,14 @@ MOST_ROWS = 2**13  # In one product. Longer ones fall out of the cache.
 class Supervised(Problem):
     """Outputs are `[P, outputs, rows]`. Cases are inputs `[inputs, rows]` and targets `[rows]`."""
 
-    remembered: ClassVar[tuple[str, ...]] = ("model",)
+    model: Model
 
     def __init__(self, model: Model, batch: int, validation: Cases) -> None:
         self.model, self.space = model, model.space
-        self.takes_low_rank = model.takes_low_rank
         self.notices = [*self.notices, *model.notices]
         self.metadata = {"input_shape": [len(validation[0])], "sizes": model.sizes, **self.metadata}
-        self.footprint = max(model.width * min(batch, MOST_ROWS), (model.sizes[1] or 1) * batch)
+        footprint = max(model.width * min(batch, MOST_ROWS), (model.sizes[1] or 1) * batch)
+        self.workload = Workload(footprint, batch, validation[0].shape[1], takes_low_rank=model.takes_low_rank)
         self.validation = tuple(tensor.to(self.space.device) for tensor in validation)
 
     @abstractmethod
@@ -39,7 +40,7 @@ class Supervised(Problem):
     def outputs(self, genomes: Tensor, inputs: Tensor) -> Tensor:
         return self.model(genomes, inputs)
 
-    def score(self, genomes: Tensor, cases: Cases) -> Tensor:
+    def score(self, genomes: Tensor, cases: Cases) -> Tensor | Evaluation:
         return self.loss(self._in_pieces(genomes, cases[0], MOST_ROWS), *cases[1:])
 
     def validate(self, genomes: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ class TruthTable(Supervised):
         self.inputs, self.targets = torch.tensor(inputs).float(), torch.tensor(targets).float()
         super().__init__(model(len(inputs[0]), 1, raw=True), len(inputs), (self.inputs.T.contiguous(), self.targets))
 
-    def draw_cases(self, count: int, generator: torch.Generator) -> Cases:
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
         return self.validation
 
     def test(self, champion: nn.Sequential) -> Report:

@@ -51,6 +51,7 @@ class Table(Dataset):
         elif source and source.metadata.get("fingerprint") != self.fingerprint:
             rows.notices.append(UNKNOWN_ROWS)
         self.row_marks = marks_of(rows, earlier)
+        """Which part each row is in, for a later run that starts from this one."""
         if table["extra"] and not callable(metric):
             raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
         inputs, targets, *_ = rows.training

@@ -10,6 +10,7 @@ from gaevo.core import devices
 from gaevo.core.errors import GaevoError
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
+from gaevo.core.tracing import is_compiling
 from gaevo.core.users_code import Mode, have_been_drawn_from, seed_global_generators, users_mode
 from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
@@ -23,7 +24,7 @@ MOST_SHOWN = 64  # Genes, in the note on an exception.
 class UserFitness(Stateful):
     """It remembers what the first try found out about the function."""
 
-    remembered = optional = ("takes_arrays", "gradients", "checks_outputs")
+    remembered = ("takes_arrays", "gradients", "checks_outputs")
 
     def __init__(self, function: Part, model: Model | None, space: Space, batched: bool, objectives: int) -> None:
         self.generator = devices.make_generator(space.device if batched or not model else torch.device("cpu"))
@@ -50,7 +51,7 @@ class UserFitness(Stateful):
             return scores
         if self.checks_outputs:
             return scores.masked_fill(subject.broken.view(-1, *[1] * len(self.shape)), math.nan)
-        if not torch.compiler.is_compiling():
+        if not is_compiling():
             self.all_were_broken = bool(subject.broken.all())
         return scores
 

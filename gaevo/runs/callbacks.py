@@ -16,21 +16,21 @@ class Snapshot:
     def __init__(self, search: Search) -> None:
         self._search, self._mode = search, users_mode()
         self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
-        self.validation = search.champion.score
+        self.validation = search.archive.score
         """The champion's objective; `None` until the first validation."""
 
     @property
     def scores(self) -> Tensor:
         """The population's fitness. A failure is the worst infinity."""
-        return self._mode.convert(self._search.problem.fitness.flip(self._search.algorithm.costs).clone())
+        return self._mode.convert(self._search.problem.fitness.flip(self._search.state.costs).clone())
 
     @property
     def model(self) -> Any:
         """The champion, as in `Result.model`; `None` until the first validation."""
-        genome = self._search.champion.genome
-        if not len(genome):
+        members = self._search.archive.members
+        if not len(members):
             return None
-        return self._mode.convert(unwrapped(GAEVO.call(self._search.problem.champion, genome.clone())))
+        return self._mode.convert(unwrapped(GAEVO.call(self._search.problem.champion, members[0].clone())))
 
 
 Callback = Callable[[Snapshot], object]

@@ -6,30 +6,30 @@ from typing import Any
 from torch import nn
 
 from gaevo.core.spreadsheets import as_csv
-from gaevo.engine.champion import Champion, Front
-from gaevo.problems.base import Picture
+from gaevo.engine.archives import Archive, Front
+from gaevo.problems.showing import Picture
 from gaevo.runs.folder import CHAMPION, FRONT_TABLE, write_text
 from gaevo.runs.storage import write_champion, write_front
 
 
-def save_champion(folder: Path, champion: Champion) -> None:
-    if not len(champion.genome):
+def save_champion(folder: Path, archive: Archive) -> None:
+    if not len(archive.members):
         return
-    problem = champion.problem
-    network = problem.champion(champion.genome)
-    if isinstance(champion, Front):
-        networks: Any = map(problem.champion, champion.members) if isinstance(network, nn.Module) else ()
-        write_front(folder, champion.members, networks, problem.metadata)
-        rows = front_rows(champion)
+    problem = archive.problem
+    network = problem.champion(archive.members[0])
+    if isinstance(archive, Front):
+        networks: Any = map(problem.champion, archive.members) if isinstance(network, nn.Module) else ()
+        write_front(folder, archive.members, networks, problem.metadata)
+        rows = front_rows(archive)
         cells = ([" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()] for row in rows)
         write_text(folder / FRONT_TABLE, as_csv(rows[0], cells))
-    write_champion(folder / CHAMPION, champion.genome, network, problem.metadata)
+    write_champion(folder / CHAMPION, archive.members[0], network, problem.metadata)
 
 
 def front_rows(front: Front) -> list[dict[str, Any]]:
     """Each member's number, validation objectives and design."""
     problem = front.problem
-    names = [measure.name.replace(" ", "_") for measure in (problem.objective, *problem.others)]
+    names = [measure.name.replace(" ", "_") for measure in problem.objectives]
     return [
         {"member": index, **dict(zip(names, scores)), **(problem.design(genome) or {})}
         for index, (genome, scores) in enumerate(zip(front.members, front.scores.tolist()))
@@ -37,5 +37,5 @@ def front_rows(front: Front) -> list[dict[str, Any]]:
 
 
 def front_picture(front: Front) -> Picture:
-    first, second = front.problem.objective, front.problem.others[0]
+    first, second = front.problem.objectives[:2]
     return Picture("The front, on validation", second.name, first.name, points=front.scores.T[[1, 0]].tolist())

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from gaevo.core.errors import say
-from gaevo.engine.failures import MOST_IN_A_ROW
+from gaevo.engine.restarts import MOST_IN_A_ROW
 from gaevo.engine.search import Search
 
 REASONS = {
@@ -92,11 +92,11 @@ def _number_exactly(gene: float | None) -> str:
 
 
 def _standing(search: Search) -> str:
-    problem, champion = search.problem, search.champion
-    if champion.score is None:
-        return f"best {problem.fitness.name} {problem.fitness.flip(search.algorithm.costs.min().item()):.4g}"
-    sample = _clipped(problem.sample(champion.genome, search.generation))
-    return f"{problem.objective.name} {champion.score:.4g} | {sample}"
+    problem, archive = search.problem, search.archive
+    if archive.score is None:
+        return f"best {problem.fitness.name} {problem.fitness.flip(search.state.costs.min().item()):.4g}"
+    sample = _clipped(problem.sample(archive.members[0], search.generation))
+    return f"{problem.objective.name} {archive.score:.4g} | {sample}"
 
 
 def _number(value: float | None) -> str:

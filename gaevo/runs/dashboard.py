@@ -57,22 +57,25 @@ class Dashboard:
     def log(self, search: Search) -> None:
         if search.generation == self.generation:
             return
-        problem, costs, champion = search.problem, search.algorithm.costs, search.champion
+        problem, costs, archive = search.problem, search.state.costs.cpu().numpy(), search.archive
         figures = summarise(costs[None], problem.fitness)[0].tolist()
         scalars = {f"fitness/{name}": figure for name, figure in zip(FITNESS, figures)}
-        scalars |= {f"search/{name}": value.item() for name, value in search.algorithm.statistics().items()}
+        statistics = search.algorithm.statistics(
+            search.state.algorithm, search.streams.breeding.at(search.generation + 1)
+        )
+        scalars |= {f"search/{name}": float(value) for name, value in statistics.items()}
         rate = (search.evaluations - self.evaluations) / max(search.seconds - self.seconds, 1e-9)
         scalars["search/evaluations_per_second"] = rate
-        if champion.score is not None:
-            scalars["validation/champion"] = champion.score
+        if archive.score is not None:
+            scalars["validation/champion"] = archive.score
         summary = _scalars(scalars)
-        scores = problem.fitness.flip(costs.cpu().numpy().astype(float))
+        scores = problem.fitness.flip(costs.astype(float))
         if len(scores := np.sort(scores[np.isfinite(scores)])):
             summary.value.add(tag="fitness/histogram", histo=_histogram(scores))
-        if champion.score is not None and champion.genome is not self.shown:
-            self.shown = champion.genome
+        if archive.score is not None and archive.members is not self.shown:
+            self.shown = archive.members
             # Indented, so that Markdown shows it as it is.
-            summary.MergeFrom(text_pb("sample", f"    {problem.sample(champion.genome, search.generation)}"))
+            summary.MergeFrom(text_pb("sample", f"    {problem.sample(archive.members[0], search.generation)}"))
         self._write(search.generation, summary=summary)
         self.generation, self.evaluations, self.seconds = (search.generation, search.evaluations, search.seconds)
 
@@ -114,5 +117,5 @@ def _hparams(settings: Settings) -> dict[str, Any]:
     return {
         name: value if isinstance(value, int | float) else str(value).encode(errors="replace").decode()
         for name, value in named.items()
-        if value is not None and not name.endswith("_target_")
+        if value is not None and not name.endswith(("_target_", ".part"))
     }

@@ -1,4 +1,4 @@
-"""history.csv: a row for each generation, worked out on the device and written in batches."""
+"""history.csv: a row for each generation, written in batches."""
 
 import math
 import os
@@ -6,31 +6,31 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Measure
 from gaevo.engine.search import Search
-from gaevo.problems.base import Measure
+from gaevo.engine.stretch import MOST_GENERATIONS
 from gaevo.runs.folder import replacing, writing
 
 FITNESS = ("best", "mean", "median", "worst", "total")
 COLUMNS = ("generation", "evaluations", "seconds", "validation", *FITNESS, "non_finite")
 HEADER = ",".join(COLUMNS) + "\n"
 ROW = "%d,%d,%.6f,%.9g" + ",%.9g" * len(FITNESS) + ",%d\n"
+MOST_PENDING = MOST_GENERATIONS  # Rows.
 
 
-def summarise(costs: Tensor, fitness: Measure) -> Tensor:
+def summarise(costs: np.ndarray, fitness: Measure) -> np.ndarray:
     """The `FITNESS` figures `[generations, 5]` of the finite ones among `costs` `[generations, P]`."""
-    # NumPy's sort is vectorised, and twenty times as fast as PyTorch's on the CPU.
-    ordered = torch.from_numpy(np.sort(costs.numpy())) if costs.is_cpu else costs.sort().values
-    count = torch.searchsorted(ordered, ordered.new_full((len(costs), 1), math.inf))
-    last = (count - 1).clamp(min=0)
-    places = torch.cat([torch.zeros_like(last), last // 2, count // 2, last], 1)
-    best, below, above, worst = ordered.gather(1, places).double().split(1, 1)
-    total = ordered.nan_to_num(posinf=0).sum(1, keepdim=True, dtype=torch.float64)
-    figures = torch.cat([best, total / count, (below + above) / 2, worst, total], 1)
-    return fitness.flip(figures.masked_fill(count == 0, math.nan))
+    ordered, rows = np.sort(costs), np.arange(len(costs))
+    if ordered[:, -1].max() < math.inf:
+        count, total = np.full(len(costs), costs.shape[1]), ordered.sum(1, dtype=float)
+    else:
+        count, total = (ordered < math.inf).sum(1), ordered.sum(1, dtype=float, where=ordered < math.inf)
+    last = np.maximum(count - 1, 0)
+    best, below, above, worst = (ordered[rows, place].astype(float) for place in (0, last // 2, count // 2, last))
+    figures = np.stack([best, total / np.maximum(count, 1), (below + above) / 2, worst, total], 1)
+    return fitness.flip(np.where(count[:, None] > 0, figures, math.nan))
 
 
 class History:
@@ -38,21 +38,28 @@ class History:
 
     def __init__(self, path: Path, search: Search) -> None:
         self.path, self.fitness = path, search.problem.fitness
-        self.batch = min(500, max(1, 2**18 // search.algorithm.size))
-        self.written_at = search.seconds
-        self.pending: list[tuple[float, ...]] = []
-        # Made once. Small tensors kept from each generation would split up the memory that blocks are scored in.
-        self.costs, self.counters = torch.empty(0), search.non_finite.new_empty(self.batch)
+        self.seconds = self.written_at = search.seconds
+        self.score, self.pending = search.archive.score, 0
+        # Made once. Small arrays kept from each generation would split up the memory that blocks are scored in.
+        self.costs, self.table = np.empty((0, 0)), np.empty((MOST_PENDING, len(COLUMNS)))
 
     def __call__(self, search: Search) -> None:
-        score = search.champion.score
-        progress = search.generation, search.evaluations, search.seconds, math.nan if score is None else score
-        if not len(self.costs):
-            self.costs = search.algorithm.costs.new_empty(self.batch, search.algorithm.size)
-        row = len(self.pending)
-        self.costs[row], self.counters[row] = search.algorithm.costs, search.failures.latest
-        self.pending.append(progress)
-        if len(self.pending) >= self.batch or search.seconds > self.written_at + 2:
+        """A stretch's time is shared out evenly among its generations, and its validation belongs to the last."""
+        ahead = sum(len(statistics.failures) for statistics in search.stretch)
+        evaluations = search.evaluations - sum(len(x.failures) * x.evaluations for x in search.stretch)
+        pace, before = (search.seconds - self.seconds) / max(1, ahead), math.nan if self.score is None else self.score
+        for statistics in search.stretch:
+            costs, failures = statistics.costs.cpu().numpy(), statistics.failures.tolist()
+            rows = self._room_for(costs)
+            self.costs[rows], self.table[rows, 3], self.table[rows, -1] = costs, before, failures
+            turns = np.arange(1, len(costs) + 1)[:, None]
+            first = search.generation - ahead, evaluations, search.seconds - ahead * pace
+            self.table[rows, :3] = turns * (1, statistics.evaluations, pace) + first
+            ahead, evaluations = ahead - len(costs), evaluations + len(costs) * statistics.evaluations
+        self.seconds, self.score = search.seconds, search.archive.score
+        if search.stretch:
+            self.table[self.pending - 1, 3] = math.nan if self.score is None else self.score
+        if search.seconds > self.written_at + 2:
             self.written_at = search.seconds
             self._write()
 
@@ -62,15 +69,23 @@ class History:
         with writing(self.path), self.path.open("ab") as file:
             os.fsync(file.fileno())
 
+    def _room_for(self, costs: np.ndarray) -> slice:
+        count, size = costs.shape
+        if size != self.costs.shape[1] or self.pending + count > len(self.costs):
+            self._write()
+        if size != self.costs.shape[1] or count > len(self.costs):
+            self.costs = np.empty((max(count, min(MOST_PENDING, 2**18 // size)), size), costs.dtype)
+        self.pending += count
+        return slice(self.pending - count, self.pending)
+
     def _write(self) -> None:
         if not self.pending:
             return
-        progress = self.pending
-        figures = summarise(self.costs[: len(progress)], self.fitness).tolist()
-        rows = [ROW % (*p, *f, failed) for p, f, failed in zip(progress, figures, self.counters.tolist())]
+        table = self.table[: self.pending]
+        table[:, 4:-1] = summarise(self.costs[: self.pending], self.fitness)
         with writing(self.path), self.path.open("ab") as file:
-            file.write("".join(rows).encode())
-        self.pending = []
+            file.write((ROW * self.pending % tuple(table.ravel().tolist())).encode())
+        self.pending = 0
 
 
 def read_history(path: Path, generations: int) -> dict[str, np.ndarray]:

@@ -11,18 +11,18 @@ from torch import Tensor
 
 from gaevo.core.devices import find_device
 from gaevo.core.errors import GaevoError, say
-from gaevo.core.state import MissingState, on_cpu
+from gaevo.core.state import on_cpu
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.ranks import world
 from gaevo.engine.search import Search
 from gaevo.engine.streams import given_or_drawn
-from gaevo.engine.validation import require_same_scores, rescore_champion
 from gaevo.models.source import Source
 from gaevo.runs.build import build
 from gaevo.runs.callbacks import Callback
 from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
 from gaevo.runs.history import rewind_history
 from gaevo.runs.running import Ending, run, run_worker
+from gaevo.runs.same_code import require_same_scores, validate_archive_again
 from gaevo.runs.start import open_start
 from gaevo.runs.storage import open_checkpoint, open_source, save_row_marks, save_source
 from gaevo.settings.check import STOPPING, Settings
@@ -49,8 +49,8 @@ def launch(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Ca
         require_vacant(folder)
         if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
             save_source(folder / START, given)
-        if search.problem.row_marks is not None:
-            save_row_marks(folder, search.problem.row_marks)
+        if (marks := getattr(search.problem, "row_marks", None)) is not None:
+            save_row_marks(folder, marks)
         return run(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
 
 
@@ -68,10 +68,7 @@ def resume_run(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks:
         (state, stored, old_device, notices), source = opened
         settings = for_resuming(stored, {"start": stored.get("start"), **changes})  # Its genomes are in the checkpoint.
         device = find_device(settings["device"])
-        try:
-            search = build(settings, device, ranks, source, state)
-        except MissingState as error:
-            raise GaevoError(f"the checkpoint in {folder} is damaged: it lacks {error}.") from None
+        search = build(settings, device, ranks, source, state)
         state.clear()
         search.problem.note(*notices)
         search.start_clock()
@@ -86,9 +83,11 @@ def resume_run(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks:
 def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:
     problem, device = search.problem, search.streams.device.type
     if device != old_device:
-        problem.warn(f"This run moves from {old_device} to {device}, so its random stream is new from here on.")
-        rescore_champion(search)
-    elif search.champion.keeps_witnesses:
+        problem.warn(
+            f"This run moves from {old_device} to {device}, which rounds otherwise, so the champion is validated again."
+        )
+        validate_archive_again(search)
+    elif search.archive.keeps_witnesses:
         require_same_scores(search)
     # A generation whose validation was cut short gets its row again, once that has been held.
     if notice := rewind_history(folder / HISTORY, max(0, search.generation - search.validation_due)):

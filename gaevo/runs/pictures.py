@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from gaevo.problems.base import Picture
+    from gaevo.problems.showing import Picture
 
 MOST_NUMBERED = 15  # Classes, for each cell of a grid to show its count.
 

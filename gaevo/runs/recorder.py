@@ -2,16 +2,16 @@
 
 import json
 import time
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from gaevo.engine.champion import Champion, Front
+from gaevo.engine.archives import Archive, Front
 from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
-from gaevo.engine.validation import best_guess
+from gaevo.engine.validation import best_guess, closing_archive
+from gaevo.problems import showing
 from gaevo.runs.champion import front_picture, save_champion
 from gaevo.runs.dashboard import Dashboard
 from gaevo.runs.figures import figures_of, notices_of, tested
@@ -21,16 +21,17 @@ from gaevo.runs.pictures import draw
 from gaevo.runs.storage import Checkpoint, save_checkpoint
 from gaevo.settings.check import Settings
 
+# With a function of the user's these are saved as they are now, and the rest as the last stretch left it.
+ONGOING = ("seconds", "problem.budget.", "unfinished.", "state.record.", "state.infinite.")
+
 
 class Recorder:
-    """An observer: logs each generation, and saves on a timer."""
+    """An observer: logs each stretch, and saves on a timer."""
 
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
         self.folder, self.search, self.settings = folder, search, settings
-        self.paths = search.paths_of_a_generation()
-        self.read_state = attrgetter(*self.paths)  # Far faster than `state_dict`, and done in every generation.
-        self.state, self.generation = self.read_state(search), search.generation
-        self.closing: Champion | None = None
+        self.state, self.generation = search.state_dict(), search.generation
+        self.closing: Archive | None = None
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         if not search.generation:
@@ -43,9 +44,8 @@ class Recorder:
         self.dashboard = Dashboard(folder, search, settings)
 
     def __call__(self, search: Search) -> None:
-        if search.generation:
-            self.history(search)
-        self.state, self.generation = self.read_state(search), search.generation
+        self.history(search)
+        self.state, self.generation = search.state_dict(), search.generation
         self.dashboard(search)
         self.save_if_due()
 
@@ -64,13 +64,13 @@ class Recorder:
         self.history.save()
         self.dashboard.save()
         self._save_checkpoint()
-        save_champion(self.folder, self.closing or best_guess(self.search, self.search.champion))
+        save_champion(self.folder, self.closing or best_guess(self.search, self.search.archive))
 
-    def close(self) -> Champion:
+    def close(self) -> Archive:
         """Save everything, and the champion after its closing validation."""
         self.dashboard.log(self.search)
         self.save()
-        self.closing = self.search.closing_champion()
+        self.closing = closing_archive(self.search)
         save_champion(self.folder, self.closing)
         return self.closing
 
@@ -81,28 +81,30 @@ class Recorder:
         if self.search.problem.budget:
             self._save_checkpoint()
 
-    def report(self, champion: Champion, reason: str) -> dict[str, Any]:
+    def report(self, archive: Archive, reason: str) -> dict[str, Any]:
         """Test the champion, and write result.json."""
         search, problem = self.search, self.search.problem
-        network = problem.champion(champion.genome)
-        test, picture = tested(search, champion, network), problem.picture(network)
-        pictures = [*filter(None, [picture]), *([front_picture(champion)] if isinstance(champion, Front) else [])]
+        network = problem.champion(archive.members[0])
+        test = tested(search, archive, network)
+        picture = showing.picture(problem, network, test)
+        pictures = [*filter(None, [picture]), *([front_picture(archive)] if isinstance(archive, Front) else [])]
         if pictures:
             write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures]))
         if not (self.folder / RESULT).exists():
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
-            for shown in pictures if problem.shows_picture or problem.others else []:
+            for shown in pictures if showing.is_worth_drawing(problem) else []:
                 self.dashboard.log_image("test/picture" if shown is picture else "validation/front", draw(shown, "png"))
-            if film := problem.shows_picture and problem.film(network, 0):
+            if film := showing.film(problem, network, 0):
                 self.dashboard.log_image("test/episode", film)
         self.save_spending()
-        result = figures_of(search, champion, test, reason)
+        result = figures_of(search, archive, test, reason)
         write_text(self.folder / RESULT, json.dumps(result, indent=2) + "\n")
         return result
 
     def _save_checkpoint(self) -> None:
         search = self.search
-        state = search.state_dict() | dict(zip(self.paths, self.state))
+        now = search.state_dict() if search.problem.budget else {}
+        state = self.state | {name: value for name, value in now.items() if name.startswith(ONGOING)}
         save_checkpoint(self.folder, Checkpoint(state, self.settings, search.streams.device.type, notices_of(search)))
         self.saved_state, self.saved_at = self.state, time.perf_counter()
         self.saved_generation = self.generation

@@ -37,21 +37,21 @@ class Ending(NamedTuple):
 
 def run_worker(search: Search, folder: Path) -> Ending:
     """The part of every rank but the first: it scores its share, and writes nothing."""
-    ranks = search.score.ranks
+    ranks = search.ranks
     with deferred_signals() as signals, _between_calls(search, lambda: bool(signals)):
-        if search.run(lambda search: ranks.first_reason("signal" if signals else search.halted), []) == "signal":
+        if search.run(Stopping(), [], lambda: "signal" if signals else None) == "signal":
             raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
-        genome, figures = ranks.broadcast((search.champion.genome, dict[str, Any]()))
+        genome, figures = ranks.broadcast((search.archive.members, dict[str, Any]()))
         return Ending(search, genome, figures, folder, quiet=True)
 
 
 def run(search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback]) -> Ending:
     """`shell` says how the user would resume."""
-    stored, stopping, users, ranks = as_data(settings), Stopping.of(settings), Callbacks(callbacks), search.score.ranks
+    stored, stopping, users, ranks = as_data(settings), Stopping.of(settings), Callbacks(callbacks), search.ranks
     problem, said = search.problem, [*search.problem.notices]
 
-    def reason_to_stop(search: Search) -> str | None:
-        return ranks.first_reason("signal" if signals else stopping(search) or ("callback" if users.stopped else None))
+    def asked_to_stop() -> str | None:
+        return "signal" if signals else "callback" if users.stopped and not stopping(search) else None
 
     def interrupted() -> bool:
         recorder.save_if_due()
@@ -72,16 +72,16 @@ def run(search: Search, settings: Settings, folder: Path, shell: bool, callbacks
                         say(notice)
                     observers.append(progress := Progress(search, settings["generations"]))
                     stack.callback(progress.close)
-                reason = search.run(reason_to_stop, observers)
-            champion = recorder.close()
+                reason = search.run(stopping, observers, asked_to_stop, 1 if callbacks else settings["log_every"])
+            archive = recorder.close()
             if reason == "signal":
                 signals += [] if signals else [signal.SIGTERM]  # It came to another rank.
                 recorder.save_spending()
                 tell_how_to_resume()
-            elif champion.score is None:
+            elif archive.score is None:
                 raise _no_champion(search)
             else:
-                genome, result = ranks.broadcast((champion.genome.cpu(), recorder.report(champion, reason)))
+                genome, result = ranks.broadcast((archive.members[0].cpu(), recorder.report(archive, reason)))
         except BaseException as error:
             # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
             if not isinstance(error, WriteError):
@@ -110,9 +110,9 @@ def _between_calls(search: Search, interrupted: Callable[[], bool]) -> Iterator[
 
 
 def _no_champion(search: Search) -> GaevoError:
-    infinite = search.failures.infinite.genomes
+    infinite = search.state.infinite.genomes
     return GaevoError(
         f"after {search.generation:,} generations no candidate has a finite validation score, so there is no champion. "
-        f"{int(search.non_finite):,} of {search.evaluations:,} training scores were NaN or infinite. "
+        f"{search.non_finite:,} of {search.evaluations:,} training scores were NaN or infinite. "
         f"{infinite_score(infinite[0].tolist() if len(infinite) else None)}".rstrip()
     )

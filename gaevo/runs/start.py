@@ -12,7 +12,6 @@ from torch.utils._pytree import tree_map_only
 
 from gaevo.core.errors import GaevoError
 from gaevo.engine.start import checked_start
-from gaevo.models.base import Model
 from gaevo.models.source import Source
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
@@ -51,18 +50,18 @@ def _open_result(result: Any) -> Given:
 
 def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tensor:
     """Those of `start`, or else the weights that a module of the user's came with, or else none."""
-    space, model = problem.space, getattr(problem, "model", None)
+    space, model, trains = problem.space, problem.model, problem.workload.trained_weights > 0
     if isinstance(given, Source):
-        if given.genomes.shape[1] != space.size and not problem.carried:
+        if given.genomes.shape[1] != space.size and not trains:
             raise GaevoError(
                 f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "
                 "this run the same model or genes as that one, whose settings are in its config.yaml."
             )
         genomes = checked_start(problem.genomes_from(given), space)
-        if not problem.carried:
+        if not trains:
             given.require_same_layers(problem.champion(genomes[0]))
         return genomes
     if given is not None:
         return checked_start(given, space)
-    own = model.own_genome() if isinstance(model, Model) and bind("init", settings["init"]).func is auto else None
+    own = model.own_genome() if model and bind("init", settings["init"]).func is auto else None
     return torch.empty(0, space.size, device=space.device) if own is None else own[None]

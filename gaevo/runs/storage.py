@@ -12,15 +12,16 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from gaevo.core.devices import require_memory
+from gaevo.core.draws import stream_seed
 from gaevo.core.errors import GaevoError
-from gaevo.engine.streams import stream_seed
 from gaevo.models.assembly import OWN, assemble, layer_names, own_layer
 from gaevo.models.probe import Probe, probe, require_same_answers
 from gaevo.models.source import Source
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, RESULT, ROWS, replacing, require_file
+from gaevo.runs.migration import from_format_1
 from gaevo.settings.check import Settings
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Checkpoint(NamedTuple):
@@ -177,4 +178,4 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise (damaged if b'\0\0\0\0{"'.startswith(opening[4:]) else foreign) from None
     if "checksum" in note and note["checksum"] != _checksum(tensors):
         raise damaged
-    return tensors, note
+    return from_format_1(kind, tensors, note) if note["format"] == 1 else tensors, note

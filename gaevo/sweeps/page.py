@@ -12,7 +12,7 @@ import numpy as np
 
 from gaevo.core.errors import GaevoError
 from gaevo.core.spreadsheets import as_csv
-from gaevo.problems.base import Picture
+from gaevo.problems.showing import Picture
 from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
 from gaevo.runs.history import read_history
 from gaevo.runs.pictures import as_text, axes_into, draw

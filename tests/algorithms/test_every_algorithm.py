@@ -6,7 +6,8 @@ from everything import ALGORITHMS, ON_THE_HOST, OPERATORS, PROBLEMS, search_for,
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from gaevo.core import devices
-from gaevo.problems.base import Measure, Report
+from gaevo.core.evaluation import Measure
+from gaevo.problems.base import Report
 from gaevo.problems.function import Function, sphere
 
 
@@ -16,12 +17,10 @@ class Unreliable(Function):
     def __init__(self, device, generator, maximise):
         super().__init__(device, generator, function="sphere", dimensions=3, noise=0)
         self.fitness = self.objective = Measure("value", maximise)
-        self.noisy = self.own_cases = True
+        self.noisy, self.workload = True, self.workload._replace(own_cases=True)
 
-    def draw_cases(self, count, generator):
-        return (
-            torch.tensor([math.nan, math.inf, -math.inf] + [0] * 27)[torch.randint(30, (count,), generator=generator)],
-        )
+    def draw_cases(self, count, draws):
+        return (torch.tensor([math.nan, math.inf, -math.inf] + [0] * 27)[draws.integers(30, count)],)
 
     def score(self, genomes, cases):
         return self.validate(genomes) + cases[0]
@@ -48,10 +47,12 @@ def step_on_meta(monkeypatch, **keywords):
     monkeypatch.setattr(devices, "make_generator", lambda device: torch.Generator())
     search = search_for(torch.device("meta"), **keywords)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        for _ in range(3):
-            search.step()
-        scores = search.problem.validate(search.algorithm.candidates())
-        assert all(value.is_meta for value in [scores, search.algorithm.costs, *search.algorithm.statistics().values()])
+        state, algorithm = search.prepared(), search.algorithm
+        for generation in range(1, 6):
+            state = search.step(state, *search.streams.begin(generation))[0]
+        scores = search.problem.validate(algorithm.candidates(state.algorithm))
+        statistics = algorithm.statistics(state.algorithm, search.streams.breeding.at(6))
+        assert all(value.is_meta for value in [scores, state.costs, *statistics.values()])
 
 
 @pytest.mark.parametrize("problem", [problem for problem in PROBLEMS if problem not in ON_THE_HOST])

@@ -1,14 +1,36 @@
 import numpy as np
 import pytest
 import torch
-from everything import OPERATORS, search_for
+from everything import OPERATORS, next_proposal, search_for
+
+IDLE = {
+    "selection": lambda costs, count, generator: torch.randint(len(costs), (count,), generator=generator),
+    "crossover": lambda mothers, fathers: mothers,
+    "mutation": lambda children: children,
+}
+
+
+def helps(evolve, group, operator):
+    """Whether the search gets anywhere when it has nothing but this operator to thank."""
+    alone = {
+        "selection": {"elites": 0, "mutation": "gaussian"},
+        "crossover": {"crossover_rate": 1.0, "mutation": IDLE["mutation"], "selection": "better_half"},
+        "mutation": {"crossover_rate": 0.0},
+    }
+    algorithm = {"name": "ga", **alone[group], group: operator}
+    best = evolve("function", algorithm=algorithm, population=127, generations=120).history["best"]
+    assert group == "selection" or (np.diff(best) <= 0).all()  # The elites see to that.
+    return best[-1] < best[0] / 2
 
 
 @pytest.mark.parametrize(("group", "name"), OPERATORS)
 def test_every_operator_helps_on_the_sphere(evolve, group, name):
-    best = evolve("function", algorithm={"name": "ga", group: name}, population=63, generations=120).history["best"]
-    assert best[-1] < best[0] / 2
-    assert (np.diff(best) <= 0).all()  # The elites see to that.
+    assert helps(evolve, group, name)
+
+
+@pytest.mark.parametrize("group", IDLE)
+def test_one_that_does_nothing_does_not(evolve, group):
+    assert not helps(evolve, group, IDLE[group])
 
 
 @pytest.mark.parametrize("population", [2, 3, 7])
@@ -21,20 +43,20 @@ def test_odd_populations_and_zero_elites(evolve, population, elites):
 @pytest.mark.parametrize(("elitism", "evaluations"), [("survivors", 20), ("archive", 16)])
 def test_survivors_are_scored_again_and_an_archive_is_not(elitism, evaluations):
     search = search_for(problem="adder", population=10, algorithm={"elites": 4, "elitism": elitism})
-    search.step()
-    costs, order = search.algorithm.costs.sort()
-    best = search.algorithm.genomes[order[:4]]
-    search.step()
+    search.advance()
+    costs, order = search.state.costs.sort()
+    best = search.state.algorithm["genomes"][order[:4]]
+    search.advance()
     assert search.evaluations == evaluations
-    assert sorted(search.algorithm.genomes[6:].tolist()) == sorted(best.tolist())
-    assert torch.equal(search.algorithm.costs[6:].sort().values, costs[:4]) == (elitism == "archive")
+    assert sorted(search.state.algorithm["genomes"][6:].tolist()) == sorted(best.tolist())
+    assert torch.equal(search.state.costs[6:].sort().values, costs[:4]) == (elitism == "archive")
 
 
 def test_simple_ga_mixes_two_of_the_better_half():
     search = search_for(problem="function", population=40, algorithm={"name": "simple_ga", "mutation.sigma": 0})
-    search.step()
-    better = search.algorithm.genomes[search.algorithm.costs.argsort()[:20]]
-    sources = search.algorithm.ask()[:][:, None] == better
+    search.advance()
+    better = search.state.algorithm["genomes"][search.state.costs.argsort()[:20]]
+    sources = next_proposal(search).offspring[:][:, None] == better
     assert sources.any(1).all()
     assert sources.any(2).sum(1).max() == 2
 
@@ -42,9 +64,9 @@ def test_simple_ga_mixes_two_of_the_better_half():
 def test_twins_are_complements():
     algorithm = {"name": "simple_ga", "twins": True, "mutation.sigma": 0}
     search = search_for(problem="function", population=20, algorithm=algorithm)
-    search.step()
-    sums = (search.algorithm.genomes[:, None] + search.algorithm.genomes).flatten(0, 1)
-    first, second = search.algorithm.ask()[:].chunk(2)
+    search.advance()
+    sums = (search.state.algorithm["genomes"][:, None] + search.state.algorithm["genomes"]).flatten(0, 1)
+    first, second = next_proposal(search).offspring[:].chunk(2)
     assert ((first + second)[:, None] == sums).all(2).any(1).all()
 
 

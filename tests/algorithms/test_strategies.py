@@ -1,6 +1,6 @@
 import pytest
 import torch
-from everything import CPU, search_for, seeded
+from everything import CPU, drawn, next_proposal, search_for, seeded
 from scipy.stats import rankdata
 
 from gaevo.algorithms.de import distinct_others
@@ -24,8 +24,8 @@ def test_equal_costs_share_their_ranks():
 
 
 def test_a_trial_is_made_from_three_distinct_others_with_equal_chance():
-    generator = seeded()
-    draws = torch.stack([distinct_others(5, 3, generator, CPU) for _ in range(1000)])
+    source = drawn()
+    draws = torch.stack([torch.stack(distinct_others(5, 3, source)) for _ in range(1000)])
     for own, others in enumerate(draws.unbind(2)):
         assert all(len({own, *row}) == 4 for row in others.tolist())
         assert sorted(others[:, 2].bincount(minlength=5).tolist())[1:] == pytest.approx([250] * 4, abs=50)
@@ -58,10 +58,10 @@ def test_bounds_act_as_mirrors():
 
 def test_the_low_rank_pass_equals_that_of_the_weights_written_out():
     search = search_for(problem="adder", algorithm="low_rank_es", population=11)
-    individuals, model = search.algorithm.ask().make(), search.problem.model
+    individuals, model = next_proposal(search).offspring.make(), search.problem.model
     genomes = individuals.written_out()
     for inputs in (torch.rand(2, 9, generator=seeded()), torch.rand(11, 2, 9, generator=seeded())):
         assert torch.allclose(model(individuals, inputs), model(genomes, inputs), atol=1e-5)
-    changes = genomes - search.algorithm.centre
+    changes = genomes - search.prepared().algorithm["centre"]
     assert torch.allclose(changes[:5], -changes[6:], atol=1e-6)
     assert torch.linalg.matrix_rank(model.space.views(changes)[2], atol=1e-5).tolist() == [1] * 11

@@ -93,4 +93,5 @@ def test_a_function_that_fails_now_and_then_still_has_a_champion_and_a_figure(ev
     flaky = minimised(lambda x: math.nan if random.random() < 0.2 else bowl(x[None]).item(), genes=2, batched=False)
     result = evolve(flaky, population=24, seed=seed, **limit)
     assert result.objective == pytest.approx(bowl(result.genome[None]).item()) and result.objective < 0.1
-    assert any("were not finite" in notice for notice in result.notices)
+    notices = " ".join(result.notices)  # A run may miss the failures in its few checks, and take the score for exact.
+    assert result.non_finite and ("were not finite" in notices) == ("is noisy" in notices)

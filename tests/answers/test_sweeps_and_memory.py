@@ -77,8 +77,8 @@ def test_a_sweep_that_dies_while_it_plans_resumes_every_job(command, monkeypatch
 
 
 def test_a_quiet_run_stores_its_notices_and_keeps_them_when_it_is_resumed(evolve, capsys):
-    result = evolve("tune", **needs("tune"), population=4, generations=1, compile=True)
+    result = evolve("tune", **needs("tune"), population=4, generations=2, compile=True)
     stored = json.loads((result.run_dir / "result.json").read_text())["notices"]
     assert "Classification into 3 classes" in stored[0] and "not compiled" in stored[-1]
     assert "Classification" not in capsys.readouterr().err
-    assert gaevo.resume(result, generations=2).notices == stored
+    assert gaevo.resume(result, generations=3).notices == stored

@@ -1,13 +1,13 @@
 import pytest
 import torch
-from everything import CPU, seeded
+from everything import CPU, drawn
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gaevo.core.noise import Noise
 from gaevo.core.offspring import as_offspring
 from gaevo.core.space import Segment, Space
 from gaevo.operators import crossover
-from gaevo.operators.noise import Noise
 
 LAYERS = [Segment("w0", (2, 3), "weight"), Segment("b0", (2,), "bias"), Segment("w1", (2, 2), "weight")]
 SPACE = Space([*LAYERS, Segment("b1", (2,), "bias")], CPU)
@@ -19,7 +19,7 @@ def parents(count, genes):
 
 
 def children(operator, **settings):
-    return operator(*parents(4000, 20), noise=Noise(20, CPU, seeded(), shared=False), **settings)[:]
+    return operator(*parents(4000, 20), noise=Noise(20, drawn(), shared=False), **settings)[:]
 
 
 def test_uniform_takes_the_fathers_genes_at_its_rate():
@@ -50,7 +50,7 @@ def test_sbx_spread_has_debs_distribution(beta):
     ],
 )
 def test_one_point_cuts_each_group_once_and_anywhere_inside(per, groups):
-    genes = crossover.one_point(*parents(500, 14), per=per, space=SPACE, generator=seeded())[:]
+    genes = crossover.one_point(*parents(500, 14), per=per, space=SPACE, draws=drawn())[:]
     for group in groups:
         seen = {tuple(row) for row in genes[:, list(group)].tolist()}
         assert seen == {(0,) * cut + (1,) * (len(group) - cut) for cut in range(1, len(group))}
@@ -59,13 +59,13 @@ def test_one_point_cuts_each_group_once_and_anywhere_inside(per, groups):
 @given(st.integers(1, 40), st.integers(1, 30))
 def test_two_point_takes_one_run_from_the_father(count, size):
     space = Space([Segment("x", (size,))], CPU)
-    for row in crossover.two_point(*parents(count, size), space=space, generator=seeded())[:].int().tolist():
+    for row in crossover.two_point(*parents(count, size), space=space, draws=drawn())[:].int().tolist():
         assert "0" not in "".join(map(str, row)).strip("0")
 
 
 @given(st.integers(20, 60), st.integers(2, 8))
 def test_column_shuffle_permutes_each_column_on_its_own(count, size):
     mothers = torch.arange(float(count))[:, None].repeat(1, size)
-    genes = crossover.column_shuffle(as_offspring(mothers), as_offspring(mothers), generator=seeded())
+    genes = crossover.column_shuffle(as_offspring(mothers), as_offspring(mothers), draws=drawn())
     assert torch.equal(genes.sort(0).values, mothers)
     assert not torch.equal(genes[:, 0], genes[:, 1])

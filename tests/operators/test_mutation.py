@@ -1,20 +1,21 @@
 import pytest
 import torch
-from everything import CPU, OPERATORS, search_for, seeded
+from everything import CPU, OPERATORS, drawn, next_proposal, search_for, seeded
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gaevo.core.draws import Stream, key_of
+from gaevo.core.noise import Noise
 from gaevo.core.offspring import as_offspring
 from gaevo.core.space import Segment, Space
 from gaevo.operators import mutation
-from gaevo.operators.noise import Noise
 
 SPACE = Space([Segment("w", (4, 4), "weight"), Segment("b", (4,), "bias")], CPU)
 
 
 def mutated(operator, start=0.0, **settings):
     children = as_offspring(torch.full((4000, 20), start))
-    return operator(children, noise=Noise(20, CPU, seeded(), shared=False), **settings)[:]
+    return operator(children, noise=Noise(20, drawn(), shared=False), **settings)[:]
 
 
 @pytest.mark.parametrize("rate", [0.25, 1])
@@ -56,19 +57,19 @@ def test_multiplicative():
 
 
 def test_each_row_of_shared_noise_is_independent_standard_normal():
-    noise = Noise(6, CPU, seeded())
-    rows = torch.stack([noise.normal(5000)[77] for _ in range(3000)])
+    stream = Stream(key_of(0, CPU), "testing")
+    rows = torch.stack([Noise(6, stream.at(generation)).normal(5000)[77] for generation in range(3000)])
     assert torch.allclose(rows.T.cov(), torch.eye(6), atol=0.08)
 
 
 @pytest.mark.parametrize(("group", "name"), OPERATORS)
 @given(st.integers(3, 41), st.integers(0, 41), st.booleans())
-def test_a_brood_is_the_same_however_it_is_read_and_spares_its_parents(group, name, size, seam, twins):
+def test_offspring_are_the_same_however_they_are_read_and_spare_their_parents(group, name, size, seam, twins):
     search = search_for(problem="adder", population=size, algorithm={group: name, "twins": twins})
-    search.step()
-    parents = search.algorithm.genomes.clone()
-    offspring = search.algorithm.ask()
+    search.advance()
+    parents = search.state.algorithm["genomes"].clone()
+    offspring = next_proposal(search).offspring
     whole = offspring[:].clone()
     assert whole.shape == (size, 105)
     assert torch.allclose(torch.cat([offspring[:seam], offspring[seam:]]), whole, atol=1e-6)
-    assert torch.equal(search.algorithm.genomes, parents)
+    assert torch.equal(search.state.algorithm["genomes"], parents)

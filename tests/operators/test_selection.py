@@ -4,7 +4,7 @@ from itertools import combinations
 
 import pytest
 import torch
-from everything import seeded
+from everything import drawn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,7 +21,7 @@ ALL = [
 
 
 def shares(select, costs):
-    return (select(costs, 100_000, generator=seeded()).bincount(minlength=len(costs)) / 100_000).tolist()
+    return (select(costs, 100_000, draws=drawn()).bincount(minlength=len(costs)) / 100_000).tolist()
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5])
@@ -58,12 +58,12 @@ def test_wheels_follow_fitness(wheel, costs, weights):
 @given(st.lists(st.integers(1, 100), min_size=2, max_size=30), st.integers(1, 200))
 def test_sus_is_within_one_of_the_expected_count(scores, count):
     scores = torch.tensor(scores).float()
-    counts = selection.sus(-scores, count, generator=seeded()).bincount(minlength=len(scores))
+    counts = selection.sus(-scores, count, draws=drawn()).bincount(minlength=len(scores))
     assert (counts - count * scores / scores.sum()).abs().max() < 1.0001
 
 
 @pytest.mark.parametrize("select", ALL)
 @given(st.lists(st.floats(-1e6, 1e6) | st.just(math.inf), min_size=2, max_size=40), st.integers(1, 50))
 def test_any_costs_give_valid_indices(select, costs, count):
-    chosen = select(torch.tensor(costs), count, generator=seeded())
+    chosen = select(torch.tensor(costs), count, draws=drawn())
     assert chosen.shape == (count,) and 0 <= chosen.min() <= chosen.max() < len(costs)

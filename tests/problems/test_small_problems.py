@@ -61,10 +61,13 @@ def test_the_classic_perceptron_starts_on_a_grid_and_learns_in_ten_generations(e
 
 def test_the_classic_adder_scores_each_network_on_its_own_pairs_and_keeps_an_archive():
     search = search_for(experiment="classic_adder")
-    search.step()
-    search.step()
+    search.advance()
+    search.advance()
     assert search.evaluations == 4000 + 3960
-    genomes, (pairs, sums) = search.algorithm.genomes[:5], search.problem.draw_cases(5, search.streams.cases)
+    genomes, (pairs, sums) = (
+        search.state.algorithm["genomes"][:5],
+        search.problem.draw_cases(5, search.streams.cases.at(3)),
+    )
     for genome, own, right, score in zip(genomes, pairs, sums, search.problem.score(genomes, (pairs, sums))):
         errors = (search.problem.champion(genome)(own.T)[:, 0] - right).abs().tolist()
         assert score.item() == pytest.approx(statistics.mean(1 / max(1, error) for error in errors), rel=1e-4)

@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 import torch
-from everything import search_for, seeded
+from everything import drawn, search_for, seeded
 
 import gaevo
 
@@ -35,7 +35,7 @@ def test_induction_sampled_games_and_the_report_agree_with_the_game_tree():
     sampled = search_for(problem={"name": "tictactoe", "opponent": "sampled", "batch": 4000}).problem
     genomes = torch.randn(2, problem.space.size, generator=seeded())
     assert problem.inputs.shape[1] == 627
-    games = sampled.score(genomes, sampled.draw_cases(2, seeded()))
+    games = sampled.score(genomes, sampled.draw_cases(2, drawn()))
     for genome, cost, played, objective in zip(genomes, problem.score(genomes, ()), games, problem.validate(genomes)):
         player = problem.champion(genome)
         lines, wins, losses = (game_tree(player, True) + game_tree(player, False)).tolist()

@@ -34,21 +34,19 @@ def trained_alone(design, course):
 def test_a_network_in_the_padded_batch_matches_one_trained_alone_and_divergence_stays_put(regression):
     space = {"problem.width": [2, 20], "problem.activation": ["relu", "tanh", "gelu", "silu"], "problem.epochs": 5}
     data = {"problem.path": None, "problem.target": None, "problem.data": load_diabetes(return_X_y=True)}
-    problem = search_for(
+    search = search_for(
         **small("tune") | space | {"problem.learning_rate": [1e-3, 2e-2]} | (data if regression else {})
-    ).problem
-    genomes = problem.space.initialise(24)
+    )
+    problem, genomes = search.problem, search.restarts.initial(0)(24)
     genomes[:3, 2] = 60  # The logarithm of a learning rate.
-    rows = problem.score(genomes, ())
-    assert not rows[:3, -2].isfinite().any()
-    for row in rows[3:]:
+    scores, weights = problem.score(genomes, ())
+    assert not scores[:3, 0].isfinite().any()
+    for row, own in zip(torch.cat([genomes, weights], 1)[3:], scores[3:]):
         design, champion = problem.designs.read(row.tolist()), problem.champion(row)
         for ours, theirs in zip(champion.parameters(), trained_alone(design, problem.course).parameters(), strict=True):
             assert torch.allclose(ours, theirs, atol=2e-4)
         score = problem.judge(problem.outputs(row[None], problem.validation[0]), problem.validation[1])
-        assert row[-2:].tolist() == pytest.approx(
-            [score.item(), sum(p.numel() for p in champion.parameters())], rel=1e-4
-        )
+        assert own.tolist() == pytest.approx([score.item(), sum(p.numel() for p in champion.parameters())], rel=1e-4)
 
 
 def test_any_member_of_the_front_can_be_used(evolve, command):

@@ -65,11 +65,11 @@ def test_a_moved_run_resumes(evolve):
     assert_same(gaevo.resume("élsewhere, now", generations=12), evolve("adder", generations=12))
 
 
-def test_a_run_from_another_device_says_that_its_stream_is_new(evolve, capsys):
+def test_a_run_from_another_device_is_validated_again(evolve, capsys):
     folder = evolve("xor", generations=5).run_dir
     edit_note(folder / "checkpoint.safetensors", lambda note: note.update(device="cuda"))
     assert gaevo.resume(folder, generations=6, device="cpu").generations == 6
-    assert "random stream is new" in capsys.readouterr().err
+    assert "validated again" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"population": 8}, {"model.hidden": [3]}, {"problem": "xor"}])

@@ -1,7 +1,8 @@
 """What a simulator has to offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -62,6 +63,11 @@ class Environment(ABC):
         """A picture of the first individual's first episode, if it can make one."""
         return None
 
+    @contextmanager
+    def drawing(self, warn: Callable[[str], None]) -> Iterator[None]:
+        """Goes around an episode that is drawn."""
+        yield
+
 
 class AsAlone(Environment):
     """The user's environment, run with the default dtype and gradients that it would have alone."""
@@ -82,3 +88,6 @@ class AsAlone(Environment):
 
     def draw(self, state: Any) -> "Image | None":
         return self.mode.call(self.environment.draw, state)
+
+    def drawing(self, warn: Callable[[str], None]) -> Any:
+        return self.environment.drawing(warn)

@@ -1,11 +1,10 @@
 """The fitness of a network is its mean total reward in an `Environment`."""
 
-import io
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Unpack
 
 import torch
@@ -13,13 +12,15 @@ from torch import Generator, Tensor, nn
 
 from gaevo.core import devices
 from gaevo.core.devices import require_memory
+from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Measure
 from gaevo.core.users_code import as_alone, seed_global_generators
-from gaevo.models.base import ModelFactory
+from gaevo.models.base import Model, ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.recurrent import Remembering
 from gaevo.models.source import Source
-from gaevo.problems.base import Cases, Measure, Picture, Problem, Report, genes_as_text, mean_and_error
+from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, mean_and_error
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import AsAlone, Environment
 from gaevo.settings.kinds import Code, Data
@@ -29,7 +30,6 @@ Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From observations `[P, observations, episodes]` and memory, to actions `[P, actions, episodes]` and memory."""
 
 CHECK_EVERY = 20  # Steps between looks at whether every episode is over, where looking is free.
-MOST_FRAMES = 250
 
 
 class Moment(NamedTuple):
@@ -39,10 +39,15 @@ class Moment(NamedTuple):
     total: Tensor
 
 
+Advance = Callable[[Environment, Policy, Moment], Moment]
+Play = Callable[[Tensor, Moment], Moment]
+"""From genomes and the first moment of their episodes to the last."""
+
+
 class Episodes(Problem):
-    remembered = ("model",)
+    model: Model
     fitness = objective = Measure("return", maximise=True)
-    noisy = shows_picture = True
+    noisy = True
     runs_users_code = True
 
     def __init__(
@@ -71,10 +76,13 @@ class Episodes(Problem):
             require_memory(floats * count, device, "playing that many episodes", f"Lower problem.{name}.")
         self.space, self.notices = self.model.space, self.model.notices
         self.metadata = {"input_shape": [made.observations], "sizes": self.model.sizes}
-        self.footprint = max(self.model.width, made.observations) * counts["batch"]
-        self.generator, self.seed = devices.make_generator(device), 0
+        footprint, steps = max(self.model.width, made.observations) * counts["batch"], made.steps
+        self.workload = Workload(
+            footprint, steps * counts["batch"], steps * counts["validation_episodes"], steps, on_host=True
+        )
+        self.generator = devices.make_generator(device)
         self.validation_seed, self.test_seed = torch.randint(2**62, (2,), generator=generator).tolist()
-        self.advance: Callable[..., Moment] = advance
+        self.compiled: dict[Advance, Play] = {}
 
         self.opening: list[nn.Module] = []
         self.closing: list[nn.Module] = []
@@ -90,16 +98,16 @@ class Episodes(Problem):
             nn.Sequential(*map(_rows_last, ends)).to(device) for ends in (self.opening, self.closing)
         )
 
-    def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
-        self.advance = compile(advance)
+    def compile_itself(self, compiler: Compiles) -> bool:
+        manners = [advance] if self.runs_users_code else [advance, advance_strictly]
+        self.compiled = {manner: self._compiled(compiler, manner) for manner in manners}
         return True
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
-        self.seed = generator.initial_seed()  # Every block starts from it, and so meets the same episodes.
-        return ()
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
+        return (draws.seed(),)  # Every block starts from it, and so meets the same episodes.
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        return self._mean_returns(genomes, self.counts["batch"], self.seed, self.advance)
+        return self._mean_returns(genomes, self.counts["batch"], cases[0], advance)
 
     def validate(self, genomes: Tensor) -> Tensor:
         return self._mean_returns(genomes, self.counts["validation_episodes"], self.validation_seed, advance_strictly)
@@ -110,31 +118,17 @@ class Episodes(Problem):
 
     def test(self, champion: nn.Module) -> Report:
         count = (self.environment.batch_size or (1,))[0]
-        returns = self._returns(self._policy_of(champion), count, self.counts["test_episodes"], self.test_seed, advance)
-        self.tested = returns = returns[0].cpu()
-        return Report(*mean_and_error(returns), {"worst": returns.min().item(), "best": returns.max().item()})
 
-    def picture(self, champion: nn.Module) -> Picture:
-        points = [list(range(1, len(self.tested) + 1)), self.tested.sort().values.tolist()]
-        return Picture("Test episodes", "from worst to best", "return", points=points)
+        def play(first: Moment) -> Moment:
+            return deque(self._moments(self._policy_of(champion), first, advance), maxlen=1)[0]
 
-    def sample(self, genome: Tensor, turn: int) -> str:
-        return genes_as_text(genome)
+        returns = self._returns(play, count, self.counts["test_episodes"], self.test_seed)[0].cpu()
+        return Report(*mean_and_error(returns), {"worst": returns.min().item(), "best": returns.max().item()}, returns)
 
-    def film(self, champion: nn.Module, seed: int) -> bytes | None:
-        frames, stride = [], math.ceil(self.environment.steps / MOST_FRAMES)
+    def moments(self, champion: nn.Module, seed: int) -> Iterator[Moment]:
+        """One episode of the champion, step by step. It is the first individual's first."""
         count, episodes = self.environment.batch_size or (1, 1)
-        for step, moment in enumerate(self._moments(self._policy_of(champion), count, episodes, seed, advance)):
-            if step % stride == 0 or not moment.alive[0, 0]:
-                frames.append(self.environment.draw(moment.state))
-            if frames[0] is None or not moment.alive[0, 0]:
-                break
-        if frames[0] is None:
-            return None
-        frames[0].save(
-            buffer := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=40, loop=0, optimize=False
-        )
-        return buffer.getvalue()
+        return self._moments(self._policy_of(champion), self._reset(count, episodes, seed), advance)
 
     def act(self, genomes: Tensor, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         outputs, memory = self.model.step(genomes, self.before(observations) if self.opening else observations, memory)
@@ -150,33 +144,56 @@ class Episodes(Problem):
 
         return act
 
-    def _mean_returns(self, genomes: Tensor, episodes: int, seed: int, advance: Callable[..., Moment]) -> Tensor:
+    def _mean_returns(self, genomes: Tensor, episodes: int, seed: int, advance: Advance) -> Tensor:
+        play = self.compiled.get(advance) or partial(self._play, advance)
         count, returns = (self.environment.batch_size or (len(genomes),))[0], []
         for block in genomes.split(count):
             filled = block if len(block) == count else torch.cat([block, block[:1].expand(count - len(block), -1)])
-            returns.append(self._returns(partial(self.act, filled), count, episodes, seed, advance)[: len(block)])
+            returns.append(self._returns(partial(play, filled), count, episodes, seed)[: len(block)])
         return torch.cat(returns).double().mean(1)
 
-    def _returns(self, policy: Policy, count: int, episodes: int, seed: int, advance: Callable[..., Moment]) -> Tensor:
-        at_once, totals = (self.environment.batch_size or (0, episodes))[1], []
-        for round in range(math.ceil(episodes / at_once)):
-            totals.append(deque(self._moments(policy, count, at_once, seed + round, advance), maxlen=1)[0].total)
+    def _returns(self, play: Callable[[Moment], Moment], count: int, episodes: int, seed: int) -> Tensor:
+        at_once = (self.environment.batch_size or (0, episodes))[1]
+        totals = [play(self._reset(count, at_once, seed + n)).total for n in range(math.ceil(episodes / at_once))]
         return torch.cat(totals, 1)[:, :episodes]
 
-    def _moments(
-        self, policy: Policy, count: int, episodes: int, seed: int, advance: Callable[..., Moment]
-    ) -> Iterator[Moment]:
+    def _reset(self, count: int, episodes: int, seed: int) -> Moment:
         if self.runs_users_code:
             seed_global_generators(seed + 1, self.device)
         state = self.environment.reset(count, episodes, self.generator.manual_seed(seed))
         if isinstance(state, tuple) and not hasattr(state, "_fields"):
             state = tuple(x.repeat(count, 1) if torch.is_tensor(x) and x.shape == (episodes,) else x for x in state)
         total = torch.zeros(count, episodes, device=self.device)
-        yield (moment := Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total))
+        return Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total)
+
+    def _moments(self, policy: Policy, moment: Moment, advance: Advance) -> Iterator[Moment]:
+        yield moment
         for step in range(1, self.environment.steps + 1):
             yield (moment := advance(self.environment, policy, moment))
-            if step % CHECK_EVERY == 0 and (total.is_cpu or self.environment.on_host) and not moment.alive.any():
+            if step % CHECK_EVERY == 0 and (moment.total.is_cpu or self.environment.on_host) and not moment.alive.any():
                 return
+
+    def _play(self, advance: Advance, genomes: Tensor, first: Moment) -> Moment:
+        return deque(self._moments(partial(self.act, genomes), first, advance), maxlen=1)[0]
+
+    def _compiled(self, compiler: Compiles, advance: Advance) -> Play:
+        """`_play` as one loop. The step of a user's environment may have effects, and is compiled alone."""
+        loops: dict[torch.Size, Any] = {}
+        step = cache(partial(compiler.function, advance))
+
+        def going(now: tuple[Tensor, Moment], genomes: Tensor) -> Tensor:
+            return (now[0] < self.environment.steps) & now[1].alive.any()
+
+        def body(now: tuple[Tensor, Moment], genomes: Tensor) -> tuple[Tensor, Moment]:
+            return now[0] + 1, advance(self.environment, partial(self.act, genomes), now[1])
+
+        def play(genomes: Tensor, first: Moment) -> Moment:
+            arguments, shape = ((genomes.new_zeros((), dtype=torch.int64), first), genomes), first.total.shape
+            if shape not in loops:
+                loops[shape] = None if self.runs_users_code else compiler.loop(going, body, *arguments)
+            return loops[shape](*arguments)[1] if loops[shape] else self._play(step(), genomes, first)
+
+        return play
 
 
 def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
@@ -191,7 +208,7 @@ def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
     if reward.shape != moment.total.shape or done.shape != reward.shape:
         shapes = f"{[count, episodes]}, but they are {list(reward.shape)} and {list(done.shape)}"
         raise GaevoError(f"the environment's reward and done must have the shape {shapes}.")
-    return Moment(state, memory, moment.alive > done, moment.total + reward.where(moment.alive, 0))
+    return Moment(state, memory, moment.alive & ~done.bool(), moment.total + reward.where(moment.alive, 0))
 
 
 def advance_strictly(environment: Environment, policy: Policy, moment: Moment) -> Moment:

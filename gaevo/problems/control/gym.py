@@ -3,20 +3,21 @@
 import math
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Unpack
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Generator, Tensor, nn
+from torch import Generator, Tensor
 
 from gaevo.core.errors import GaevoError, needs_extra
 from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import ModelFactory
 from gaevo.models.source import Source
+from gaevo.problems.base import Compiles
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import Environment
 from gaevo.problems.control.episodes import Episodes
@@ -28,6 +29,7 @@ try:
 except ImportError:
     raise needs_extra("problem=gym", "gym") from None
 
+NO_SCREEN = ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER")  # With these, Pygame needs none.
 SCALING_STEPS = 2000  # Of random actions, whose observations give the scaling.
 
 
@@ -51,8 +53,9 @@ class Simulators(Environment):
 
     on_host = True
 
-    def __init__(self, make: Callable[..., Any], steps: int | None, seed: int) -> None:
-        self.make, one = make, make()
+    def __init__(self, make: Callable[..., Any], steps: int | None, seed: int, is_named: bool) -> None:
+        """`is_named` says that `make` is Gymnasium's own, which takes a `render_mode`."""
+        self.make, self.is_named, one = make, is_named, make()
         seen, self.acted = one.observation_space, one.action_space
         if (
             not isinstance(seen, spaces.Box)
@@ -100,6 +103,23 @@ class Simulators(Environment):
         image = Image.fromarray(simulator.render())
         return image.reduce(math.ceil(max(image.size) / 400))
 
+    @contextmanager
+    def drawing(self, warn: Callable[[str], None]) -> Iterator[None]:
+        make, unset = self.make, [name for name in NO_SCREEN if name not in os.environ]
+        self.close()
+        os.environ.update(dict.fromkeys(unset, "dummy"))
+        try:
+            if self.is_named and "rgb_array" in make().metadata.get("render_modes", ()):
+                self.make = partial(make, render_mode="rgb_array")
+            yield
+        except Exception as error:  # Renderers want displays and drivers, and a finished run must not depend on those.
+            warn(f"Gymnasium cannot draw this environment: {error}")
+        finally:
+            self.close()
+            self.make = make
+            for name in unset:
+                del os.environ[name]
+
     def close(self) -> None:
         while self.vectors:
             self.vectors.popitem()[1].close()
@@ -132,33 +152,17 @@ class Gym(Episodes):
         steps: Count | None,
         **counts: Unpack[EpisodeCounts],
     ) -> None:
-        self.named = isinstance(env, str)
-        self.make: Any = env
-        if isinstance(env, str):
-            self.make = partial(gymnasium.make, env, disable_env_checker=True)
+        make = partial(gymnasium.make, env, disable_env_checker=True) if isinstance(env, str) else env
         try:
             seed = int(torch.randint(2**31, (), generator=generator))
             seed_global_generators(seed, device)
-            self.simulators = as_alone(Simulators)(self.make, steps, seed)
+            self.simulators = as_alone(Simulators)(make, steps, seed, isinstance(env, str))
         except gymnasium.error.Error as error:
             raise GaevoError(f"Gymnasium cannot make problem.env: {error}") from None
         weakref.finalize(self, self.simulators.close)
         super().__init__(model, device, generator, source, environment=self.simulators, **counts)
+        self.workload = self.workload._replace(cases=0)  # The simulators' own time is unknown.
 
-    def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
+    def compile_itself(self, compiler: Compiles) -> bool:
         self.warn("Gymnasium's simulators are not compiled.")
         return True
-
-    def film(self, champion: nn.Module, seed: int) -> bytes | None:
-        self.simulators.close()
-        try:
-            if self.named and "rgb_array" in self.make().metadata.get("render_modes", ()):
-                self.simulators.make = partial(self.make, render_mode="rgb_array")
-            with patch.dict(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"):  # Pygame needs no screen.
-                return super().film(champion, seed)
-        except Exception as error:  # Renderers want displays and drivers, and a finished run must not depend on those.
-            self.warn(f"Gymnasium cannot draw this environment: {error}")
-            return None
-        finally:
-            self.simulators.close()
-            self.simulators.make = self.make

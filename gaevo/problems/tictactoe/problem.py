@@ -7,10 +7,12 @@ import torch
 from torch import Generator, Tensor, nn
 
 from gaevo.core.devices import require_memory
-from gaevo.models.base import ModelFactory
+from gaevo.core.draws import Draws
+from gaevo.core.evaluation import Measure
+from gaevo.core.noise import Noise
+from gaevo.models.base import Model, ModelFactory
 from gaevo.models.board import BoardPlayer, planes
-from gaevo.operators.noise import Noise
-from gaevo.problems.base import Cases, Measure, Picture, Problem, Report
+from gaevo.problems.base import Cases, Problem, Report, Workload
 from gaevo.problems.metrics import are_finite
 from gaevo.problems.tictactoe.game import levels, lost, moved, walk
 from gaevo.settings.kinds import NonNegative, Size
@@ -23,6 +25,7 @@ class TicTacToe(Problem):
     """The objective is minus the lost lines while there are any; then the weaker seat's wins against random moves."""
 
     remembered = ("model", "rivals")
+    model: Model
     fitness = Measure("cost", maximise=False)
     objective = Measure("safe win rate", maximise=True)
 
@@ -36,7 +39,7 @@ class TicTacToe(Problem):
         risk_weight: NonNegative,
     ) -> None:
         self.model = model(18, 9)
-        self.space, self.takes_low_rank, self.notices = self.model.space, self.model.takes_low_rank, self.model.notices
+        self.space, self.notices = self.model.space, self.model.notices
         self.opponent, self.batch, self.loss_weight, self.risk_weight = opponent, batch, loss_weight, risk_weight
         self.noisy, self.metadata = opponent != "exact", {"input_shape": [9], "sizes": [18, 9], "game": "tictactoe"}
         self.levels = levels(self.space.device)
@@ -46,7 +49,10 @@ class TicTacToe(Problem):
         self.countdown = torch.arange(9.0, 0, -1, device=self.space.device)[:, None]
         if self.noisy:
             require_memory(3 * batch * self.closed.numel(), self.space.device, "drawing games", "Lower problem.batch.")
-        self.footprint = max(self.model.width * len(boards), batch)
+        footprint = max(self.model.width * len(boards), batch)
+        self.workload = Workload(
+            footprint, len(boards), len(boards), takes_low_rank=self.model.takes_low_rank, on_host=opponent == "self"
+        )
         self.rivals = boards.new_zeros(RIVALS if opponent == "self" else 0, self.space.size)
 
         # The same graph with one numbering throughout. The last two places, "won" and "drawn", lead to "drawn".
@@ -58,12 +64,12 @@ class TicTacToe(Problem):
         self.children = torch.cat([*children, children[0].new_full((2, 9), len(boards) + 1)])
         self.endings = torch.tensor([[1.0, 0], [0, 0]]).to(self.space.device)  # Win and loss, by "won" and "drawn".
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
         """For each game, the opponent's move in every position. Rivals draw theirs by the softmax of their scores."""
         if self.opponent == "exact":
             return ()
-        noise = Noise(self.closed.numel(), self.space.device, generator)
-        gumbel = noise.uniform(self.batch, lambda draw: draw.clamp_(min=1e-30).log_().neg_().log_().neg_())
+        noise = Noise(self.closed.numel(), draws)
+        gumbel = noise.uniform(self.batch, lambda draw: draw.log_().neg_().log_().neg_())
         scores = self.closed + gumbel.unflatten(1, self.closed.shape)
         if self.opponent == "self":
             scores += self.model(self.rivals, self.inputs)[torch.arange(self.batch, device=scores.device) // 2 % RIVALS]
@@ -107,10 +113,6 @@ class TicTacToe(Problem):
             cells.append(f"{'XO'[len(cells) % 2]}{int(cell) + 1}")
         ending = "a draw" if not lost(board) else "a loss" if len(cells) % 2 == seat else "a win"
         return f"{ending} as {'XO'[seat]} against random moves: {' '.join(cells)}"
-
-    def picture(self, champion: nn.Module) -> Picture:
-        replies = torch.eye(9)[champion(-torch.eye(9)).argmax(1)].long().tolist()
-        return Picture("Replies as O", "its cell", "X's first cell", replies, [str(cell) for cell in range(1, 10)])
 
     def _moves(self, outputs: Tensor) -> Tensor:
         """Each network's move in each position, `[P, positions]`. Even a broken network's is legal."""

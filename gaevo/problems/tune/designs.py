@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
+from gaevo.core.draws import Draws
 from gaevo.core.space import Segment, Space
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, Select, linear
@@ -83,12 +84,12 @@ class Designs(Model):
             layers += [linear(weights[:, :-1].contiguous(), weights[:, -1]), ACTIVATIONS[design.activation][0]()]
         return nn.Sequential(*layers[:-1])
 
-    def _draw(self, count: int, generator: Generator) -> Tensor:
+    def _draw(self, count: int, draws: Draws) -> Tensor:
         """Uniform, but each design has a density of columns of its own, and a third start with them all."""
         start, width = self.space.span([0, 1])
-        genomes = torch.rand(count, self.space.size, generator=generator, device=start.device).mul_(width).add_(start)
+        genomes = draws.uniform(count, self.space.size).mul_(width).add_(start)
         if self.select_columns:
             columns = self.space.views(genomes)[-1]
-            densities = 1.5 * torch.rand(count, 1, generator=generator, device=start.device)
+            densities = 1.5 * draws.uniform(count, 1)
             columns.copy_((columns + 0.5) / 2 < densities)
         return genomes

@@ -1,16 +1,17 @@
 """A generation trains every design by gradient descent, and scores it on the validation rows."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Unpack
 
 import torch
 from torch import Generator, Tensor
 
 from gaevo.core.devices import block_floats, require_memory
+from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Evaluation, Measure
 from gaevo.models.source import Source
-from gaevo.problems.base import Cases, Measure, Report
+from gaevo.problems.base import Cases, Compiles, Report, Workload
 from gaevo.problems.table import Table
 from gaevo.problems.tune.designs import Designs
 from gaevo.problems.tune.grouping import groups
@@ -21,8 +22,6 @@ from gaevo.tables.rows import TableSettings
 
 class Tune(Table):
     """Designs differ in shape, so they are read on the host."""
-
-    others = (Measure("parameters", maximise=False),)
 
     def __init__(
         self,
@@ -59,8 +58,11 @@ class Tune(Table):
         super().__init__(factory, source, metric=metric, maximise=maximise, batch=batch, smoothing=0, **table)
         if self.labels and not metric:  # Accuracy on a few rows would tie, and luck would choose.
             self.metric, self.objective = self.standard["cross_entropy"], self.fitness
-        self.noisy, self.footprint, self.carried = False, 0, self.designs.largest.parameters
-        require_memory(16 * self.carried, device, "the largest design", "Lower problem.width or problem.depth.")
+        self.objectives = self.objective, Measure("parameters", maximise=False)
+        self.noisy, self.workload = False, Workload(trained_weights=self.designs.largest.parameters, on_host=True)
+        require_memory(
+            16 * self.workload.trained_weights, device, "the largest design", "Lower problem.width or problem.depth."
+        )
 
         inputs, targets, *_ = self.training
         steps = min(max_steps, epochs * math.ceil(len(inputs) / self.batch))
@@ -78,37 +80,41 @@ class Tune(Table):
             torch.rand(depth[1], width[1], DRAWS + self.batch, generator=generator).to(device),
         )
 
-    def compile_itself(self, compile: Callable[[Any], Any]) -> bool:
+    def compile_itself(self, compiler: Compiles) -> bool:
         self.warn("problem=tune is not compiled, since every batch has another shape.")
         return True
 
-    def draw_cases(self, count: int, generator: Generator) -> Cases:
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
         return ()
 
-    def score(self, genomes: Tensor, cases: Cases) -> Tensor:
+    def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
         designs = [self.designs.read(genes) for genes in genomes.tolist()]
-        rows = torch.nn.functional.pad(genomes, (0, self.carried + 2))
+        scores, weights = (
+            genomes.new_zeros(len(genomes), 2),
+            genomes.new_zeros(len(genomes), self.workload.trained_weights),
+        )
         (inputs, *columns), room = self.validation, block_floats(genomes.device)
         for members in groups(designs, len(inputs), room):
             batch = Batch([designs[index] for index in members], self.course)
             batch.train()
             pieces = inputs.split(max(64, room // (len(members) * max(batch.widths))), 1)
             outputs = torch.cat([batch(piece) for piece in pieces], 2).mul_(self.scale).add_(self.shift)
-            rows[members, -2] = self.judge(outputs, *columns).float()
+            scores[members, 0] = self.judge(outputs, *columns).float()
             for place, index in enumerate(members):
-                rows[index, self.space.size :][: designs[index].parameters] = batch.trained(place)
-                rows[index, -1] = designs[index].parameters
-        return rows
+                weights[index, : designs[index].parameters] = batch.trained(place)
+                scores[index, 1] = designs[index].parameters
+        return Evaluation(scores, weights)
 
     def validate(self, genomes: Tensor) -> Tensor:
-        return genomes[:, -2:]
-
-    def validate_again(self, genomes: Tensor) -> Tensor:
+        """Of designs that are followed by their trained weights."""
         inputs, *columns = self.validation
-        return torch.stack([self.judge(self.outputs(genomes, inputs), *columns).float(), genomes[:, -1]], 1)
+        sizes = genomes.new_tensor(
+            [self.designs.read(genes).parameters for genes in genomes[:, : self.space.size].tolist()]
+        )
+        return torch.stack([self.judge(self.outputs(genomes, inputs), *columns).float(), sizes], 1)
 
     def genomes_from(self, source: Source) -> Tensor:
-        if source.genomes.shape[1] != self.space.size + self.carried + 2:
+        if source.genomes.shape[1] != self.space.size + self.workload.trained_weights:
             raise GaevoError("start must be a run of problem=tune with the same depth, width and select_columns.")
         return source.genomes[:, : self.space.size]
 

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from gaevo.core.devices import block_floats
+from gaevo.core.draws import Draws
+from gaevo.core.tracing import stored
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -23,20 +25,19 @@ class Noise:
     """
 
     genes: int
-    device: torch.device
-    generator: Generator
+    draws: Draws
     shared: bool = True
 
     def normal(self, count: int, transform: Transform | None = None) -> Tensor:
-        return self._windows(torch.randn, count, transform)
+        return self._windows(self.draws.normal, count, transform)
 
     def uniform(self, count: int, transform: Transform | None = None) -> Tensor:
-        return self._windows(torch.rand, count, transform)
+        return self._windows(self.draws.uniform, count, transform)
 
     def _windows(self, draw: Callable[..., Tensor], count: int, transform: Transform | None) -> Tensor:
         stride = min(self.genes, max(1, SHARED_DRAWS // count)) if self.shared else self.genes
-        table = draw((count - 1) * stride + self.genes, generator=self.generator, device=self.device)
-        return (transform(table) if transform else table).unfold(0, self.genes, stride)
+        table = draw((count - 1) * stride + self.genes)
+        return stored(transform(table) if transform else table).unfold(0, self.genes, stride)
 
 
 def weighted_sum(weights: Tensor, table: Tensor, power: int = 1) -> Tensor:

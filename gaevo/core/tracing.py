@@ -1,0 +1,38 @@
+"""Whether code is running on ordinary tensors, or is being compiled or batched over runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+_TRANSFORM: ContextVar[str | None] = ContextVar("transform", default=None)
+
+
+@contextmanager
+def transforming(how: Literal["compiling", "batching"]) -> Iterator[None]:
+    token = _TRANSFORM.set(how)
+    try:
+        yield
+    finally:
+        _TRANSFORM.reset(token)
+
+
+def is_compiling() -> bool:
+    return torch.compiler.is_compiling() or _TRANSFORM.get() == "compiling"
+
+
+def is_transformed() -> bool:
+    return torch.compiler.is_compiling() or _TRANSFORM.get() is not None
+
+
+def stored(tensor: Tensor) -> Tensor:
+    """Keeps the compiler from working the tensor out anew for each gene that it is used with."""
+    return (copy := tensor.clone()).as_strided(copy.shape, copy.stride()) if is_compiling() else tensor
+
+
+def is_readable(tensor: Tensor) -> bool:
+    """Whether the host can look at its values at no cost. That may only be used to skip work that changes nothing."""
+    return tensor.is_cpu and not is_transformed()

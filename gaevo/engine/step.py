@@ -1,0 +1,117 @@
+"""One generation, as a pure function of a state and random draws."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from gaevo.algorithms.base import Algorithm, Proposal, State, checked_state
+from gaevo.core.draws import Draws
+from gaevo.core.evaluation import Evaluation, Measure, costs_of, first_objective, flipped
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import Offspring
+from gaevo.core.space import Space
+from gaevo.core.tracing import is_readable
+from gaevo.problems.base import Cases, Problem
+
+
+class Record(NamedTuple):
+    """The first `genome` `[1, genes]` to have had the lowest `cost`."""
+
+    genome: Tensor
+    cost: Tensor
+
+    @property
+    def genomes(self) -> Tensor:
+        """`[1, genes]`, or `[0, genes]` until some cost is finite."""
+        return self.genome if self.cost < math.inf else self.genome[:0]
+
+    def updated(self, individuals: Offspring | Tensor, costs: Tensor) -> "Record":
+        if is_readable(costs) and costs.numpy().min() >= self.cost.item():
+            return self
+        cost, index = costs.min(0, keepdim=True)
+        genome = individuals[index] if isinstance(individuals, Tensor) else as_genomes(individuals.take(index))
+        return Record(genome.where(cost < self.cost, self.genome), cost[0].minimum(self.cost))
+
+
+class RunState(NamedTuple):
+    """All that one generation hands on to the next. The generation's number comes with its draws."""
+
+    algorithm: State
+    costs: Tensor
+    """The population's, in the first objective."""
+    record: Record
+    """The best that was ever scored, where the score is exact."""
+    infinite: Record
+    """The first genome whose score was a favourable infinity, which may be an overflow or a perfect 1/0."""
+    failures: Tensor
+    """How many scores of the last generation were not finite."""
+    failed_in_a_row: Tensor
+    """How many generations running have had no other."""
+
+    @classmethod
+    def empty(cls, space: Space, dtype: torch.dtype) -> Self:
+        nobody = Record(
+            torch.zeros(1, space.size, device=space.device), torch.full((), math.inf, dtype=dtype, device=space.device)
+        )
+        zero = torch.zeros((), dtype=torch.int64, device=space.device)
+        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero)
+
+    def having_seen(self, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]) -> Self:
+        """With scores from outside a finished generation, and NaN where there is none. The algorithm is not told."""
+        record = self.record.updated(individuals, first_objective(costs_of(scores, measures)))
+        return self._replace(record=record, infinite=_first_infinite(self.infinite, individuals, scores, measures))
+
+
+@dataclass
+class Step:
+    """`score` gives the genomes written out, if the algorithm keeps them, and their evaluation."""
+
+    problem: Problem
+    algorithm: Algorithm
+    score: Callable[[Proposal, Cases, State], tuple[Tensor, Evaluation]]
+
+    def __call__(self, state: RunState, breeding: Draws, cases: Draws) -> tuple[RunState, Tensor, Evaluation]:
+        problem = self.problem
+        proposal = self.algorithm.propose(state.algorithm, breeding)
+        genomes, evaluation = self.score(proposal, problem.draw_cases(proposal.scored, cases), state.algorithm)
+        # Under noise the best score is mostly luck, but it is all that there is if calls run out before a validation.
+        keeps_record = bool(problem.budget) or not (problem.noisy or problem.workload.trained_weights)
+        state = told(self.algorithm, problem.measures, state, proposal, genomes, evaluation.scores, keeps_record)
+        return state, genomes, evaluation
+
+
+def told(
+    algorithm: Algorithm,
+    measures: Sequence[Measure],
+    state: RunState,
+    proposal: Proposal,
+    genomes: Tensor,
+    scores: Tensor,
+    keeps_record: bool = True,
+) -> RunState:
+    """The state once the `proposal` has got these `scores`."""
+    individuals = genomes if algorithm.keeps_genomes else proposal.offspring
+    every = costs_of(scores, measures)
+    costs = first_objective(every)
+    record = state.record.updated(individuals, costs) if keeps_record else state.record
+    if is_readable(costs) and costs.numpy().max() < math.inf:
+        infinite, failures = state.infinite, state.failures.new_zeros(())
+        failed_in_a_row = failures
+    else:
+        infinite, failures = _first_infinite(state.infinite, individuals, scores, measures), costs.isposinf().sum()
+        failed_in_a_row = (state.failed_in_a_row + 1) * (failures == len(costs))
+    after = algorithm.tell(state.algorithm | proposal.notes, genomes, every if algorithm.objectives > 1 else costs)
+    return RunState(
+        checked_state(after, "tell"), after.get("costs", costs), record, infinite, failures, failed_in_a_row
+    )
+
+
+def _first_infinite(
+    record: Record, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]
+) -> Record:
+    is_favourable = flipped(scores, measures).isneginf().view(len(scores), -1).any(1)
+    return record.updated(individuals, torch.where(is_favourable, 0, math.inf))

@@ -1,0 +1,81 @@
+"""How a champion is shown: a picture of it on the test cases, or a film of it at work."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from gaevo.problems.adder import LARGEST, Adder
+from gaevo.problems.base import Problem, Report
+from gaevo.problems.control.episodes import Episodes
+from gaevo.problems.dataset import Dataset
+from gaevo.problems.tictactoe.problem import TicTacToe
+
+MOST_POINTS = 2000
+MOST_CLASSES = 100
+MOST_FRAMES = 250
+
+
+class Picture(NamedTuple):
+    """What to draw, as data: a grid with a row for each y and a column for each x, or else points `[[x], [y]]`."""
+
+    title: str
+    x_label: str
+    y_label: str
+    grid: list[list[float]] | None = None
+    labels: Sequence[str] | None = None
+    points: list[list[float]] | None = None
+    diagonal: bool = False
+
+
+def is_worth_drawing(problem: Problem) -> bool:
+    """Whether TensorBoard gets its pictures. Drawing takes a moment, which the quickest problems would feel."""
+    return isinstance(problem, Dataset | Episodes) or len(problem.objectives) > 1
+
+
+def picture(problem: Problem, champion: Any, test: Report) -> Picture | None:
+    match problem:
+        case Adder():
+            errors = (champion(problem.pairs)[:, 0] - problem.pairs.sum(1)).abs().view(LARGEST + 1, -1).double()
+            return Picture("Absolute error", "second number", "first number", errors.round(decimals=3).tolist())
+        case TicTacToe():
+            replies = torch.eye(9)[champion(-torch.eye(9)).argmax(1)].long().tolist()
+            return Picture("Replies as O", "its cell", "X's first cell", replies, [str(cell) for cell in range(1, 10)])
+        case Episodes() if test.measurements is not None:
+            points = [list(range(1, len(test.measurements) + 1)), test.measurements.sort().values.tolist()]
+            return Picture("Test episodes", "from worst to best", "return", points=points)
+        case Dataset():
+            return _test_rows(problem, champion)
+    return None
+
+
+def film(problem: Problem, champion: Any, seed: int) -> bytes | None:
+    """One episode as an animated GIF, if the problem's environment can draw itself."""
+    if not isinstance(problem, Episodes):
+        return None
+    environment, frames, buffer = problem.environment, [], io.BytesIO()
+    stride = math.ceil(environment.steps / MOST_FRAMES)
+    with environment.drawing(problem.warn):
+        for step, moment in enumerate(problem.moments(champion, seed)):
+            if step % stride == 0 or not moment.alive[0, 0]:
+                frames.append(environment.draw(moment.state))
+            if frames[0] is None or not moment.alive[0, 0]:
+                break
+    if not frames or frames[0] is None:
+        return None
+    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=40, loop=0, optimize=False)
+    return buffer.getvalue()
+
+
+def _test_rows(problem: Dataset, champion: nn.Module) -> Picture | None:
+    outputs, targets = problem.test_outputs(champion)[0], problem.testing[1]
+    if not problem.labels:
+        points = torch.stack([targets, outputs[0]])[:, :: math.ceil(len(targets) / MOST_POINTS)]
+        return Picture("Test rows", "true", "predicted", points=points.tolist(), diagonal=True)
+    if (classes := len(problem.labels)) > MOST_CLASSES:
+        return None
+    counts = (targets * classes + outputs.argmax(0)).bincount(minlength=classes**2).view(classes, classes)
+    return Picture("Test rows", "predicted", "true", counts.tolist(), problem.labels)

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+from everything import ALGORITHMS, OPERATORS, assert_same, search_for, small
+from torch.utils._pytree import tree_leaves, tree_map
+
+import gaevo
+from gaevo.engine import schedule
+from gaevo.engine.run_axis import over_runs
+from gaevo.engine.stretch import CompiledLoop
+
+pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
+
+
+def check_runs_together(**keywords):
+    searches = [search_for(**keywords, seed=seed) for seed in (4, 5, 6)]
+    states = tree_map(lambda *tensors: torch.stack(tensors), *(search.prepared() for search in searches))
+    keys = torch.stack([search.streams.key for search in searches])
+    states, costs = over_runs(searches[0].step, states, keys, 1, 6)
+    for run, search in enumerate(searches):
+        search.advance(6)
+        alone = torch.cat([statistics.costs for statistics in search.stretch])
+        torch.testing.assert_close(costs[run], alone, rtol=1e-4, atol=1e-5)
+        torch.testing.assert_close(tree_map(lambda x, run=run: x[run], states), search.state, rtol=1e-4, atol=1e-5)
+    assert not torch.equal(costs[0], costs[1])
+
+
+@pytest.mark.parametrize("problem", ["adder", "function"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_runs_that_are_stepped_together_go_as_they_do_alone(problem, algorithm):
+    check_runs_together(**small(problem, algorithm))
+
+
+@pytest.mark.parametrize(("group", "name"), OPERATORS)
+def test_with_every_operator_too(group, name):
+    check_runs_together(**small("function", {"name": "ga", group: name, "crossover_rate": 0.5}))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_step_changes_nothing_and_gives_the_same_again(algorithm):
+    search = search_for(**small("adder", algorithm))
+    search.advance(2)
+    before = tree_map(torch.clone, search.state)
+    once, twice = (search.step(search.state, *search.streams.begin(3))[0] for _ in range(2))
+    assert all(map(torch.equal, tree_leaves([before, once]), tree_leaves([search.state, twice])))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "restart"),
+    [
+        ({"name": "cma"}, None),
+        ({"name": "pgpe", "restart_every": 100, "half_life": 50, "optimiser.learning_rate": 0.3}, 100),
+        ({"name": "ga", "restart_after": 100, "restart_gain": 1.0}, 100),
+    ],
+)
+def test_resuming_is_exact_across_a_restart_and_as_validations_grow_rarer(evolve, algorithm, restart):
+    settings = {"problem": {"name": "function", "dimensions": 2}, "algorithm": algorithm, "population": 16}
+    straight = evolve(**settings, generations=400)
+    median = straight.history["median"]
+    restarted = int(np.argmax(median[1:] > 20 * median[:-1] + 0.1)) + 1
+    assert restarted == restart if restart else restarted % 20 == 0
+    folder = evolve(**settings, generations=restarted - 1).run_dir
+    for generations in (restarted, restarted + 1, 400):
+        resumed = gaevo.resume(folder, generations=generations)
+    assert_same(resumed, straight)
+
+
+def test_validations_grow_rarer_only_by_default_and_are_never_much_overdue():
+    def validations(**settings):
+        plan = search_for(problem="xor", **settings).schedule
+        return np.array([generation for generation in range(1, 30_000) if plan.validates(generation)])
+
+    generations = validations()
+    assert generations[:16].tolist() == list(range(10, 170, 10)) and len(generations) < 150
+    assert (np.diff(generations) <= np.maximum(10, generations[:-1] / 8)).all()
+    assert (np.diff(validations(validate_every=7)) == 7).all()
+
+
+def test_auto_leaves_short_runs_and_the_users_code_eager():
+    assert search_for(problem="adder").schedule.compile_from > 10_000
+    assert 10 < search_for(problem="swingup").schedule.compile_from < 200
+    assert search_for(problem="adder", algorithm={"mutation": lambda x: x}).schedule.compile_from == float("inf")
+
+
+def test_auto_switches_to_one_compiled_call_for_a_stretch_and_resuming_stays_exact(evolve, monkeypatch):
+    calls, call = [], CompiledLoop.__call__
+    monkeypatch.setattr(CompiledLoop, "__call__", lambda *arguments: calls.append(arguments[2:]) or call(*arguments))
+    monkeypatch.setattr("gaevo.engine.search.LONGEST_STRETCH", 1e9)
+    monkeypatch.setattr(schedule, "COMPILING", 12.5 * schedule.CALLS)
+    algorithm = {"restart_after": 30, "restart_gain": 1.0}
+    settings = {"problem": "function", "algorithm": {"name": "ga", **algorithm}}
+    straight = evolve(**settings, generations=50)
+    assert not straight.notices and straight.compile_seconds > 0
+    assert calls == [(14, 7), (21, 10), (32, 9), (41, 10)]  # Generation 31 is a first one again.
+    eager = evolve(**settings, generations=16, compile=False)
+    for column in ("best", "median", "worst", "evaluations"):
+        assert straight.history[column][:16] == pytest.approx(eager.history[column], rel=1e-3)
+
+    folder = evolve(**settings, generations=12).run_dir
+    for generations in (13, 14, 25, 30, 31, 50):
+        resumed = gaevo.resume(folder, generations=generations)
+    assert_same(resumed, straight)
+    assert_same(evolve(**settings, generations=50, callbacks=[lambda now: None]), straight)
+
+
+def test_an_episode_is_one_compiled_loop_that_agrees_with_eager_code():
+    search = search_for(**small("cartpole"))
+    genomes, cases = search.restarts.initial(0)(44), (7,)
+    eager = search.problem.score(genomes, cases)
+    search.problem.compile_itself(search.compiler)
+    compiled = search.problem.score(genomes, cases)
+    assert not search.problem.warnings and not search.compiler.graphs and search.compiler.seconds > 0
+    assert (compiled == eager).float().mean() > 0.9 and len(eager.unique()) > 10
+
+
+def test_in_several_blocks_each_is_compiled_and_gives_the_same_costs():
+    eager, compiled = (
+        search_for(problem="function", algorithm="simple_ga", block=64, compile=x) for x in (False, True)
+    )
+    for search in (eager, compiled):
+        for _ in range(4):
+            search.advance()
+    assert compiled.compiler.graphs == 1
+    assert torch.allclose(eager.state.costs, compiled.state.costs, rtol=1e-3)

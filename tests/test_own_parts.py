@@ -1,0 +1,78 @@
+"""`gaevo.Algorithm` and `gaevo.Problem`, by the manual's own examples."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from everything import ROOT, assert_same, minimised
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import gaevo
+
+EXAMPLES = dict(
+    re.findall(r"```python\n# (\w+)\.py\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.DOTALL)
+)
+
+
+@pytest.fixture
+def parts(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    for name, code in EXAMPLES.items():
+        Path(f"{name}.py").write_text(code)
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    return __import__("one_plus_lambda").OnePlusLambda, __import__("archery").Archery
+
+
+def test_a_short_strategy_solves_resumes_and_is_charted(evolve, parts):
+    assert len(EXAMPLES["one_plus_lambda"].splitlines()) < 25
+    straight = evolve("function", algorithm=parts[0], generations=300)
+    assert straight.objective < 1e-6
+    half = evolve("function", algorithm=parts[0], generations=33, log_every=1)
+    assert len(EventAccumulator(str(half.run_dir)).Reload().Scalars("fitness/best")) == 33
+    assert_same(gaevo.resume(half, generations=300, algorithm=parts[0]), straight)
+
+
+def test_it_sweeps_keeps_to_bounds_and_serves_ask_and_tell(evolve, parts):
+    table = gaevo.sweep("xor", over={"algorithm.sigma": [0.1, 1]}, algorithm=parts[0], generations=5, quiet=True)
+    assert len(table.rows) == 2 and not table.failures
+    result = evolve(minimised(lambda x: x.sum(1), genes=3, bounds=[1, 2]), algorithm=parts[0], generations=30)
+    assert result.genome.tolist() == [1, 1, 1] and result.population.min() >= 1
+    search = gaevo.AskTell(2, maximise=False, algorithm=parts[0], seed=0)
+    for _ in range(40):
+        search.tell(search.ask().square().sum(1))
+    assert search.best_score < 1e-6
+
+
+def test_a_noisy_problem_gets_an_honest_test_and_resumes(evolve, parts):
+    straight = evolve(parts[1], algorithm="cma", generations=60)
+    assert straight.objective_error > 0 and straight.objective != straight.validation
+    wind = torch.randn(100_000, generator=torch.Generator().manual_seed(0))
+    truth = parts[1](torch.device("cpu")).score(straight.genome[None], (wind,)).item()
+    assert abs(straight.objective - truth) < 4 * straight.objective_error and truth < 0.6
+    half = evolve(parts[1], algorithm="cma", generations=25)
+    assert_same(gaevo.resume(half, generations=60, problem=parts[1]), straight)
+
+
+@pytest.mark.parametrize(
+    ("method", "replacement", "message"),
+    [
+        ("ask", lambda self, state, draws: state["parent"], r"ask must return a tensor of shape \[count, 10\]"),
+        ("candidates", lambda self, state: state["parent"], "candidates must return a tensor"),
+        ("tell", lambda self, state, genomes, costs: None, "tell must return a dict of tensors"),
+        ("tell", lambda self, state, genomes, costs: state | {"sigma": 0.5}, '"sigma" is a float'),
+        ("init", lambda self, initial: initial(1), "init must return a dict of tensors"),
+        ("__init__", lambda self: None, r"must call super\(\).__init__"),
+    ],
+)
+def test_a_mistake_in_an_algorithm_is_named(evolve, parts, method, replacement, message):
+    with pytest.raises(gaevo.GaevoError, match=message):
+        evolve("function", algorithm=type("Mistaken", (parts[0],), {method: replacement}), generations=12)
+
+
+def test_so_is_one_in_a_problem(evolve):
+    with pytest.raises(gaevo.GaevoError, match=r"lacks the method.* score"):
+        evolve(type("Empty", (gaevo.Problem,), {}))
+    with pytest.raises(gaevo.GaevoError, match=r"must set self\.space"):
+        evolve(type("Spaceless", (gaevo.Problem,), {"score": lambda self, genomes, cases: genomes.sum(1)}))
