@@ -44,16 +44,19 @@ class Draws:
         """With a mean of 0 and a standard deviation of 1."""
         return self._next("normal", shape)
 
-    def precise_uniform(self, *shape: int) -> Tensor:
-        """`uniform` in float64, with 46 random bits."""
-        return self.uniform(*shape).double().add_(self.uniform(*shape) - 0.5, alpha=RESOLUTION)
+    def pointers(self, choices: int, *shape: int) -> Tensor:
+        """`uniform`, but fine enough to choose fairly among that many. For many it is float64, with 46 random bits."""
+        if choices <= FEW_CHOICES:
+            return self.uniform(*shape)
+        coarse, fine = self.uniform(2, *shape).double()
+        return coarse.add(fine - 0.5, alpha=RESOLUTION)
 
     def integers(self, high: int, *shape: int) -> Tensor:
         """From 0 to `high - 1`, with equal chance."""
-        return (self.uniform(*shape) if high <= FEW_CHOICES else self.precise_uniform(*shape)).mul_(high).long()
+        return self.pointers(high, *shape).mul_(high).long()
 
     def permutation(self, count: int) -> Tensor:
-        return (self.uniform(count) if count <= FEW_CHOICES else self.precise_uniform(count)).argsort(stable=True)
+        return self.pointers(count, count).argsort(stable=True)
 
     def seed(self) -> int:
         """For code that draws from a generator. Such code has to run on the host, one generation at a time."""
@@ -123,7 +126,7 @@ class Stream:
             generations = range(generation, generation + min(MOST_AHEAD, AHEAD // width))
             numbers = self.table(kind, generations, 0, width).flatten()
             self._ahead[kind] = generations, width, numbers
-        return numbers.narrow(0, (generation - generations.start) * width + start, stop - start).clone()
+        return numbers.narrow_copy(0, (generation - generations.start) * width + start, stop - start)
 
 
 def stream_seed(seed: int, purpose: str) -> int:

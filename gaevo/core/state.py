@@ -9,6 +9,8 @@ from torch import Tensor
 Entries = dict[str, Tensor | float]
 """Tensors and numbers by dotted name, as a checkpoint holds them."""
 
+LEAVES = (Tensor, int, float)
+
 
 class Stateful:
     """Names in `remembered` the attributes that a checkpoint keeps.
@@ -31,7 +33,7 @@ class Stateful:
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Entries:
     entries: Entries = {}
     for name, value in values.items():
-        if isinstance(value, Tensor | int | float):
+        if isinstance(value, LEAVES):
             entries[prefix + name] = value
         elif isinstance(value, Stateful):
             entries |= value.state_dict(f"{prefix}{name}.")

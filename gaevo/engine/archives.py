@@ -29,7 +29,7 @@ class Archive(Stateful, ABC):
     @property
     def cost(self) -> float:
         """The champion's, in the first objective."""
-        return self.costs.view(-1)[0].item() if len(self.costs) else math.inf
+        return self.costs.flatten().tolist()[0] if len(self.costs) else math.inf
 
     @property
     def score(self) -> float | None:

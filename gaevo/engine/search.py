@@ -3,7 +3,10 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from itertools import groupby
 
+import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
@@ -17,11 +20,12 @@ from gaevo.engine.schedule import Schedule
 from gaevo.engine.scoring import Scorer, score_block
 from gaevo.engine.step import RunState, Step
 from gaevo.engine.stopping import Stopping
-from gaevo.engine.stretch import CompiledLoop, Statistics
+from gaevo.engine.stretch import MOST_GENERATIONS, CompiledLoop, Statistics
 from gaevo.engine.unfinished import Unfinished
 from gaevo.problems.base import Problem
 from gaevo.problems.budget import Halt
 
+PURE = {"problem", "algorithm", "model", "init"}  # The user's code in these places may run inside a compiled loop.
 LONGEST_STRETCH = 0.05  # Seconds, so that signals and time limits are seen. Where a stretch is cut changes nothing.
 
 
@@ -41,11 +45,11 @@ class Search(Stateful):
         restarts: Restarts,
         archive: Archive,
         schedule: Schedule,
-        on_host: bool,
+        users_code: set[str],
     ) -> None:
-        """`on_host` says that a generation calls code of the user's that need not be pure."""
+        """`users_code` are the settings that name any."""
         self.problem, self.algorithm, self.scorer, self.restarts = problem, algorithm, scorer, restarts
-        self.archive, self.schedule, self.on_host = archive, schedule, on_host
+        self.archive, self.schedule, self.users_code = archive, schedule, users_code
         self.streams, self.start, self.ranks = restarts.streams, restarts.start, scorer.ranks
         self.unfinished, self.compiler = Unfinished(scorer), Compiler(problem.warn)
         self.step = Step(problem, algorithm, self.unfinished if problem.budget else scorer)
@@ -80,7 +84,7 @@ class Search(Stateful):
         """Gives the reason that it stopped. Observers are sure to be called at each multiple of `pause_every`."""
         self.start_clock()
         if self.validation_due:
-            self.stretch = [self._statistics(0)] if self.generation else []
+            self.stretch = [Statistics(self.state.costs[None], self.state.failures[None], 0)] if self.generation else []
             self._conclude(observers)
         while not (reason := self.ranks.first_reason(interrupted() or stopping(self))):
             count, self.stretch = self._length(stopping, pause_every), []
@@ -102,14 +106,7 @@ class Search(Stateful):
         if self._loop and self._loop.fits(state):
             self._commit(*self._loop(state, self.generation + 1, count))
         else:
-            for _ in range(1 if self._loop else count):
-                try:
-                    state, genomes, evaluation = self.step(state, *self.streams.begin(self.generation + 1))
-                except BaseException:
-                    self.take_stock()
-                    raise
-                self.state, self.trained = state, None if evaluation.trained_weights is None else (genomes, evaluation)
-                self._commit(state, self._statistics(len(evaluation.scores)))
+            self._advance_eagerly(state, 1 if self._loop else count)
         done = sum(len(statistics.failures) for statistics in self.stretch)
         self._pace = max(1e-9, time.perf_counter() - began - self.compiler.seconds + compiling) / done
 
@@ -150,13 +147,28 @@ class Search(Stateful):
         """Of the next stretch."""
         if self.failing or not self.generation or self.ranks.size > 1 or self.problem.one_by_one:
             return 1
-        ends = [self.schedule.until_validation(self.generation), stopping.room(self), LONGEST_STRETCH / self._pace]
+        ends = [self.schedule.until_validation(self.generation), stopping.room(self), MOST_GENERATIONS]
+        ends += [LONGEST_STRETCH / self._pace]
         ends += [every - self.generation % every for every in (pause_every, self.algorithm.review_every) if every]
         ends += [self.schedule.compile_from - self.generation] if self.generation < self.schedule.compile_from else []
         return max(1, int(min(ends)))
 
-    def _statistics(self, evaluations: int) -> Statistics:
-        return Statistics(self.state.costs[None], self.state.failures[None], evaluations)
+    def _advance_eagerly(self, state: RunState, count: int) -> None:
+        # Inference mode saves a fifth of each call, but the user's code might want gradients through its tensors.
+        # A fitness function is called outside it.
+        is_sealed = not self.users_code or (self.users_code == {"problem.fitness"} and not self._is_compiled)
+        finished = []
+        try:
+            with torch.inference_mode() if is_sealed else nullcontext():
+                for generation in range(self.generation + 1, self.generation + 1 + count):
+                    state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
+                    self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
+                    finished.append((state.costs, state.failures, len(evaluation.scores)))
+        finally:
+            for (_, evaluations), alike in groupby(finished, lambda row: (len(row[0]), row[2])):
+                costs, failures, _ = zip(*alike)
+                self._commit(state, Statistics(torch.stack(costs), torch.stack(failures), evaluations))
+            self.take_stock()
 
     def _commit(self, state: RunState, statistics: Statistics) -> None:
         self.state, self.generation = state, self.generation + len(statistics.failures)
@@ -168,7 +180,8 @@ class Search(Stateful):
         self._is_compiled, is_one_block = True, self.algorithm.size <= self.scorer.block_size and self.ranks.size == 1
         if self.problem.compile_itself(self.compiler):
             return
-        if is_one_block and self.algorithm.compiles and not self.on_host and not self.problem.workload.on_host:
+        is_pure = self.users_code <= PURE and not self.problem.workload.on_host
+        if is_one_block and is_pure and self.algorithm.compiles:
             loop = CompiledLoop(self.step, self.streams, state, self.generation, self.compiler)
             self._loop = loop if loop.run else None
         if not self._loop:

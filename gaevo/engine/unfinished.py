@@ -33,6 +33,8 @@ class Unfinished(Stateful):
         self.genomes = torch.empty(0, device=self.scorer.problem.space.device)
         """Those that are done, where there are several objectives and any of them may belong on the front."""
 
+    @torch.inference_mode(False)
+    @torch.no_grad()
     def __call__(self, proposal: Proposal, cases: Cases, state: State) -> tuple[Tensor, Evaluation]:
         """As the scorer, or `Halt`."""
         problem, count = self.scorer.problem, proposal.scored

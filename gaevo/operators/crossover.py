@@ -47,7 +47,7 @@ def one_point(
 ) -> Offspring:
     """The mother's genes before a cut and the father's after it, with one cut `per` group of genes."""
     groups, places, sizes = space.groups(per)
-    cuts = 1 + (draws.precise_uniform(len(mothers), len(sizes)) * (sizes - 1)).long()
+    cuts = 1 + (draws.pointers(space.size, len(mothers), len(sizes)) * (sizes - 1)).long()
 
     def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
         return torch.where(places < cut.index_select(1, groups), mother, father)

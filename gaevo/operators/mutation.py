@@ -50,8 +50,8 @@ def difference(
     """
     count = len(children)
     scales, sigmas, chosen = noise.draws.uniform(3, count, 1)
-    scales = scale[0] + (scale[1] - scale[0]) * scales
-    sigmas = sigma[0] * (math.log(sigma[1] / sigma[0]) * sigmas).exp() * (chosen < share)
+    scales = scales.mul(scale[1] - scale[0]).add_(scale[0])
+    sigmas = sigmas.mul(math.log(sigma[1] / sigma[0])).exp_().mul_(sigma[0]).masked_fill_(chosen >= share, 0)
     others = select(2 * count)
     differences = Offspring(
         lambda one, other: one.sub_(other), others.part(slice(count)), others.part(slice(count, None))

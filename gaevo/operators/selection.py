@@ -1,6 +1,7 @@
 """Selection: from `costs` `[P]`, lower being better, the indices `[count]` of parents in random order."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -17,27 +18,24 @@ def truncation(costs: Tensor, count: int, *, share: Fraction, draws: Draws) -> T
 
 def tournament(costs: Tensor, count: int, *, size: Count, draws: Draws) -> Tensor:
     """The cheapest of `size` distinct individuals; of all of them, if there are no more than that."""
-    # No tournament is held: rank r wins if it enters and no better one does.
-    rivals = torch.arange(len(costs), 0, -1, dtype=torch.float64, device=costs.device)
-    enters = (size / rivals).clamp(max=1)
-    no_better = torch.cat([enters.new_ones(1), (1 - enters[:-1]).cumprod(0)])
-    return _ranking(costs, draws)[_spin(enters * no_better, count, draws)]
+    return _holders(costs, _spin(_tournament_wheel(len(costs), size, costs.device), count, draws), draws)
 
 
 def rank(costs: Tensor, count: int, *, pressure: Pressure, draws: Draws) -> Tensor:
     """Chances that fall in a straight line from the cheapest, which gets `pressure` times its share."""
     weights = torch.linspace(pressure, 2 - pressure, len(costs), dtype=torch.float64, device=costs.device)
-    return _ranking(costs, draws)[_spin(weights, count, draws)]
+    return _holders(costs, _spin(weights.cumsum(0), count, draws), draws)
 
 
 def roulette(costs: Tensor, count: int, *, draws: Draws) -> Tensor:
     """In proportion to fitness."""
-    return _spin(_fitness_weights(costs), count, draws)
+    return _spin(_fitness_weights(costs).cumsum(0), count, draws)
 
 
 def sus(costs: Tensor, count: int, *, draws: Draws) -> Tensor:
     """Stochastic universal sampling (Baker, 1987): one spin of a wheel with evenly spaced pointers."""
-    return _under(_fitness_weights(costs), (draws.permutation(count) + draws.precise_uniform(1)) / count)
+    pointers = (draws.permutation(count) + draws.pointers(count, 1).double()) / count
+    return _under(_fitness_weights(costs).cumsum(0), pointers)
 
 
 def cheapest(costs: Tensor, count: int) -> Tensor:
@@ -50,10 +48,21 @@ def portion(share: float, total: int) -> int:
     return math.ceil(share * total * (1 - 1e-12))
 
 
-def _ranking(costs: Tensor, draws: Draws) -> Tensor:
-    """Indices from lowest cost to highest, with ties in random order."""
-    shuffle = draws.permutation(len(costs))
-    return shuffle[costs[shuffle].argsort(stable=True)]
+@lru_cache(maxsize=8)
+def _tournament_wheel(population: int, size: int, device: torch.device) -> Tensor:
+    """No tournament is held: rank r wins if it enters and no better one does."""
+    enters = (size / torch.arange(population, 0, -1, dtype=torch.float64, device=device)).clamp(max=1)
+    return 1 - (1 - enters).cumprod(0)
+
+
+def _holders(costs: Tensor, ranks: Tensor, draws: Draws) -> Tensor:
+    """Who has each of those `ranks`, from 0 for the lowest cost. Among equal costs it is any, with equal chance."""
+    ordered, order = costs.sort(stable=True)
+    first = torch.searchsorted(ordered, ordered)
+    tied = torch.searchsorted(ordered, ordered, right=True).sub_(first).index_select(0, ranks)
+    return order.index_select(
+        0, draws.pointers(len(costs), len(ranks)).mul_(tied).long().add_(first.index_select(0, ranks))
+    )
 
 
 def _fitness_weights(costs: Tensor) -> Tensor:
@@ -66,11 +75,10 @@ def _fitness_weights(costs: Tensor) -> Tensor:
     return torch.where(weights.sum() > 0, weights, finite | ~finite.any())
 
 
-def _spin(weights: Tensor, count: int, draws: Draws) -> Tensor:
-    return _under(weights, draws.precise_uniform(count))
+def _spin(edges: Tensor, count: int, draws: Draws) -> Tensor:
+    return _under(edges, draws.pointers(len(edges), count).double())
 
 
-def _under(weights: Tensor, pointers: Tensor) -> Tensor:
-    """The slot of the wheel under each pointer in [0, 1)."""
-    edges = weights.cumsum(0)
+def _under(edges: Tensor, pointers: Tensor) -> Tensor:
+    """The slot under each pointer in [0, 1), on a wheel whose slots end at those `edges`."""
     return torch.searchsorted(edges[:-1], pointers * edges[-1], right=True)

@@ -34,8 +34,6 @@ from gaevo.settings.parts import bind, supply
 from gaevo.settings.registry import builtin_targets
 from gaevo.settings.stored import users_code
 
-PURE = {"problem", "algorithm", "model", "init"}  # The user's code in these places may run inside a compiled loop.
-
 
 @torch.no_grad()
 def build(
@@ -75,7 +73,7 @@ def build(
     scorer = _build_scorer(settings, problem, algorithm, ranks)
     archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code))
     schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm))
-    search = Search(problem, algorithm, scorer, restarts, archive, schedule, on_host=bool(code - PURE))
+    search = Search(problem, algorithm, scorer, restarts, archive, schedule, code)
     if isinstance(problem, Custom):
         search.state = search.state.having_seen(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0

@@ -18,6 +18,7 @@ COLUMNS = ("generation", "evaluations", "seconds", "validation", *FITNESS, "non_
 HEADER = ",".join(COLUMNS) + "\n"
 ROW = "%d,%d,%.6f,%.9g" + ",%.9g" * len(FITNESS) + ",%d\n"
 MOST_PENDING = MOST_GENERATIONS  # Rows.
+TURNS = np.arange(1.0, MOST_PENDING + 1)[:, None]
 
 
 def summarise(costs: np.ndarray, fitness: Measure) -> np.ndarray:
@@ -51,10 +52,9 @@ class History:
         for statistics in search.stretch:
             costs, failures = statistics.costs.cpu().numpy(), statistics.failures.tolist()
             rows = self._room_for(costs)
-            self.costs[rows], self.table[rows, 3], self.table[rows, -1] = costs, before, failures
-            turns = np.arange(1, len(costs) + 1)[:, None]
-            first = search.generation - ahead, evaluations, search.seconds - ahead * pace
-            self.table[rows, :3] = turns * (1, statistics.evaluations, pace) + first
+            first = search.generation - ahead, evaluations, search.seconds - ahead * pace, before
+            self.table[rows, :4] = TURNS[: len(costs)] * (1, statistics.evaluations, pace, 0) + first
+            self.costs[rows], self.table[rows, -1] = costs, failures
             ahead, evaluations = ahead - len(costs), evaluations + len(costs) * statistics.evaluations
         self.seconds, self.score = search.seconds, search.archive.score
         if search.stretch:

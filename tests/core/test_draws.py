@@ -53,7 +53,7 @@ def test_those_tests_catch_a_weak_hash(monkeypatch):
 
 def test_each_kind_has_its_distribution_and_the_kinds_are_independent():
     source, count = drawn(), 400_000
-    uniform, normal, precise = source.uniform(count), source.normal(count), source.precise_uniform(count)
+    uniform, normal, precise = source.uniform(count), source.normal(count), source.pointers(10**9, count)
     assert uniform.min() > 0 and uniform.max() < 1 and normal.abs().max() > 4
     for numbers, name in [
         (uniform, "uniform"),

@@ -31,6 +31,13 @@ def test_tournament_matches_every_possible_group(size):
     assert shares(partial(selection.tournament, size=size), COSTS) == pytest.approx(expected, abs=0.006)
 
 
+@pytest.mark.parametrize("select", [partial(selection.tournament, size=3), partial(selection.rank, pressure=2)])
+def test_equal_costs_have_equal_chances(select):
+    apart = shares(select, torch.tensor([1.0, 0, 2, 4, 3]))
+    tied = (apart[0] + apart[2] + apart[4]) / 3
+    assert shares(select, torch.tensor([1.0, 0, 1, 4, 1])) == pytest.approx([tied, apart[1], tied, 0, tied], abs=0.006)
+
+
 def test_truncation_is_uniform_over_the_best():
     assert shares(partial(selection.truncation, share=0.4), COSTS) == pytest.approx([0, 0.5, 0, 0.5, 0], abs=0.006)
 
