@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_examples_run_and_the_links_lead_somewhere(page, command, monkeypatch, short_episodes):
     limits = Stopping.__call__
     monkeypatch.setattr(Stopping, "__call__", lambda self, s: "generations" if s.generation >= 3 else limits(self, s))
-    monkeypatch.setattr(Stopping, "room", lambda self, search: 1)
+    monkeypatch.setattr(Stopping, "generations_left", lambda self, search: 1)
     monkeypatch.setattr(Search, "_compile", lambda self, state: None)
     monkeypatch.setattr("sys.stdin", io.StringIO("5\nq\n"))
     shutil.copytree(ROOT / "examples", "examples")

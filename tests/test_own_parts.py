@@ -1,9 +1,11 @@
 """`gaevo.Algorithm` and `gaevo.Problem`, by the manual's own examples."""
 
+import itertools
 import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from everything import ROOT, assert_same, minimised
@@ -76,3 +78,26 @@ def test_so_is_one_in_a_problem(evolve):
         evolve(type("Empty", (gaevo.Problem,), {}))
     with pytest.raises(gaevo.GaevoError, match=r"must set self\.space"):
         evolve(type("Spaceless", (gaevo.Problem,), {"score": lambda self, genomes, cases: genomes.sum(1)}))
+
+
+@pytest.mark.parametrize("impurity", ["numpy", "torch", "counter"])
+def test_a_loop_that_would_freeze_the_users_code_is_refused(evolve, parts, monkeypatch, impurity):
+    counter, random = itertools.count(), np.random.default_rng(0)
+    gusts = {
+        "numpy": lambda: torch.tensor(random.normal(size=4)),
+        "torch": lambda: torch.randn(4),
+        "counter": lambda: torch.ones(4) * next(counter),
+    }
+    problem = type("Impure", (parts[1],), {"draw_cases": lambda self, count, draws: (gusts[impurity](),)})
+    monkeypatch.setattr("gaevo.engine.compiling.Compiler.function", lambda self, function: function)
+    result = evolve(problem, algorithm="snes", compile=True, generations=3)
+    assert "cannot compile a whole loop" in result.notices[0] and "generator" in result.notices[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"algorithm": "cma"}, {"block": 64}])
+def test_what_a_run_hands_over_can_be_changed_and_differentiated(evolve, settings):
+    scores = []
+    result = evolve("xor", generations=3, callbacks=[lambda now: scores.append(now.scores)], **settings)
+    for tensor in (result.population, result.genome, scores[-1], *result.model.state_dict().values()):
+        (tensor.mul_(2) * (weight := torch.ones((), requires_grad=True))).sum().backward()
+        assert weight.grad == pytest.approx(tensor.sum().item(), rel=1e-3, abs=1e-3)

@@ -14,7 +14,7 @@ from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.space import Space
 
 State = dict[str, Any]
-"""All that an algorithm remembers, as tensors by name. If it has `costs`, the curves show those."""
+"""All that an algorithm remembers, as tensors by name."""
 
 Initial = Callable[[int], Tensor]
 """Gives that many starting genomes, `[count, genes]`."""
@@ -95,6 +95,10 @@ class Algorithm(ABC):
     def population(self, state: State, draws: Draws) -> Tensor:
         """A row for each individual. An algorithm that keeps none gives those that it would score next."""
         return as_genomes(as_offspring(self.propose(state, draws).offspring).make())
+
+    def population_costs(self, state: State, costs: Tensor) -> Tensor:
+        """What the curves show, from the state after `tell` and the `costs` that it was given."""
+        return costs
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         """Figures for the dashboard, by name. The `draws` are those of the next generation."""

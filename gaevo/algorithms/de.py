@@ -58,7 +58,7 @@ class DifferentialEvolution(PopulationAlgorithm):
         return {"genomes": winners, "costs": trials.minimum(incumbents)}
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
-        strength = root_mean_square(self._steps(state, draws)[1][: self.sample])
+        strength = root_mean_square(self._steps(state, draws)[1][: self.sample_size])
         return super().statistics(state, draws) | {"mutation_strength": strength}
 
     def _steps(self, state: State, draws: Draws) -> tuple[Tensor, Offspring]:

@@ -100,7 +100,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
         return "strengths" in self.mutation.wanted
 
     def _distance(self, before: Offspring, after: Offspring) -> Tensor:
-        return root_mean_square(after[: self.sample] - before[: self.sample])
+        return root_mean_square(after[: self.sample_size] - before[: self.sample_size])
 
     def _children(self, state: State, draws: Draws) -> tuple[Offspring, Offspring, Tensor | None]:
         """The children before their mutation and after it, and the strengths that they hand on."""

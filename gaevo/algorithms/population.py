@@ -17,7 +17,7 @@ class PopulationAlgorithm(Algorithm):
     def __init__(self, space: Space, size: int, copies: int, has_walls: bool = False) -> None:
         super().__init__(space, size, (copies * size + 8) * space.size)
         self.walls = Walls(space) if has_walls else None
-        self.sample = min(256, max(8, 2**18 // space.size))  # Enough individuals for the dashboard.
+        self.sample_size = min(256, max(8, 2**18 // space.size))  # Enough individuals for the dashboard.
 
     @abstractmethod
     def breed(self, state: State, draws: Draws) -> Proposal:
@@ -25,7 +25,7 @@ class PopulationAlgorithm(Algorithm):
 
     @abstractmethod
     def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        """`tell`, but for the walls."""
+        """Choose the next population. `tell` then moves the walls."""
 
     def init(self, initial: Initial) -> State:
         return {"genomes": initial(self.size)}
@@ -55,8 +55,11 @@ class PopulationAlgorithm(Algorithm):
     def population(self, state: State, draws: Draws) -> Tensor:
         return state["genomes"]
 
+    def population_costs(self, state: State, costs: Tensor) -> Tensor:
+        return state["costs"]
+
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
-        sample = state["genomes"][:: max(1, self.size // self.sample)]
+        sample = state["genomes"][:: max(1, self.size // self.sample_size)]
         return {"diversity": root_mean_square(sample - sample.nanmean(0))}
 
 

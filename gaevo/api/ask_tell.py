@@ -14,7 +14,7 @@ from gaevo.core.offspring import as_offspring
 from gaevo.core.state import flatten, restored
 from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.start import Start, checked_start
-from gaevo.engine.step import Record, RunState, told
+from gaevo.engine.step import Record, RunState, apply_scores
 from gaevo.engine.streams import Streams, given_or_drawn
 from gaevo.models.source import Source
 from gaevo.problems.genes import space_of_genes
@@ -96,10 +96,10 @@ class AskTell:
         genomes = cast(Tensor, proposal.offspring)
         scores = checked_scores(scores, (proposal.scored,), genomes.device)
         if self._start_is_due:
-            self._state, self._start_is_due = state.having_seen(genomes, scores, [self.fitness]), False
+            self._state, self._start_is_due = state.with_records_from(genomes, scores, [self.fitness]), False
             self._restarts.start.genomes = genomes[self.fitness.cost(scores).argsort(stable=True)]
         else:
-            self._state = told(self.algorithm, [self.fitness], state, proposal, genomes, scores)
+            self._state = apply_scores(self.algorithm, [self.fitness], state, proposal, genomes, scores)
             self.generation += 1
         self._asked = None
 
@@ -129,8 +129,7 @@ class AskTell:
             self.ask()
 
     def _prepared(self) -> RunState:
-        best = self._state.record.genomes if self._state.failed_in_a_row else None
-        return self._restarts.prepared(self.algorithm, self._state, self.generation, best)
+        return self._restarts.applied(self.algorithm, self._state, self.generation, bool(self._state.failed_in_a_row))
 
     def _build(self, settings: Settings) -> None:
         problem, device, given = settings["problem"], find_device(settings["device"]), settings["start"]

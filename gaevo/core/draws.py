@@ -34,7 +34,7 @@ class Draws:
     ) -> None:
         self.generation = generation
         """Its number, from 1. Inside a compiled loop it is a tensor."""
-        self._take, self._seed, self._used = take, seed, {"uniform": 0, "normal": 0, "seeds": 0}
+        self._take, self._seed, self.used = take, seed, {"uniform": 0, "normal": 0, "seeds": 0}
 
     def uniform(self, *shape: int) -> Tensor:
         """Between 0 and 1, and never either of them."""
@@ -62,9 +62,9 @@ class Draws:
         """For code that draws from a generator. Such code has to run on the host, one generation at a time."""
         if self._seed is None:
             raise GaevoError("a generator cannot be seeded inside a compiled loop or a batch of runs.")
-        self._used["seeds"] += 1
+        self.used["seeds"] += 1
         # The CPU's generator reads only 32 bits of a seed. With odd strides those do not repeat from one to the next.
-        return (self._seed + int(self.generation) * 0x9E3779B97F4A7C15 + self._used["seeds"] * 0xD1B54A33) % 2**63
+        return (self._seed + int(self.generation) * 0x9E3779B97F4A7C15 + self.used["seeds"] * 0xD1B54A33) % 2**63
 
     def generator(self, device: torch.device) -> Generator:
         return devices.make_generator(device).manual_seed(self.seed())
@@ -72,12 +72,12 @@ class Draws:
     def copy(self) -> "Draws":
         """Draws that will give the same numbers as these."""
         twin = Draws(self.generation, self._take, self._seed)
-        twin._used = dict(self._used)
+        twin.used = dict(self.used)
         return twin
 
     def _next(self, kind: Kind, shape: tuple[int, ...]) -> Tensor:
-        start = self._used[kind]
-        stop = self._used[kind] = start + math.prod(shape)
+        start = self.used[kind]
+        stop = self.used[kind] = start + math.prod(shape)
         numbers = self._take(kind, start, stop)
         return numbers if len(shape) == 1 else numbers.view(shape)
 
@@ -89,7 +89,7 @@ class Stream:
         self.key = key ^ key_of(purpose, key.device)
         self.seed = None if seed is None else stream_seed(seed, purpose)
         self.positions = _positions(key.device)
-        self.widths = dict.fromkeys(KINDS, 0)
+        self._widths = dict.fromkeys(KINDS, 0)
         """The most numbers of each kind that a generation has taken."""
         self._ahead = {kind: (range(0), 0, key) for kind in KINDS}
 
@@ -120,7 +120,7 @@ class Stream:
     def _take(self, generation: int, kind: Kind, start: int, stop: int) -> Tensor:
         generations, width, numbers = self._ahead[kind]
         if generation not in generations or stop > width:
-            width, self.widths[kind] = self.widths[kind], max(stop, self.widths[kind])
+            width, self._widths[kind] = self._widths[kind], max(stop, self._widths[kind])
             if not 0 < stop <= width <= AHEAD // 2:
                 return self.table(kind, range(generation, generation + 1), start, stop)[0]
             generations = range(generation, generation + min(MOST_AHEAD, AHEAD // width))

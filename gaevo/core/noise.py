@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gaevo.core.devices import block_floats
 from gaevo.core.draws import Draws
-from gaevo.core.tracing import stored
+from gaevo.core.tracing import materialised
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -37,7 +37,7 @@ class Noise:
     def _windows(self, draw: Callable[..., Tensor], count: int, transform: Transform | None) -> Tensor:
         stride = min(self.genes, max(1, SHARED_DRAWS // count)) if self.shared else self.genes
         table = draw((count - 1) * stride + self.genes)
-        return stored(transform(table) if transform else table).unfold(0, self.genes, stride)
+        return materialised(transform(table) if transform else table).unfold(0, self.genes, stride)
 
 
 def weighted_sum(weights: Tensor, table: Tensor, power: int = 1) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaevo.core.tracing import stored
+from gaevo.core.tracing import materialised
 
 
 class Offspring:
@@ -89,4 +89,4 @@ def as_offspring(genomes: Offspring | Tensor) -> Offspring:
 
 def pick(genomes: Tensor, indices: Tensor) -> Offspring:
     """The rows of `genomes` at `indices`."""
-    return _Picked(lambda rows, out: torch.index_select(genomes, 0, rows, out=out), stored(indices))
+    return _Picked(lambda rows, out: torch.index_select(genomes, 0, rows, out=out), materialised(indices))

@@ -28,7 +28,7 @@ def is_transformed() -> bool:
     return torch.compiler.is_compiling() or _TRANSFORM.get() is not None
 
 
-def stored(tensor: Tensor) -> Tensor:
+def materialised(tensor: Tensor) -> Tensor:
     """Keeps the compiler from working the tensor out anew for each gene that it is used with."""
     return (copy := tensor.clone()).as_strided(copy.shape, copy.stride()) if is_compiling() else tensor
 

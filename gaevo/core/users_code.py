@@ -38,7 +38,9 @@ class Mode(NamedTuple):
             torch.set_default_dtype(self.dtype)
 
     def convert(self, value: Any) -> Any:
-        """A tensor or a module as float64, where that is the default. A narrower default would change the genes."""
+        """An ordinary tensor or module, in float64 if that is the default. A narrower one would change the genes."""
+        if isinstance(value, Tensor) and value.is_inference():  # That could be neither changed nor differentiated.
+            value = value.clone()
         is_real = isinstance(value, nn.Module) or (isinstance(value, Tensor) and value.is_floating_point())
         return value.double() if is_real and self.dtype == torch.float64 else value
 

@@ -33,7 +33,7 @@ class Archive(Stateful, ABC):
 
     @property
     def score(self) -> float | None:
-        """That in the problem's own units, once there is a champion."""
+        """The champion's score in the problem's own units, or None."""
         return self.problem.objective.flip(cost) if (cost := self.cost) < math.inf else None
 
     @property

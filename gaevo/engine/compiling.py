@@ -14,7 +14,9 @@ from gaevo.engine.loops import OPTIONS, compiled_loop
 class Compiler:
     """What cannot be compiled runs as it is, and `warn` is told."""
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
+    def __init__(self, warn: Callable[[str], None], is_trusted: bool) -> None:
+        """`is_trusted` says that no code of the user's takes part, so that a loop need not be checked for purity."""
+        self.is_trusted = is_trusted
         self.warn, self.seconds, self.graphs, self.works = warn, 0.0, 0, True
 
     def loop(self, condition: Callable[..., Tensor], body: Callable[..., Any], *arguments: Any) -> Any:
@@ -26,7 +28,7 @@ class Compiler:
         """
         start = time.perf_counter()
         try:
-            return compiled_loop(condition, body, *arguments)
+            return compiled_loop(condition, body, *arguments, is_trusted=self.is_trusted)
         except Exception as error:  # Tracing and compiling fail in many ways, and none may end the run.
             self._report("a whole loop, so it compiles a generation's parts", error)
             return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import platform
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -59,13 +60,17 @@ class Packing:
         return tree_unflatten(tensors, self.layout)
 
 
-def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any) -> Callable[..., Any]:
+def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trusted: bool) -> Callable[..., Any]:
     """See `Compiler.loop`."""
     packing, (leaves, layout) = Packing(carried), tree_flatten(given)
     count, inputs = len(packing.groups) + 1, packing.pack(carried) + [tensor.contiguous() for tensor in leaves]
 
     def nested(flat: Sequence[Tensor]) -> list[Any]:
         return [packing.unpack(flat[:count]), *tree_unflatten(flat[count : count + len(leaves)], layout)]
+
+    def traced_body() -> tuple[Any, list[Tensor]]:
+        graph = _traced(lambda *flat: tuple(x.clone() for x in packing.pack(body(*nested(flat)))), inputs)
+        return graph, _lift_constants(graph)
 
     def whole(*flat: Tensor) -> Any:
         places = step.graph.find_nodes(op="placeholder")
@@ -76,11 +81,15 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any) -> Calla
 
     logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)
     with transforming("compiling"), warnings.catch_warnings(action="ignore"):
-        step = _traced(lambda *flat: tuple(x.clone() for x in packing.pack(body(*nested(flat)))), inputs)
-        inputs += (constants := _lift_constants(step))
+        step, constants = traced_body()
+        if not is_trusted:
+            again, others = traced_body()
+            if again.code != step.code or not all(torch.allclose(*pair, 0, 0, True) for pair in zip(constants, others)):
+                raise ValueError("it does something else each time, by a counter or a generator of its own")
+        inputs += constants
         going = _traced(lambda *flat: condition(*nested(flat)), inputs)
-        shapes = [(x.shape, x.stride(), x.dtype, x.device) for x in inputs]
-        machine = torch.__version__, torch.backends.cpu.get_cpu_capability(), torch.get_num_threads(), LOOP_OPTIONS
+        shapes = [(x.shape, x.dtype, x.stride(), x.device) for x in inputs]
+        machine = torch.__version__, platform.node(), torch.get_num_threads(), Path(__file__).read_bytes()
         folder = _cache() / hashlib.sha256(repr((step.code, going.code, shapes, machine)).encode()).hexdigest()[:32]
         if not folder.exists():
             _build(_traced(whole, inputs), [x.clone() for x in inputs], folder)
@@ -88,6 +97,8 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any) -> Calla
 
     def run(carried: Any, *given: Any) -> Any:
         flat = packing.pack(carried) + [tensor.contiguous() for tensor in tree_flatten(given)[0]] + constants
+        if [(x.shape, x.dtype) for x in flat] != [shape[:2] for shape in shapes]:  # The library would not notice.
+            raise ValueError("a compiled loop was given other shapes than those that it was built for")
         # Copies, since eager code may round otherwise on a view, and a resumed run has none.
         return packing.unpack(runner.run(flat), torch.split_with_sizes_copy)
 

@@ -26,22 +26,27 @@ class Restarts:
     def initial(self, generation: int) -> Initial:
         return partial(self._initial, self.streams.begin_afresh(generation))
 
-    def prepared(self, algorithm: Algorithm, state: RunState, generation: int, best: Tensor | None) -> RunState:
-        """The state to go on from after that many generations.
+    def applied(
+        self, algorithm: Algorithm, state: RunState, generation: int, failing: bool, champion: Tensor | None = None
+    ) -> RunState:
+        """The state to go on from after that many generations. `failing` says that the last had no finite score."""
 
-        While no score is finite, `best` is the best genome known, `[1, genes]`, or has no rows if there is none.
-        """
+        def restarted(fresh: object) -> RunState:
+            return state._replace(algorithm=checked_state(fresh, "init"))
+
         if not generation:
-            return state._replace(algorithm=checked_state(algorithm.init(self.initial(0)), "init"))
-        if best is not None and not state.costs.isfinite().any():  # Otherwise there are survivors to go on from.
-            failed = int(state.failed_in_a_row)
+            return restarted(algorithm.init(self.initial(0)))
+        if failing and not state.costs.isfinite().any():  # Otherwise there are survivors to go on from.
+            failed, best = int(state.failed_in_a_row), state.record.genomes if champion is None else champion[None]
             if failed % RETURN_AFTER == 0 or (failed == generation and not len(best)):
                 elsewhere = partial(self._elsewhere, self.streams.begin_afresh(generation), best, failed)
-                return state._replace(algorithm=algorithm.relocate(state.algorithm, elsewhere))
-        if algorithm.review_every and generation % algorithm.review_every == 0:
-            reviewed, restarts = algorithm.review(state.algorithm)
-            return state._replace(algorithm=algorithm.init(self.initial(generation)) if restarts else reviewed)
-        return state
+                return restarted(algorithm.relocate(state.algorithm, elsewhere))
+        if not algorithm.review_every or generation % algorithm.review_every:
+            return state
+        reviewed, restarts = algorithm.review(state.algorithm)
+        if restarts:
+            return restarted(algorithm.init(self.initial(generation)))
+        return state._replace(algorithm=checked_state(reviewed, "review"))
 
     def _initial(self, draws: Draws, count: int) -> Tensor:
         if self.init is None:

@@ -1,6 +1,8 @@
 """Breeds and scores offspring block by block, so that memory is bounded and a block stays in cache."""
 
 import math
+import sys
+from copy import copy
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Evaluation
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
-from gaevo.core.tracing import is_compiling, stored
+from gaevo.core.tracing import is_compiling, materialised
 from gaevo.engine.ranks import Ranks
 from gaevo.problems.base import Cases, Problem
 
@@ -42,7 +44,7 @@ class Scorer:
         problem, ranks, offspring, count = self.problem, self.ranks, proposal.offspring, proposal.scored
         if count <= self.block_size and ranks.size == 1:
             made = offspring.make() if isinstance(offspring, Offspring) else offspring
-            made = stored(made) if isinstance(made, Tensor) else made
+            made = materialised(made) if isinstance(made, Tensor) else made
             evaluation = self.score_block(problem, made[:count] if proposal.unscored else made, None, cases, self.dtype)
             return as_genomes(made) if self.keeps_genomes else self._no_genomes, evaluation
         out = self._buffer(len(offspring), state) if self.keeps_genomes and isinstance(offspring, Offspring) else None
@@ -51,16 +53,22 @@ class Scorer:
         scores = self._no_genomes.new_zeros(problem.shape_of_scores(count), dtype=problem.workload.dtype)
         weights = scores.new_zeros(count, width) if (width := problem.workload.trained_weights) else None
         for turn, rows in enumerate([*self.blocks(count), slice(count, None)]):
-            block, room = as_offspring(offspring).part(rows), None if out is None else out[rows]
+            block, own_out = as_offspring(offspring).part(rows), None if out is None else out[rows]
             if turn % ranks.size == ranks.rank and rows.start < count:
                 own = tuple(tensor[rows] for tensor in cases) if problem.workload.own_cases else cases
-                scores[rows], trained = self.score_block(problem, block, room, own, self.dtype)
+                scores[rows], trained = self.score_block(problem, block, own_out, own, self.dtype)
                 if weights is not None and trained is not None:
                     weights[rows] = trained
-            elif room is not None and len(room):
-                room.copy_(as_genomes(block.make()))
+            elif own_out is not None and len(own_out):
+                own_out.copy_(as_genomes(block.make()))
         genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out
         return genomes, Evaluation(ranks.all_reduce(scores), None if weights is None else ranks.all_reduce(weights))
+
+    def in_one_block(self) -> "Scorer":
+        """For a compiled loop, in which survivors that are scored again join the block of the children."""
+        scorer = copy(self)
+        scorer.block_size = sys.maxsize
+        return scorer
 
     def whole(self, proposal: Proposal) -> Tensor:
         """The genomes as `__call__` gives them, with no scoring."""
@@ -77,7 +85,8 @@ class Scorer:
         held = {tensor.untyped_storage().data_ptr() for tensor in state.values()}
         self._buffers = [buffer for buffer in self._buffers if len(buffer) == rows]
         if all(buffer.data_ptr() in held for buffer in self._buffers):
-            self._buffers.append(self._no_genomes.new_empty(rows, self.problem.space.size))
+            with torch.inference_mode(False):  # Later generations may run outside it, and still write here.
+                self._buffers.append(self._no_genomes.new_empty(rows, self.problem.space.size))
         return next(buffer for buffer in self._buffers if buffer.data_ptr() not in held)
 
 

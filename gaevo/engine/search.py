@@ -47,11 +47,11 @@ class Search(Stateful):
         schedule: Schedule,
         users_code: set[str],
     ) -> None:
-        """`users_code` are the settings that name any."""
+        """`users_code` names the settings that point to the user's own code."""
         self.problem, self.algorithm, self.scorer, self.restarts = problem, algorithm, scorer, restarts
         self.archive, self.schedule, self.users_code = archive, schedule, users_code
         self.streams, self.start, self.ranks = restarts.streams, restarts.start, scorer.ranks
-        self.unfinished, self.compiler = Unfinished(scorer), Compiler(problem.warn)
+        self.unfinished, self.compiler = Unfinished(scorer), Compiler(problem.warn, is_trusted=not users_code)
         self.step = Step(problem, algorithm, self.unfinished if problem.budget else scorer)
         self.state = RunState.empty(problem.space, problem.workload.dtype)
         self.generation = self.evaluations = self.non_finite = 0
@@ -85,7 +85,7 @@ class Search(Stateful):
         self.start_clock()
         if self.validation_due:
             self.stretch = [Statistics(self.state.costs[None], self.state.failures[None], 0)] if self.generation else []
-            self._conclude(observers)
+            self._validate_and_notify(observers)
         while not (reason := self.ranks.first_reason(interrupted() or stopping(self))):
             count, self.stretch = self._length(stopping, pause_every), []
             try:
@@ -94,7 +94,7 @@ class Search(Stateful):
                 self.halted = halt.args[0]
             finally:
                 if self.stretch:  # The generations that were finished stand, whatever became of the next.
-                    self._conclude(observers)
+                    self._validate_and_notify(observers)
             self.read_clock()
         return reason
 
@@ -112,11 +112,8 @@ class Search(Stateful):
 
     def prepared(self) -> RunState:
         """The state that the next generation begins from, after any restart that is due."""
-        members = (
-            self.archive.members[:1, : self.problem.space.size] if self.failing and len(self.archive.members) else None
-        )
-        best = None if not self.failing else self.state.record.genomes if members is None else members
-        return self.restarts.prepared(self.algorithm, self.state, self.generation, best)
+        champion = self.archive.members[0, : self.problem.space.size] if len(self.archive.members) else None
+        return self.restarts.applied(self.algorithm, self.state, self.generation, self.failing, champion)
 
     def start_clock(self) -> None:
         self._origin = time.perf_counter() - self.seconds - self.compiler.seconds
@@ -126,11 +123,11 @@ class Search(Stateful):
     def read_clock(self) -> None:
         self.seconds = time.perf_counter() - self._origin - self.compiler.seconds
 
-    def take_stock(self) -> None:
+    def note_partial_generation(self) -> None:
         """Bring the clock and the record up to date halfway through a generation."""
         self.read_clock()
         if scored := self.unfinished.so_far():
-            self.state = self.state.having_seen(*scored, self.problem.measures)
+            self.state = self.state.with_records_from(*scored, self.problem.measures)
 
     def agree_with_leader(self) -> None:
         """After the first rank alone has called the user's code, whose noise may differ from process to process."""
@@ -140,14 +137,14 @@ class Search(Stateful):
         shared = self.ranks.broadcast(on_cpu({name: x for name, x in entries.items() if not name.startswith(bulky)}))
         if self.ranks.rank:
             self.load_state_dict(entries | shared, self.streams.device)
-            self.problem.prepare(self.restarts.initial(0))
+            self.problem.prepare(self.restarts.initial(-1))
             self.algorithm.noisy = self.problem.noisy
 
     def _length(self, stopping: Stopping, pause_every: int | None) -> int:
-        """Of the next stretch."""
+        """How many generations the next stretch may have."""
         if self.failing or not self.generation or self.ranks.size > 1 or self.problem.one_by_one:
             return 1
-        ends = [self.schedule.until_validation(self.generation), stopping.room(self), MOST_GENERATIONS]
+        ends = [self.schedule.until_validation(self.generation), stopping.generations_left(self), MOST_GENERATIONS]
         ends += [LONGEST_STRETCH / self._pace]
         ends += [every - self.generation % every for every in (pause_every, self.algorithm.review_every) if every]
         ends += [self.schedule.compile_from - self.generation] if self.generation < self.schedule.compile_from else []
@@ -156,10 +153,10 @@ class Search(Stateful):
     def _advance_eagerly(self, state: RunState, count: int) -> None:
         # Inference mode saves a fifth of each call, but the user's code might want gradients through its tensors.
         # A fitness function is called outside it.
-        is_sealed = not self.users_code or (self.users_code == {"problem.fitness"} and not self._is_compiled)
+        is_inference = not self.users_code or (self.users_code == {"problem.fitness"} and not self._is_compiled)
         finished = []
         try:
-            with torch.inference_mode() if is_sealed else nullcontext():
+            with torch.inference_mode() if is_inference else nullcontext():
                 for generation in range(self.generation + 1, self.generation + 1 + count):
                     state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
                     self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
@@ -168,7 +165,7 @@ class Search(Stateful):
             for (_, evaluations), alike in groupby(finished, lambda row: (len(row[0]), row[2])):
                 costs, failures, _ = zip(*alike)
                 self._commit(state, Statistics(torch.stack(costs), torch.stack(failures), evaluations))
-            self.take_stock()
+            self.note_partial_generation()
 
     def _commit(self, state: RunState, statistics: Statistics) -> None:
         self.state, self.generation = state, self.generation + len(statistics.failures)
@@ -182,12 +179,13 @@ class Search(Stateful):
             return
         is_pure = self.users_code <= PURE and not self.problem.workload.on_host
         if is_one_block and is_pure and self.algorithm.compiles:
-            loop = CompiledLoop(self.step, self.streams, state, self.generation, self.compiler)
+            step = Step(self.problem, self.algorithm, self.scorer.in_one_block())
+            loop = CompiledLoop(step, self.streams, state, self.generation, self.compiler)
             self._loop = loop if loop.run else None
         if not self._loop:
             self.scorer.score_block = self.compiler.function(score_block)
 
-    def _conclude(self, observers: Sequence["Observer"]) -> None:
+    def _validate_and_notify(self, observers: Sequence["Observer"]) -> None:
         """The observers hear of the stretch even if its validation is cut short."""
         try:
             if any(statistics.evaluations for statistics in self.stretch):

@@ -50,7 +50,7 @@ class RunState(NamedTuple):
     failures: Tensor
     """How many scores of the last generation were not finite."""
     failed_in_a_row: Tensor
-    """How many generations running have had no other."""
+    """Consecutive generations in which no score was finite."""
 
     @classmethod
     def empty(cls, space: Space, dtype: torch.dtype) -> Self:
@@ -60,7 +60,7 @@ class RunState(NamedTuple):
         zero = torch.zeros((), dtype=torch.int64, device=space.device)
         return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero)
 
-    def having_seen(self, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]) -> Self:
+    def with_records_from(self, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]) -> Self:
         """With scores from outside a finished generation, and NaN where there is none. The algorithm is not told."""
         record = self.record.updated(individuals, first_objective(costs_of(scores, measures)))
         return self._replace(record=record, infinite=_first_infinite(self.infinite, individuals, scores, measures))
@@ -80,11 +80,13 @@ class Step:
         genomes, evaluation = self.score(proposal, problem.draw_cases(proposal.scored, cases), state.algorithm)
         # Under noise the best score is mostly luck, but it is all that there is if calls run out before a validation.
         keeps_record = bool(problem.budget) or not (problem.noisy or problem.workload.trained_weights)
-        state = told(self.algorithm, problem.measures, state, proposal, genomes, evaluation.scores, keeps_record)
+        state = apply_scores(
+            self.algorithm, problem.measures, state, proposal, genomes, evaluation.scores, keeps_record
+        )
         return state, genomes, evaluation
 
 
-def told(
+def apply_scores(
     algorithm: Algorithm,
     measures: Sequence[Measure],
     state: RunState,
@@ -106,7 +108,12 @@ def told(
         failed_in_a_row = (state.failed_in_a_row + 1) * (failures == len(costs))
     after = algorithm.tell(state.algorithm | proposal.notes, genomes, every if algorithm.objectives > 1 else costs)
     return RunState(
-        checked_state(after, "tell"), after.get("costs", costs), record, infinite, failures, failed_in_a_row
+        checked_state(after, "tell"),
+        algorithm.population_costs(after, costs),
+        record,
+        infinite,
+        failures,
+        failed_in_a_row,
     )
 
 

@@ -39,7 +39,7 @@ class Stopping:
             return "time_limit"
         return None
 
-    def room(self, search: "Search") -> float:
+    def generations_left(self, search: "Search") -> float:
         """How many generations are sure not to pass a limit on generations or evaluations."""
         generations = self.generations - search.generation if self.generations else math.inf
         most = max(2 * search.algorithm.size, *(statistics.evaluations for statistics in search.stretch), 1)

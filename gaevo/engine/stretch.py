@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gaevo.core.draws import Draws, Kind, Stream
+from gaevo.core.draws import KINDS, Draws, Kind, Stream
 from gaevo.core.state import flatten
-from gaevo.core.tracing import stored
+from gaevo.core.tracing import materialised
 from gaevo.engine.compiling import Compiler
 from gaevo.engine.step import RunState, Step
 from gaevo.engine.streams import Streams
 
-Tables = list[dict[Kind, Tensor]]
-"""For each stream, a row for each generation: its normal draws, and the words that its uniform draws follow from."""
+Tables = dict[Kind, Tensor]
+"""A stream's row for each generation: its normal draws, and the words that its uniform draws follow from."""
 
 MOST_GENERATIONS = 1280
 MOST_NUMBERS = 2**20  # Of normal draws and costs, in one call.
@@ -31,24 +31,24 @@ class Statistics(NamedTuple):
 
 
 class CompiledLoop:
-    """Up to `most` generations in one call. However a stretch is cut, every generation runs the same code."""
+    """Up to `capacity` generations in one call. However a stretch is cut, every generation runs the same code."""
 
     def __init__(self, step: Step, streams: Streams, state: RunState, generation: int, compiler: Compiler) -> None:
-        self.step, self.streams = step, (streams.breeding, streams.cases)
         for _ in range(2):  # A trial, which shows the shapes once the first generation is over, and how much is drawn.
-            state, _, evaluation = step(state, *streams.begin(generation + 1))
-        self.shapes, self.evaluations = _shapes(state), len(evaluation.scores)
-        numbers = len(state.costs) + sum(stream.widths["normal"] for stream in self.streams)
-        self.most = MOST_GENERATIONS
-        while self.most > 1 and self.most * numbers > MOST_NUMBERS:  # Halving keeps it in step with the validations.
-            self.most //= 2
-        self._drawn: tuple[range, Tables] = range(0), []
+            state, _, evaluation = step(state, *(draws := streams.begin(generation + 1)))
+        self.step, self.shapes, self.evaluations = step, _shapes(state), len(evaluation.scores)
+        self.widths = {streams.breeding: draws[0].used, streams.cases: draws[1].used}
+        self.capacity = MOST_GENERATIONS
+        numbers = len(state.costs) + sum(widths["normal"] for widths in self.widths.values())
+        while self.capacity > 1 and self.capacity * numbers > MOST_NUMBERS:  # Halves keep in step with validations.
+            self.capacity //= 2
+        self._drawn: tuple[range, list[Tables]] = range(0), []
         example = self._arguments(state, generation + 1, 1)[1]
         self.run = compiler.loop(lambda carried, span, *_: carried[0] < span[1], self._generation, *example)
         """None, if it cannot be compiled."""
 
     def fits(self, state: RunState) -> bool:
-        """A state that has just been started or restarted may not."""
+        """Whether the loop can go on from this state. One that has just been started or restarted may differ."""
         return _shapes(state) == self.shapes
 
     def __call__(self, state: RunState, first: int, count: int) -> tuple[RunState, Statistics]:
@@ -59,37 +59,38 @@ class CompiledLoop:
 
     def _arguments(self, state: RunState, first: int, count: int) -> tuple[slice, tuple[Any, ...]]:
         """Which rows of the tables those generations are, and what the loop is given."""
+        start = first - (first - 1) % self.capacity
         if first not in self._drawn[0]:
-            start = first - (first - 1) % self.most
-            generations = range(start, start + self.most)
-            self._drawn = generations, [_tables(stream, generations) for stream in self.streams]
-        generations, tables = self._drawn
-        rows = slice(first - generations.start, min(self.most, first - generations.start + count))
-        turn, span = (torch.tensor(x, device=state.costs.device) for x in (rows.start, [generations.start, rows.stop]))
-        costs, failures = state.costs.new_empty(self.most, len(state.costs)), state.failures.new_empty(self.most)
-        return rows, ((turn, _in_order(state)), span, tables, costs, failures)
+            generations = range(start, start + self.capacity)
+            self._drawn = generations, [self._tables(stream, generations) for stream in self.widths]
+        rows = slice(first - start, min(self.capacity, first - start + count))
+        row, span = (torch.tensor(x, device=state.costs.device) for x in (rows.start, [start, rows.stop]))
+        costs, failures = (
+            state.costs.new_empty(self.capacity, len(state.costs)),
+            state.failures.new_empty(self.capacity),
+        )
+        return rows, ((row, _in_order(state)), span, self._drawn[1], costs, failures)
 
-    def _generation(self, carried: Any, span: Tensor, tables: Tables, costs: Tensor, failures: Tensor) -> Any:
-        turn, state = carried
-        draws = [_draws(*pair, turn, span[0] + turn) for pair in zip(self.streams, tables)]
-        state = self.step(state, *draws)[0]
-        costs.index_put_((turn[None],), state.costs[None])
-        failures.index_put_((turn[None],), state.failures[None])
-        return turn + 1, _in_order(state)
+    def _tables(self, stream: Stream, generations: range) -> Tables:
+        """The loop hashes faster than eager code does, but it has no quick way from there to a normal draw."""
+        uniform, normal = (self.widths[stream][kind] for kind in KINDS)
+        tables: Tables = {"uniform": stream.words("uniform", generations, uniform)} if uniform else {}
+        return tables | {"normal": stream.table("normal", generations, 0, normal)} if normal else tables
 
+    def _generation(self, carried: Any, span: Tensor, tables: list[Tables], costs: Tensor, failures: Tensor) -> Any:
+        row, state = carried
+        state = self.step(state, *(self._draws(*pair, row, span[0] + row) for pair in zip(self.widths, tables)))[0]
+        costs.index_put_((row[None],), state.costs[None])
+        failures.index_put_((row[None],), state.failures[None])
+        return row + 1, _in_order(state)
 
-def _tables(stream: Stream, generations: range) -> dict[Kind, Tensor]:
-    """The loop hashes faster than eager code does, but it has no quick way from there to a normal draw."""
-    uniform, normal = stream.widths["uniform"], stream.widths["normal"]
-    tables: dict[Kind, Tensor] = {"uniform": stream.words("uniform", generations, uniform)} if uniform else {}
-    return tables | {"normal": stream.table("normal", generations, 0, normal)} if normal else tables
-
-
-def _draws(stream: Stream, tables: dict[Kind, Tensor], turn: Tensor, generation: Tensor) -> Draws:
-    rows = {kind: table.index_select(0, turn[None]) for kind, table in tables.items()}
-    if "uniform" in rows:
-        rows["uniform"] = stored(stream.numbers("uniform", rows["uniform"], 0, stream.widths["uniform"]))
-    return Draws(generation, lambda kind, start, stop: rows[kind][0, start:stop].clone())
+    def _draws(self, stream: Stream, tables: Tables, row: Tensor, generation: Tensor) -> Draws:
+        rows = {kind: table.index_select(0, row[None]) for kind, table in tables.items()}
+        if "uniform" in rows:
+            rows["uniform"] = materialised(
+                stream.numbers("uniform", rows["uniform"], 0, self.widths[stream]["uniform"])
+            )
+        return Draws(generation, lambda kind, start, stop: rows[kind][0].narrow(0, start, stop - start).clone())
 
 
 def _in_order(state: RunState) -> RunState:

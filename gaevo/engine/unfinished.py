@@ -36,7 +36,7 @@ class Unfinished(Stateful):
     @torch.inference_mode(False)
     @torch.no_grad()
     def __call__(self, proposal: Proposal, cases: Cases, state: State) -> tuple[Tensor, Evaluation]:
-        """As the scorer, or `Halt`."""
+        """Score as `Scorer` does, but raise `Halt` when the budget runs out."""
         problem, count = self.scorer.problem, proposal.scored
         assert isinstance(problem, Custom)
         budget = problem.budget

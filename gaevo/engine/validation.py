@@ -49,7 +49,7 @@ def closing_archive(search: "Search") -> Archive:
             challenge(search, archive, search.start.genomes)
         if not was_just_validated or len(search.unfinished.done):
             has_news = search.generation > 0 and not was_just_validated
-            _validate_favourites(search, archive, _favourites(search) if has_news else None)
+            _validate_favourites(search, archive, _candidates(search) if has_news else None)
     except Halt:
         if problem.scores_are_final:
             return best_guess(search, archive)
@@ -67,7 +67,7 @@ def best_guess(search: "Search", archive: Archive) -> Archive:
         elif len(record.genomes):
             archive.admit(record.genome, record.cost[None], search.generation)
     elif not len(archive.members) and len(problem.objectives) == 1 and search.state.costs.isfinite().any():
-        archive.members = _favourites(search)[:1]  # It has no score, so it is saved but never reported.
+        archive.members = _candidates(search)[:1]  # It has no score, so it is saved but never reported.
     return archive
 
 
@@ -88,13 +88,13 @@ def _validate(search: "Search") -> None:
     if search.trained:
         _admit_trained(search, *search.trained)
     elif search.generation:
-        _validate_favourites(search, search.archive, favourites := _favourites(search))
+        _validate_favourites(search, search.archive, favourites := _candidates(search))
         search.validated_record = record.cost.item()
         problem.update_opponents(favourites)
 
 
 def _validate_start(search: "Search") -> None:
-    """All of it before the first generation. Later on only its best still matters."""
+    """Validate every starting genome before the first generation, and later only the best."""
     start = search.start
     genomes = start.genomes[:1] if search.generation else start.genomes
     if search.problem.workload.trained_weights:
@@ -106,7 +106,7 @@ def _validate_start(search: "Search") -> None:
         start.genomes = genomes[costs.argsort(stable=True)]
 
 
-def _favourites(search: "Search") -> Tensor:
+def _candidates(search: "Search") -> Tensor:
     return search.problem.space.checked(
         search.algorithm.candidates(search.state.algorithm), "the algorithm's candidates"
     )

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gaevo.core.low_rank import LowRank
 from gaevo.core.space import Segment, Space
-from gaevo.core.tracing import is_compiling, stored
+from gaevo.core.tracing import is_compiling, materialised
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, linear
 from gaevo.models.products import FUSED, LANES, affine, unit_by_unit
@@ -42,12 +42,12 @@ class MLP(Model):
     def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:
         if self.fuses and isinstance(genomes, Tensor) and is_compiling():
             rows = inputs.shape[-1]  # Where there are enough to fill most of a vector, they are padded to fill it.
-            padded = stored(F.pad(inputs, (0, -rows % LANES))) if rows > LANES // 2 and rows % LANES else inputs
+            padded = materialised(F.pad(inputs, (0, -rows % LANES))) if rows > LANES // 2 and rows % LANES else inputs
             units: Sequence[Tensor] = padded.unbind(-2)
             for weight, bias, activation in self.unpack(genomes):
                 units = [ACTIVATIONS[activation][1](total) for total in unit_by_unit(weight, bias, units)]
             outputs = torch.stack(tuple(units), 1).float()
-            return outputs if padded is inputs else stored(outputs)[:, :, :rows]
+            return outputs if padded is inputs else materialised(outputs)[:, :, :rows]
         hidden = inputs
         for weight, bias, activation in self.unpack(genomes):
             hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))

@@ -9,7 +9,7 @@ from torch import Tensor
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
-from gaevo.core.tracing import stored
+from gaevo.core.tracing import materialised
 from gaevo.settings.kinds import NonNegative, PositiveRange, Range, Share
 
 MOST_STRENGTH = 100.0  # Times `sigma`. Where scores tie, nothing else keeps an inherited strength from growing.
@@ -60,7 +60,9 @@ def difference(
     if not space.is_network:
         units = space.units if space.all_bounded else space.units_near(others[:1])
         jitter = Offspring(lambda draw: draw * units, jitter)
-    return Offspring(_add_scaled, Offspring(_add_scaled, children, differences, stored(scales)), jitter, stored(sigmas))
+    return Offspring(
+        _add_scaled, Offspring(_add_scaled, children, differences, materialised(scales)), jitter, materialised(sigmas)
+    )
 
 
 def reset(

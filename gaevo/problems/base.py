@@ -140,18 +140,21 @@ class Problem(Stateful, ABC):
         return source.genomes
 
     def update_opponents(self, candidates: Tensor) -> None:
-        """Shown the algorithm's favourites at each validation, for a problem that makes rivals of them."""
+        """Shown the algorithm's favourites at each validation, for a problem that makes rivals of them.
+
+        Such a problem's workload is `on_host`, since a compiled loop would never see the new ones.
+        """
         return
 
     def compile_itself(self, compiler: Compiles) -> bool:
-        """Compile only a part of the scoring, or none of it, and say so. By default the engine compiles it all."""
+        """Return True if the problem has compiled what it needs, so that the engine compiles nothing."""
         return False
 
     # The rest is for the engine, and not for a subclass to change.
 
     @property
     def measures(self) -> tuple[Measure, ...]:
-        """Of what `score` gives."""
+        """The name and direction of each column that `score` gives."""
         return self.fitness, *self.objectives[1:]
 
     @property

@@ -75,7 +75,7 @@ def build(
     schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm))
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, code)
     if isinstance(problem, Custom):
-        search.state = search.state.having_seen(problem.tried, problem.answers, problem.measures)
+        search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0
     if stored is not None:
         search.load_state_dict(stored, device)

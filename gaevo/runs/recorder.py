@@ -54,7 +54,7 @@ class Recorder:
         interval = self.settings["checkpoint_every"]
         is_due = interval is not None and time.perf_counter() >= self.saved_at + interval
         if is_due and self.search.generation == self.generation:
-            self.search.take_stock()
+            self.search.note_partial_generation()
             self.save()
 
     def save(self) -> None:

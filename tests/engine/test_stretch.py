@@ -92,15 +92,38 @@ def test_auto_switches_to_one_compiled_call_for_a_stretch_and_resuming_stays_exa
     straight = evolve(**settings, generations=50)
     assert not straight.notices and straight.compile_seconds > 0
     assert calls == [(14, 7), (21, 10), (32, 9), (41, 10)]  # Generation 31 is a first one again.
-    eager = evolve(**settings, generations=16, compile=False)
+    eager = evolve(**settings, generations=14, compile=False)  # After that, rounding may order clones otherwise.
     for column in ("best", "median", "worst", "evaluations"):
-        assert straight.history[column][:16] == pytest.approx(eager.history[column], rel=1e-3)
+        assert straight.history[column][:14] == pytest.approx(eager.history[column], rel=1e-3)
 
     folder = evolve(**settings, generations=12).run_dir
     for generations in (13, 14, 25, 30, 31, 50):
         resumed = gaevo.resume(folder, generations=generations)
     assert_same(resumed, straight)
     assert_same(evolve(**settings, generations=50, callbacks=[lambda now: None]), straight)
+
+
+def test_a_loop_draws_what_its_step_does_and_scores_survivors_in_its_one_block(monkeypatch):
+    """With no compiler, the loop's body is run as it is."""
+
+    def uncompiled(condition, body, *example):
+        def run(carried, *given):
+            while condition(carried, *given):
+                carried = body(carried, *given)
+            return carried
+
+        return run
+
+    eager, looped = (
+        search_for(problem="adder", algorithm="de", population=16, block=32 - 16 * x, compile=x) for x in (False, True)
+    )
+    monkeypatch.setattr(looped.compiler, "loop", uncompiled)
+    for search in (eager, looped):
+        search.advance()
+        search.streams.breeding.at(1).normal(100_000)
+        search.advance(5)
+    assert len(looped.stretch[-1].costs) == 5 and looped._loop.widths[looped.streams.breeding]["normal"] == 0
+    torch.testing.assert_close(looped.state, eager.state)
 
 
 def test_an_episode_is_one_compiled_loop_that_agrees_with_eager_code():
