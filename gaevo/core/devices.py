@@ -15,6 +15,7 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 LIBRARY_BYTES = 2**26
 THREAD_BYTES = 2**26 + 2**23  # A malloc arena and a stack.
 SMALL_BYTES = 2**20  # Not worth the time that it takes to check.
+LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # Numbers in a vector register.
 
 
 def find_device(name: str) -> torch.device:

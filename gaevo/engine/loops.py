@@ -14,15 +14,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
+from gaevo.core.devices import LANES
 from gaevo.core.tracing import is_compiling, transforming
 
-OPTIONS = {"cpp.enable_floating_point_contract_flag": "fast"}  # Fused multiply-add.
-LOOP_OPTIONS = OPTIONS | {
+OPTIONS = {
+    "cpp.enable_floating_point_contract_flag": "fast",  # Fused multiply-add.
     # A small network's units stay in registers, and are not written out.
     "realize_reads_threshold": 200,
     "realize_acc_reads_threshold": 200,
     "realize_opcount_threshold": 1000,
-    "cpp.enable_loop_tail_vec": False,  # Without AVX-512, part of a vector is slower to load than single numbers.
+    "cpp.enable_loop_tail_vec": LANES == 16,  # Before AVX-512, part of a vector is slower than single numbers.
     "cpp.min_chunk_size": 8192,  # Less than this is not worth sharing out among threads.
     # These two only save time in compiling.
     "cpp.vec_isa_ok": True,
@@ -147,7 +148,7 @@ def _build(graph: Any, inputs: list[Tensor], folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent) as draft:
         (made := Path(draft, "made")).mkdir()
-        aot_compile(graph, tuple(inputs), options=LOOP_OPTIONS | {"aot_inductor.output_path": f"{draft}/loop.so"})
+        aot_compile(graph, tuple(inputs), options=OPTIONS | {"aot_inductor.output_path": f"{draft}/loop.so"})
         Path(draft, "loop.so").rename(made / "loop.so")
         for calls in Path(draft).glob("*.wrapper.json"):  # It lists those that go back to PyTorch, as Cholesky does.
             calls.rename(made / "loop.json")

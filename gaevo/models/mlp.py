@@ -1,19 +1,23 @@
 """The multilayer perceptron."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gaevo.core.devices import LANES
 from gaevo.core.low_rank import LowRank
 from gaevo.core.space import Segment, Space
 from gaevo.core.tracing import is_compiling, materialised
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, linear
-from gaevo.models.products import FUSED, LANES, affine, unit_by_unit
+from gaevo.models.products import affine, unit_by_unit
 from gaevo.settings.kinds import Activation, Count
+
+FUSED, FUSED_LAYERS = 128, 3  # Weights and layers in one loop. More take long to compile, and run no faster.
 
 
 class Layer(NamedTuple):
@@ -37,21 +41,26 @@ class MLP(Model):
         self.layers, self.space = layers, Space(segments, device)
         self.width = max(layer.outputs for layer in layers)
         self.sizes = layers[0].inputs, layers[-1].outputs
-        self.fuses = self.space.size <= FUSED and len(layers) <= 3
+        weights = [layer.inputs * layer.outputs for layer in layers]
+        self.first_fused = next(n for n in count(max(0, len(layers) - FUSED_LAYERS)) if sum(weights[n:]) <= FUSED)
 
     def __call__(self, genomes: Tensor | LowRank, inputs: Tensor) -> Tensor:
-        if self.fuses and isinstance(genomes, Tensor) and is_compiling():
-            rows = inputs.shape[-1]  # Where there are enough to fill most of a vector, they are padded to fill it.
-            padded = materialised(F.pad(inputs, (0, -rows % LANES))) if rows > LANES // 2 and rows % LANES else inputs
-            units: Sequence[Tensor] = padded.unbind(-2)
-            for weight, bias, activation in self.unpack(genomes):
+        if is_compiling() and isinstance(genomes, Tensor):
+            return self._for_the_compiler(genomes, inputs)
+        return _forward(self.unpack(genomes), inputs).float()
+
+    def _for_the_compiler(self, genomes: Tensor, inputs: Tensor) -> Tensor:
+        """The same on whole vectors of rows, with the last layers as one loop where they are small."""
+        rows, layers = inputs.shape[-1], list(self.unpack(genomes))
+        is_padded = rows > 4 and rows % LANES > 0  # A vector that is partly full is slow.
+        hidden = materialised(F.pad(inputs, (0, -rows % LANES))) if is_padded else inputs
+        hidden = materialised(_forward(layers[: self.first_fused], hidden)) if self.first_fused else hidden
+        if self.first_fused < len(layers):
+            units: Sequence[Tensor] = hidden.unbind(-2)
+            for weight, bias, activation in layers[self.first_fused :]:
                 units = [ACTIVATIONS[activation][1](total) for total in unit_by_unit(weight, bias, units)]
-            outputs = torch.stack(tuple(units), 1).float()
-            return outputs if padded is inputs else materialised(outputs)[:, :, :rows]
-        hidden = inputs
-        for weight, bias, activation in self.unpack(genomes):
-            hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))
-        return hidden.float()
+            hidden = torch.stack(tuple(units), 1)
+        return materialised(hidden.float())[:, :, :rows] if is_padded else hidden.float()
 
     def module(self, genome: Tensor) -> nn.Sequential:
         network = nn.Sequential()
@@ -66,6 +75,12 @@ class MLP(Model):
         views: Iterator[Any] = iter(genomes.views() if isinstance(genomes, LowRank) else self.space.views(genomes))
         for layer in self.layers:
             yield next(views), next(views) if layer.bias else None, layer.activation
+
+
+def _forward(layers: Iterable[tuple[Any, Any, str]], hidden: Tensor) -> Tensor:
+    for weight, bias, activation in layers:
+        hidden = ACTIVATIONS[activation][1](affine(weight, bias, hidden))
+    return hidden
 
 
 def perceptron(

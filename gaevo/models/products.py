@@ -7,11 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaevo.core.low_rank import Change
-from gaevo.core.tracing import is_compiling
+from gaevo.core.tracing import is_compiling, materialised
 
 TINY = 64  # Weights in a layer for which calling a matrix library costs more than the arithmetic.
-FUSED = 128  # The same, where the compiler can write the sums out.
-LANES = 8  # Numbers in a vector register.
+WRITTEN_OUT = 48  # Inputs to a unit, up to which the compiler's own sums are faster than a matrix library.
 LARGE = 2**22  # Multiplications that repay oneDNN's time to set up.
 
 
@@ -24,7 +23,8 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
         return _low_rank_affine(weight, bias, inputs)
     count, outputs, fan_in = weight.shape
     inputs = inputs if inputs.dtype == weight.dtype else inputs.to(weight.dtype)
-    if is_compiling() and outputs * fan_in <= FUSED:  # These sums fuse into one kernel.
+    if is_compiling() and fan_in <= WRITTEN_OUT:
+        inputs = materialised(inputs)
         terms = [weight[:, :, k, None] * inputs[..., k, None, :] for k in range(fan_in)]
         return sum(terms[1:], terms[0] if bias is None else terms[0] + bias.unsqueeze(2))
     shared, rows = inputs.dim() == 2, inputs.shape[-1]
