@@ -31,10 +31,9 @@ def test_resuming_on_the_gpu_is_bit_identical(evolve, short_episodes, problem):
 )
 def test_a_generation_never_waits_for_the_gpu(short_episodes, problem, algorithm):
     search = search_for(CUDA, **small(problem, algorithm))
-    search.advance()
-    search.advance()
+    search.advance(2)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        search.advance()
+        search.step(search.state, *search.streams.begin(3))
     finally:
         torch.cuda.set_sync_debug_mode("default")

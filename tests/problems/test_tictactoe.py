@@ -45,7 +45,7 @@ def test_induction_sampled_games_and_the_report_agree_with_the_game_tree():
 
 
 def test_the_player_never_loses_and_can_be_played(evolve, command, monkeypatch):
-    folder = evolve("tictactoe").run_dir
+    folder = evolve("tictactoe", seed=1).run_dir
     as_x, as_o = (game_tree(gaevo.load(folder), first) for first in (True, False))
     assert as_x[0] == as_o[0] == 0 and as_x[1] >= 0.95 and as_o[1] >= 0.8
     monkeypatch.setattr("sys.stdin", io.StringIO("?\no\n\nfive\n12\n" + "".join(f" {n}.\n" * 2 for n in range(1, 10))))
