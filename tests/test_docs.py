@@ -37,5 +37,8 @@ def test_the_examples_run_and_the_links_lead_somewhere(page, command, monkeypatc
                 program, *arguments = shlex.split(line, comments=True)
                 assert program == "gaevo"
                 command(*arguments)
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists()
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (link or page.name)
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

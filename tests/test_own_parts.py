@@ -101,3 +101,47 @@ def test_what_a_run_hands_over_can_be_changed_and_differentiated(evolve, setting
     for tensor in (result.population, result.genome, scores[-1], *result.model.state_dict().values()):
         (tensor.mul_(2) * (weight := torch.ones((), requires_grad=True))).sum().backward()
         assert weight.grad == pytest.approx(tensor.sum().item(), rel=1e-3, abs=1e-3)
+
+
+def test_candidates_are_made_legal_too(evolve, parts):
+    wild = type("Wild", (parts[0],), {"candidates": lambda self, state: state["parent"][None] * 0 + 7.4})
+    problem = minimised(lambda x: (x - 7.4).abs().sum(1), bounds=[[0, 9], [0, 5]], kind="integer")
+    assert evolve(problem, algorithm=wild, generations=12).genome.tolist() == [7, 5]
+
+
+def test_a_tell_that_works_in_place_spoils_no_figure(evolve, parts):
+    class Centring(parts[0]):
+        def tell(self, state, genomes, costs):
+            return super().tell(state, genomes, costs.sub_(costs.min()))
+
+    assert_same(*(evolve("function", algorithm=kind, generations=12) for kind in (parts[0], Centring)))
+
+
+def test_what_would_give_a_wrong_result_is_refused(evolve, parts):
+    class Forgetful(parts[0]):
+        def tell(self, state, genomes, costs):
+            self.sigma *= 0.9
+            return super().tell(state, genomes, costs)
+
+    with pytest.raises(gaevo.GaevoError, match=r"changes self\.sigma"):
+        evolve("function", algorithm=Forgetful)
+    with pytest.raises(gaevo.GaevoError, match="in place"):
+        evolve(type("Shifting", (parts[1],), {"score": lambda self, genomes, cases: genomes.sub_(1).sum(1)}))
+    with pytest.raises(gaevo.GaevoError, match="needs validate and test"):
+        evolve(type("Judged", (parts[1],), {"objective": gaevo.Measure("hits", maximise=True)}))
+
+
+def test_review_is_called_with_no_more_said(evolve, parts):
+    calls = []
+    reviewed = type("Reviewed", (parts[0],), {"review": lambda self, state: (state, calls.append(state))})
+    evolve("function", algorithm=reviewed, generations=35)
+    assert len(calls) == 3
+
+
+def test_a_sweep_over_several_algorithms_resumes_in_one_command(command, parts):
+    Path("other.py").write_text("from one_plus_lambda import OnePlusLambda\nclass Other(OnePlusLambda): pass\n")
+    own = "algorithm=one_plus_lambda.OnePlusLambda,other.Other"
+    command("-m", "problem=xor", f"{own},cma", "generations=3", "stop_at=null", "hydra.sweep.dir=sweep")
+    command("resume", "sweep", own, "generations=5")
+    assert not gaevo.resume("sweep", algorithm=[parts[0], sys.modules.pop("other").Other], generations=7).failures
+    assert [len(path.read_text().splitlines()) for path in Path("sweep").rglob("history.csv")] == [8, 8, 8]

@@ -46,7 +46,7 @@ class Algorithm(ABC):
     compiles = True
     """Whether its generations can run inside a compiled loop, and gain by that."""
     review_every: int | None = None
-    """Generations between calls of `review`."""
+    """Generations between calls of `review`; 10, if a subclass has that method and does not say."""
 
     def __init__(self, space: Space, population: int, floats: int = 0) -> None:
         """`floats` is how many numbers it needs room for."""
@@ -58,6 +58,8 @@ class Algorithm(ABC):
         )
         self.space, self.size, self.floats = space, population, floats
         self.row_size = space.size  # How many numbers describe an individual.
+        if type(self).review is not Algorithm.review:
+            self.review_every = self.review_every or 10
 
     @staticmethod
     def default_size(genes: int) -> int:
@@ -112,7 +114,20 @@ class Algorithm(ABC):
         """`ask`, as the engine calls it. Plain genomes are checked, and put within their bounds."""
         if isinstance(asked := self.ask(state, draws), Proposal):
             return asked
-        return Proposal(self.space.repair(self.space.checked(asked, "the algorithm's ask").clone()), {})
+        return Proposal(self._legal(asked, "ask"), {})
+
+    def favourites(self, state: State) -> Tensor:
+        """`candidates`, as the engine calls it."""
+        return self._legal(self.candidates(state), "candidates")
+
+    def _legal(self, genomes: object, method: str) -> Tensor:
+        return self.space.repair(self.space.checked(genomes, f"the algorithm's {method}").clone())
+
+
+def attributes(algorithm: Algorithm) -> dict[str, Any]:
+    """Its numbers and tensors, in a form that shows whether one has been replaced or written to."""
+    values = {name: x for name, x in vars(algorithm).items() if name != "noisy" and isinstance(x, int | float | Tensor)}
+    return {name: (id(x), x._version) if isinstance(x, Tensor) else repr(x) for name, x in values.items()}
 
 
 def checked_state(state: object, method: str) -> State:

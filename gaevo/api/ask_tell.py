@@ -107,7 +107,7 @@ class AskTell:
     def candidates(self) -> Tensor:
         """The algorithm's own favourites: a genetic algorithm's leaders, or a strategy's centre."""
         state = self._state if self.generation else self._prepared()
-        return users_mode().convert(self.algorithm.candidates(state.algorithm).clone())
+        return users_mode().convert(self.algorithm.favourites(state.algorithm))
 
     def __getstate__(self) -> dict[str, Any]:
         """The settings and the state, from which the rest is made again."""

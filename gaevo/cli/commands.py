@@ -79,7 +79,7 @@ def call(name: str, arguments: list[str]) -> None:
     # A sweep's job has "=" in its folder's name.
     places = [word for word in arguments if not OVERRIDE.fullmatch(word) or Path(word).exists()]
     overrides = [parse(mend(word)) for word in arguments if word not in places]
-    settings = {override.key_or_group: override.value() for override in overrides}
+    settings = {x.key_or_group: [*x.sweep_iterator()] if x.is_choice_sweep() else x.value() for x in overrides}
     try:
         inspect.signature(COMMANDS[name]).bind(*places, **settings)
     except TypeError as error:

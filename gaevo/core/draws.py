@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import cache, partial
 from hashlib import blake2b
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Generator, Tensor
@@ -75,7 +75,9 @@ class Draws:
         twin.used = dict(self.used)
         return twin
 
-    def _next(self, kind: Kind, shape: tuple[int, ...]) -> Tensor:
+    def _next(self, kind: Kind, shape: tuple[Any, ...]) -> Tensor:
+        if shape and isinstance(shape[0], tuple | list):  # As in `draws.normal(genomes.shape)`.
+            shape = tuple(shape[0])
         start = self.used[kind]
         stop = self.used[kind] = start + math.prod(shape)
         numbers = self._take(kind, start, stop)

@@ -13,6 +13,7 @@ from torch import Tensor
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
+from gaevo.core.tracing import untraced
 
 
 class Segment(NamedTuple):
@@ -73,6 +74,7 @@ class Space:
         reaches = [segment.reach(segment.bounds or otherwise) for segment in self.segments]
         return self.per_gene([low for low, _ in reaches]), self.per_gene([high - low for low, high in reaches])
 
+    @untraced()
     def groups(self, per: Literal["genome", "segment", "role"]) -> tuple[Tensor, Tensor, Tensor]:
         """Each gene's group and its place in that group, `[size]` each, and the size of each group."""
         if per not in self._groups:
@@ -106,16 +108,19 @@ class Space:
         return genomes.clamp_(self.low, self.high) if self.bounded else genomes
 
     @cached_property
+    @untraced()
     def is_bias(self) -> Tensor:
         return self.per_gene([segment.role == "bias" for segment in self.segments])
 
     @cached_property
+    @untraced()
     def units(self) -> Tensor:
         """What a step of 1 means for each gene: 1, or for a bounded gene the width of its range."""
         widths = self.span([0, 1])[1]
         return widths.where(widths > 0, 1)
 
     @cached_property
+    @untraced()
     def is_bounded(self) -> Tensor:
         return self.per_gene([segment.bounds is not None for segment in self.segments])
 

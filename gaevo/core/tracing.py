@@ -7,6 +7,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 _TRANSFORM: ContextVar[str | None] = ContextVar("transform", default=None)
 
@@ -31,6 +32,13 @@ def is_transformed() -> bool:
 def materialised(tensor: Tensor) -> Tensor:
     """Keeps the compiler from working the tensor out anew for each gene that it is used with."""
     return (copy := tensor.clone()).as_strided(copy.shape, copy.stride()) if is_compiling() else tensor
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """For making a tensor that is kept. One that a trace had made would be a placeholder, with no values."""
+    with _disable_current_modes():
+        yield
 
 
 def is_readable(tensor: Tensor) -> bool:

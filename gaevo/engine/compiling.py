@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gaevo.engine.loops import OPTIONS, compiled_loop
+from gaevo.problems.budget import Halt
 
 
 class Compiler:
@@ -18,6 +19,9 @@ class Compiler:
         """`is_trusted` says that no code of the user's takes part, so that a loop need not be checked for purity."""
         self.is_trusted = is_trusted
         self.warn, self.seconds, self.graphs, self.works = warn, 0.0, 0, True
+        self.signals: list[int] = []
+        """Those that ask the run to stop, as they come."""
+        self._failures: list[Exception] = []
 
     def loop(self, condition: Callable[..., Tensor], body: Callable[..., Any], *arguments: Any) -> Any:
         """`while condition(carried, *given): carried = body(carried, *given)` as a function of `(carried, *given)`.
@@ -28,9 +32,9 @@ class Compiler:
         """
         start = time.perf_counter()
         try:
-            return compiled_loop(condition, body, *arguments, is_trusted=self.is_trusted)
+            return compiled_loop(condition, body, *arguments, is_trusted=self.is_trusted) if self.works else None
         except Exception as error:  # Tracing and compiling fail in many ways, and none may end the run.
-            self._report("a whole loop, so it compiles a generation's parts", error)
+            self._report(error, can_go_on="C++ compiler" not in str(error))
             return None
         finally:
             self.seconds += time.perf_counter() - start
@@ -47,6 +51,8 @@ class Compiler:
             result = (compiled if self.works else function)(*arguments)
             if self.graphs > known:
                 self.seconds += time.perf_counter() - start
+            if self._failures and self.works:
+                self._report(self._failures[0], can_go_on=False)
             return result
 
         return timed
@@ -58,10 +64,14 @@ class Compiler:
         try:
             return compile(graph, inputs, dict(OPTIONS))
         except (exc.InductorError, exc.InvalidCxxCompiler, exc.TritonMissing, exc.GPUTooOldForTriton) as error:
-            self.works = False
-            self._report("here, so the run goes on eagerly", error)
+            self._failures.append(error)
             return graph.forward
 
-    def _report(self, what: str, error: Exception) -> None:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+    def _report(self, error: Exception, can_go_on: bool) -> None:
+        if self.signals:  # Ctrl-C kills the C++ compiler too. Going on without it would change the run.
+            raise Halt("signal")
+        self.works, cause = can_go_on, f"{type(error).__name__}: {error}".splitlines()[0][:200]
+        if "DataDependent" in cause:
+            cause = "Python reads a tensor's value, as by `if` or `.item()`."
+        what = "a whole loop, so it compiles a generation's parts" if can_go_on else "here, so the run goes on eagerly"
         self.warn(f"PyTorch cannot compile {what}. {cause}")

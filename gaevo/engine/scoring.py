@@ -14,7 +14,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Evaluation
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
-from gaevo.core.tracing import is_compiling, materialised
+from gaevo.core.tracing import is_compiling, is_transformed, materialised
 from gaevo.engine.ranks import Ranks
 from gaevo.problems.base import Cases, Problem
 
@@ -96,9 +96,20 @@ def score_block(problem: Problem, block: Any, out: Tensor | None, cases: Cases, 
     if out is not None and genomes is not out:
         out.copy_(as_genomes(genomes))
     genomes = genomes if problem.workload.takes_low_rank else as_genomes(genomes)
-    result = problem.score(genomes if dtype == torch.float32 else genomes.to(dtype), cases)
+    genomes = genomes if dtype == torch.float32 else genomes.to(dtype)
+    before = _versions(genomes, cases)
+    result = problem.score(genomes, cases)
+    if _versions(genomes, cases) != before:
+        raise GaevoError("the problem's score changes its genomes or cases in place. Write x = x - 1 for x -= 1.")
     scores, trained_weights = result if isinstance(result, Evaluation) else (result, None)
     if not isinstance(scores, Tensor) or scores.shape != problem.shape_of_scores(len(block)):
         came = f"the shape is {list(scores.shape)}" if isinstance(scores, Tensor) else f"got a {type(scores).__name__}"
         raise GaevoError(f"{len(block)} individuals need as many scores, but {came}.")
     return Evaluation(scores.to(problem.workload.dtype), trained_weights)
+
+
+def _versions(genomes: object, cases: Cases) -> list[int]:
+    """How often each tensor has been written to. The user's code never runs in inference mode, which does not count."""
+    if is_transformed() or torch.is_inference_mode_enabled():
+        return []
+    return [x._version for x in (genomes, *cases) if isinstance(x, Tensor) and not x.is_inference()]

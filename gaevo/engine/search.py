@@ -9,7 +9,8 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from gaevo.algorithms.base import Algorithm
+from gaevo.algorithms.base import Algorithm, attributes
+from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Evaluation
 from gaevo.core.state import Stateful, on_cpu
 from gaevo.engine import validation
@@ -69,6 +70,7 @@ class Search(Stateful):
         """A reason to stop that came up inside a generation or a validation."""
         self._loop: CompiledLoop | None = None
         self._is_compiled, self._pace = False, math.inf
+        self._attributes = attributes(algorithm) if "algorithm" in users_code else None
 
     @property
     def time_to_validate(self) -> bool:
@@ -107,6 +109,10 @@ class Search(Stateful):
             self._commit(*self._loop(state, self.generation + 1, count))
         else:
             self._advance_eagerly(state, 1 if self._loop else count)
+        if self._attributes is not None and (changed := attributes(self.algorithm).items() - self._attributes.items()):
+            raise GaevoError(
+                f"the algorithm changes self.{min(changed)[0]}, which resuming would lose. Keep it in the state."
+            )
         done = sum(len(statistics.failures) for statistics in self.stretch)
         self._pace = max(1e-9, time.perf_counter() - began - self.compiler.seconds + compiling) / done
 

@@ -106,7 +106,8 @@ def apply_scores(
     else:
         infinite, failures = _first_infinite(state.infinite, individuals, scores, measures), costs.isposinf().sum()
         failed_in_a_row = (state.failed_in_a_row + 1) * (failures == len(costs))
-    after = algorithm.tell(state.algorithm | proposal.notes, genomes, every if algorithm.objectives > 1 else costs)
+    told = (every if algorithm.objectives > 1 else costs).clone()  # The user's `tell` may work in place.
+    after = algorithm.tell(state.algorithm | proposal.notes, genomes, told)
     return RunState(
         checked_state(after, "tell"),
         algorithm.population_costs(after, costs),

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from gaevo.core.draws import KINDS, Draws, Kind, Stream
 from gaevo.core.state import flatten
@@ -34,6 +35,7 @@ class CompiledLoop:
     """Up to `capacity` generations in one call. However a stretch is cut, every generation runs the same code."""
 
     def __init__(self, step: Step, streams: Streams, state: RunState, generation: int, compiler: Compiler) -> None:
+        state = tree_map(torch.clone, state)
         for _ in range(2):  # A trial, which shows the shapes once the first generation is over, and how much is drawn.
             state, _, evaluation = step(state, *(draws := streams.begin(generation + 1)))
         self.step, self.shapes, self.evaluations = step, _shapes(state), len(evaluation.scores)

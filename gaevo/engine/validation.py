@@ -107,9 +107,7 @@ def _validate_start(search: "Search") -> None:
 
 
 def _candidates(search: "Search") -> Tensor:
-    return search.problem.space.checked(
-        search.algorithm.candidates(search.state.algorithm), "the algorithm's candidates"
-    )
+    return search.algorithm.favourites(search.state.algorithm)
 
 
 def _validate_favourites(search: "Search", archive: Archive, favourites: Tensor | None) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gaevo.core.draws import Draws
+from gaevo.core.tracing import untraced
 from gaevo.settings.kinds import Count, Fraction, Pressure
 
 
@@ -49,6 +50,7 @@ def portion(share: float, total: int) -> int:
 
 
 @lru_cache(maxsize=8)
+@untraced()
 def _tournament_wheel(population: int, size: int, device: torch.device) -> Tensor:
     """No tournament is held: rank r wins if it enters and no better one does."""
     enters = (size / torch.arange(population, 0, -1, dtype=torch.float64, device=device)).clamp(max=1)

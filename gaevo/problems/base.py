@@ -68,15 +68,13 @@ class Compiles(Protocol):
 
 
 class Problem(Stateful, ABC):
-    """A subclass needs a `space`, a `fitness` and `score`. If its cases change, it is `noisy` and has `draw_cases`."""
+    """A subclass needs a `space`, a `fitness` and `score`. If its cases change, it has `draw_cases` too."""
 
     remembered: ClassVar[tuple[str, ...]] = ("model",)
 
     space: Space
     fitness: Measure
     """What `score` gives: it steers the search."""
-    noisy = False
-    """Whether a genome's score changes from one generation to the next."""
     model: Model | None = None
     """What a genome means, if it is a network."""
     workload = Workload()
@@ -90,6 +88,11 @@ class Problem(Stateful, ABC):
     """What the user was told later, even if the run was quiet."""
     held_out: Stream
     """The draws for validation and test cases. The run sets this."""
+
+    @cached_property
+    def noisy(self) -> bool:
+        """Whether a genome's score changes from one generation to the next. By default, whether cases are drawn."""
+        return type(self).draw_cases is not Problem.draw_cases
 
     @cached_property
     def objective(self) -> Measure:

@@ -12,9 +12,10 @@ LARGEST_INTEGER = 2**24  # float32 holds every integer up to this.
 
 
 def space_of_genes(
-    genes: int | None, device: torch.device, kind: str | list[Any] = "real", bounds: list[Any] | None = None
+    genes: int | None, device: torch.device | str, kind: str | list[Any] = "real", bounds: list[Any] | None = None
 ) -> Space:
     """`kind` and `bounds` are for all the genes, or lists with an entry for each."""
+    device = torch.device(device)
     kinds = kind if isinstance(kind, list) else None
     ranges = bounds if bounds is not None and not all(isinstance(end, int | float) for end in bounds) else None
     counts = {name: n for name, n in [("genes", genes), ("kind", len(kinds or "")), ("bounds", len(ranges or ""))] if n}

@@ -20,6 +20,7 @@ class Supervised(Problem):
     """Outputs are `[P, outputs, rows]`. Cases are inputs `[inputs, rows]` and targets `[rows]`."""
 
     model: Model
+    noisy = False
 
     def __init__(self, model: Model, batch: int, validation: Cases) -> None:
         self.model, self.space = model, model.space

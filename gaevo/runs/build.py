@@ -100,6 +100,9 @@ def build_problem(settings: Settings, streams: Streams, source: Source | None = 
     problem = supply(make, context | {"source": source, "limits": settings})()
     if lacking := [attribute for attribute in ("space", "fitness") if not hasattr(problem, attribute)]:
         raise GaevoError(f"problem {name} must set self.{lacking[0]}.")
+    kind = type(problem)
+    if problem.objective != problem.fitness and (kind.validate is Problem.validate or kind.test is Problem.test):
+        raise GaevoError(f"problem {name} has an objective other than its fitness, so it needs validate and test.")
     problem.held_out = Stream(key_of(streams.held_out_seed, streams.device), "held out", streams.held_out_seed)
     return problem
 

@@ -16,6 +16,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from gaevo.core.errors import GaevoError
 from gaevo.engine.search import Search
 from gaevo.runs.folder import writing
 from gaevo.runs.history import FITNESS, summarise
@@ -63,6 +64,8 @@ class Dashboard:
         statistics = search.algorithm.statistics(
             search.state.algorithm, search.streams.breeding.at(search.generation + 1)
         )
+        if several := [name for name, value in statistics.items() if getattr(value, "ndim", 0) and len(value) > 1]:
+            raise GaevoError(f'the algorithm\'s statistics must be single numbers, but "{several[0]}" has several.')
         scalars |= {f"search/{name}": float(value) for name, value in statistics.items()}
         rate = (search.evaluations - self.evaluations) / max(search.seconds - self.seconds, 1e-9)
         scalars["search/evaluations_per_second"] = rate

@@ -58,11 +58,13 @@ def run(search: Search, settings: Settings, folder: Path, shell: bool, callbacks
         return bool(signals)
 
     def tell_how_to_resume() -> None:
-        command = resume_command(folder, stored | {"start": None}, shell)
+        command = resume_command(folder, [stored | {"start": None}], shell)
         more = f", with {scored:,} scores of the next" if (scored := int(search.unfinished.done.sum())) else ""
         say(f"Generation {recorder.saved_generation:,} is saved{more}. To go on: {command}")
 
     with deferred_signals() as signals, _between_calls(search, interrupted):
+        if ranks.size == 1:  # A rank cannot leave a generation alone.
+            search.compiler.signals = signals
         recorder = Recorder(folder, search, stored)
         try:
             with ExitStack() as stack:

@@ -12,6 +12,8 @@ from gaevo.core.errors import GaevoError, unknown
 from gaevo.settings.kinds import Part, is_kind
 from gaevo.settings.registry import builtin_targets
 
+SUPPLIED = {"algorithm": ("space", "population")}  # Parameters that are the run's to give, and are no settings.
+
 
 def bind(name: str, settings: Mapping[str, Any]) -> Part:
     """The part's `_target_`, with its other settings as keyword arguments."""
@@ -19,7 +21,9 @@ def bind(name: str, settings: Mapping[str, Any]) -> Part:
     function = target if callable(target) else _imported(name, target)
     if len(settings) == 1:
         return partial(function)
-    parameters = inspect.signature(function).parameters
+    parameters = {
+        key: x for key, x in inspect.signature(function).parameters.items() if key not in SUPPLIED.get(name, ())
+    }
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     arguments = {}
     for key, value in settings.items():

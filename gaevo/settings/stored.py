@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -71,7 +71,7 @@ def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
         if name not in values:
             raise GaevoError(
                 f"this run uses {value}, and gaevo imports nothing on a folder's word. If you trust it, pass "
-                f"it again: {_as_override(name, value, stored)}, or the same from Python."
+                f"it again: {_as_key(name, value, stored)}={value}, or the same from Python."
             )
     return check(changed(stored, values))
 
@@ -96,11 +96,29 @@ def users_code(settings: Settings) -> set[str]:
     return {name.removesuffix("._target_") for name in names if name.endswith(("_target_", "problem.environment"))}
 
 
-def resume_command(folder: Path, stored: Settings, shell: bool, changes: Mapping[str, Any] = {}) -> str:
-    """`changes` are those that the folder does not yet hold."""
-    own, plain = foreign(stored), {name: value for name, value in changes.items() if name in CHANGEABLE}
+def share_of(changes: Mapping[str, Any], stored: Settings, varied: Iterable[str]) -> dict[str, Any]:
+    """The `changes` for one job. A sweep over the user's code is passed all of it, and each job takes its own."""
+    names = {str(value).removeprefix(OBJECT) for _, value in leaves(stored)}
+    keys, share = {key.replace("/", ".") for key in varied} - {*CHANGEABLE, *MOVABLE}, dict(changes)
+    for key, value in changes.items():
+        offered = value if isinstance(value, list) else [value]
+        if key.replace("/", ".") in keys and all(callable(x) or isinstance(x, str) for x in offered):
+            share[key] = next((x for x in offered if _data(x, "_target_") in names), None)
+            if share[key] is None:
+                del share[key]
+    return share
+
+
+def resume_command(folder: Path, jobs: Sequence[Settings], shell: bool, changes: Mapping[str, Any] = {}) -> str:
+    """For a run's stored settings, or those of a sweep's jobs. `changes` are what the folder does not yet hold."""
+    own = dict.fromkeys(name for stored in jobs for name in foreign(stored))
+    plain = {name: value for name, value in changes.items() if name in CHANGEABLE}
     if shell:
-        overrides = [_as_override(name, value, stored) for name, value in own.items()]
+        values: dict[str, dict[str, None]] = {}
+        for stored in jobs:
+            for name, value in foreign(stored).items():
+                values.setdefault(_as_key(name, value, stored), {})[value] = None
+        overrides = [f"{key}={','.join(map(str, some))}" for key, some in values.items()]
         overrides += [f"{name}={'null' if value is None else value}" for name, value in plain.items()]
         return shlex.join(["python", "-m", "gaevo", "resume", str(folder), *overrides])
     names = ", ".join(name.removesuffix("._target_") for name in own)
@@ -108,10 +126,10 @@ def resume_command(folder: Path, stored: Settings, shell: bool, changes: Mapping
     return f"gaevo.resume({arguments})" + (f", passing {names} again" if own else "")
 
 
-def _as_override(name: str, value: Any, stored: Settings) -> str:
+def _as_key(name: str, value: Any, stored: Settings) -> str:
     part = name.removesuffix("._target_")
     group = part.replace(".", "/")
-    return f"{group if stored['choices'].get(group) == value else name if group in groups() else part}={value}"
+    return group if stored["choices"].get(group) == value else name if group in groups() else part
 
 
 def _require_same(name: str, before: Any, now: Any) -> None:

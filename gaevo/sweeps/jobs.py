@@ -131,6 +131,6 @@ def resumable(sweep: Path, shell: bool, changes: Mapping[str, Any] = {}) -> Iter
     except (KeyboardInterrupt, SystemExit):
         if not is_sweep(sweep):
             raise
-        stored = next(filter(None, (read_job(job)["settings"] for job in jobs_of(sweep))), dict[str, Any]())
+        stored = [*filter(None, (read_job(job)["settings"] for job in jobs_of(sweep)))]
         say(f"The sweep is stopped. To finish it: {resume_command(sweep, stored, shell, changes)}")
         raise

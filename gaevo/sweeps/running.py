@@ -14,7 +14,7 @@ from gaevo.runs.running import Ending
 from gaevo.settings.check import CHANGEABLE, STOPPING, Settings, checked_value
 from gaevo.settings.compose import from_keywords, new_sweep_folder
 from gaevo.settings.parts import dotted_name
-from gaevo.settings.stored import for_resuming
+from gaevo.settings.stored import for_resuming, share_of
 from gaevo.sweeps.jobs import (
     FAILURE,
     attempt,
@@ -80,9 +80,11 @@ def _settings_for(*layers: Mapping[str, Any]) -> Settings:
 
 
 def _finish_job(job: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
+    plan = read_job(job)
+    changes = share_of(changes, plan["settings"], plan["varied"])
     if (job / CHECKPOINT).exists():
         return resume_run(job, changes, shell)
-    return launch(for_resuming(read_job(job)["settings"], changes), job, shell)
+    return launch(for_resuming(plan["settings"], changes), job, shell)
 
 
 def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:

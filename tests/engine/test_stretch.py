@@ -1,7 +1,11 @@
+import signal
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from everything import ALGORITHMS, OPERATORS, assert_same, search_for, small
+from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves, tree_map
 
 import gaevo
@@ -145,3 +149,33 @@ def test_in_several_blocks_each_is_compiled_and_gives_the_same_costs():
             search.advance()
     assert compiled.compiler.graphs == 1
     assert torch.allclose(eager.state.costs, compiled.state.costs, rtol=1e-3)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_tracing_a_resumed_run_leaves_nothing_behind(evolve, monkeypatch, algorithm):
+    """What is worked out on first use, and kept, may then be first used by the trace."""
+
+    def no_compiler(*arguments):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr("gaevo.engine.loops._build", no_compiler)
+    monkeypatch.setattr("gaevo.engine.loops._cache", Path)
+    settings = small("adder", algorithm)
+    resumed = gaevo.resume(evolve(**settings | {"compile": True}, generations=5).run_dir, generations=42)
+    assert torch.equal(resumed.population, evolve(**settings | {"compile": False}, generations=42).population)
+    assert len(resumed.notices) == 1 and "goes on eagerly" in resumed.notices[0]
+
+
+@pytest.mark.parametrize("block", [None, 64])
+def test_ctrl_c_while_compiling_stops_before_anything_is_run_in_another_way(evolve, monkeypatch, block):
+    def killed(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        raise InductorError(RuntimeError("killed"), None)
+
+    monkeypatch.setattr("gaevo.engine.loops._build", killed)
+    monkeypatch.setattr("gaevo.engine.loops._cache", Path)
+    monkeypatch.setattr("torch._inductor.compile", killed)
+    with pytest.raises(KeyboardInterrupt):
+        evolve("function", compile=True, block=block, run_dir="stopped")
+    resumed = gaevo.resume("stopped", generations=1)
+    assert resumed.generations == 1 and not resumed.notices
