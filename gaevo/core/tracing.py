@@ -1,7 +1,7 @@
 """Whether code is running on ordinary tensors, or is being compiled or batched over runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Literal
 
@@ -37,7 +37,7 @@ def materialised(tensor: Tensor) -> Tensor:
 @contextmanager
 def untraced() -> Iterator[None]:
     """For making a tensor that is kept. One that a trace had made would be a placeholder, with no values."""
-    with _disable_current_modes():
+    with _disable_current_modes() if _TRANSFORM.get() else nullcontext():
         yield
 
 
