@@ -43,8 +43,7 @@ class Scorer:
         """The genomes, or no rows if the algorithm keeps none, and the evaluation of those that need one."""
         problem, ranks, offspring, count = self.problem, self.ranks, proposal.offspring, proposal.scored
         if count <= self.block_size and ranks.size == 1:
-            made = offspring.make() if isinstance(offspring, Offspring) else offspring
-            made = materialised(made) if isinstance(made, Tensor) else made
+            made = _made(offspring) if isinstance(offspring, Offspring) else materialised(offspring)
             evaluation = self.score_block(problem, made[:count] if proposal.unscored else made, None, cases, self.dtype)
             return as_genomes(made) if self.keeps_genomes else self._no_genomes, evaluation
         out = self._buffer(len(offspring), state) if self.keeps_genomes and isinstance(offspring, Offspring) else None
@@ -92,7 +91,7 @@ class Scorer:
 
 def score_block(problem: Problem, block: Any, out: Tensor | None, cases: Cases, dtype: torch.dtype) -> Evaluation:
     """The evaluation of `block`, which is offspring, or made already. Its genomes are left in `out`."""
-    genomes: Any = block.make(None if is_compiling() else out) if isinstance(block, Offspring) else block
+    genomes: Any = _made(block, None if is_compiling() else out) if isinstance(block, Offspring) else block
     if out is not None and genomes is not out:
         out.copy_(as_genomes(genomes))
     genomes = genomes if problem.workload.takes_low_rank else as_genomes(genomes)
@@ -106,6 +105,11 @@ def score_block(problem: Problem, block: Any, out: Tensor | None, cases: Cases, 
         came = f"the shape is {list(scores.shape)}" if isinstance(scores, Tensor) else f"got a {type(scores).__name__}"
         raise GaevoError(f"{len(block)} individuals need as many scores, but {came}.")
     return Evaluation(scores.to(problem.workload.dtype), trained_weights)
+
+
+def _made(offspring: Offspring, out: Tensor | None = None) -> Any:
+    made = offspring.make(out)
+    return materialised(made) if isinstance(made, Tensor) else made
 
 
 def _versions(genomes: object, cases: Cases) -> list[int]:
