@@ -2,8 +2,9 @@
 
     python scripts/compare_algorithms.py [adder digits ...] [--images /usr/share/datasets/fashion-mnist]
 
-Each run has default settings, one core, and the time limit below. Medians are over all runs, so there are none
-where half or more fail. Backpropagation is AdamW on the same network and fitness; an evaluation is one step.
+Each run has default settings, one core, and the time limit below; only swing-up is compiled. Medians are over all runs,
+so there are none where half or more fail. Backpropagation is AdamW on the same network and fitness; an evaluation is
+one step.
 """
 
 import argparse
@@ -68,7 +69,7 @@ def backpropagate(settings: dict[str, Any]) -> tuple[float, float]:
 def measure(problem: dict[str, Any], algorithm: str, target: float, seconds: float, seed: int) -> tuple[float, float]:
     torch.set_num_threads(1)
     keywords = {"problem": problem, "seed": seed, "stop_at": target, "time_limit": seconds, "generations": None}
-    keywords |= {"validate_every": 5 if problem["name"] == "gym" else 10}
+    keywords |= {"validate_every": 5 if problem["name"] == "gym" else 10, "compile": problem["name"] == "swingup"}
     if algorithm == "backpropagation":
         return backpropagate(from_keywords(keywords)[0])
     settings = from_keywords(keywords | {"algorithm": algorithm})[0]
