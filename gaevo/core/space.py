@@ -62,8 +62,8 @@ class Space:
 
     def views(self, genomes: Tensor) -> list[Tensor]:
         """Each segment of `genomes` `[count, size]` as `[count, *shape]`, sharing their memory."""
-        pieces = genomes.split_with_sizes(self.sizes, 1)
-        return [piece.view(len(genomes), *segment.shape) for piece, segment in zip(pieces, self.segments)]
+        count, pieces = genomes.shape[0], zip(genomes.split_with_sizes(self.sizes, 1), self.segments)
+        return [piece if len(segment.shape) == 1 else piece.view(count, *segment.shape) for piece, segment in pieces]
 
     def per_gene(self, values: Sequence[float]) -> Tensor:
         """One value for each segment, spread over its genes: `[size]`."""

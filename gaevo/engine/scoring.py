@@ -104,7 +104,7 @@ def score_block(problem: Problem, block: Any, out: Tensor | None, cases: Cases, 
     if not isinstance(scores, Tensor) or scores.shape != problem.shape_of_scores(len(block)):
         came = f"the shape is {list(scores.shape)}" if isinstance(scores, Tensor) else f"got a {type(scores).__name__}"
         raise GaevoError(f"{len(block)} individuals need as many scores, but {came}.")
-    return Evaluation(scores.to(problem.workload.dtype), trained_weights)
+    return Evaluation(scores.type(problem.workload.dtype), trained_weights)
 
 
 def _made(offspring: Offspring, out: Tensor | None = None) -> Any:

@@ -30,7 +30,7 @@ class Record(NamedTuple):
         return self.genome if self.cost < math.inf else self.genome[:0]
 
     def updated(self, individuals: Offspring | Tensor, costs: Tensor) -> "Record":
-        if is_readable(costs) and costs.numpy().min() >= self.cost.item():
+        if is_readable(costs) and (values := costs.numpy())[values.argmin()] >= self.cost.item():
             return self
         cost, index = costs.min(0, keepdim=True)
         genome = individuals[index] if isinstance(individuals, Tensor) else as_genomes(individuals.take(index))
@@ -100,22 +100,14 @@ def apply_scores(
     every = costs_of(scores, measures)
     costs = first_objective(every)
     record = state.record.updated(individuals, costs) if keeps_record else state.record
-    if is_readable(costs) and costs.numpy().max() < math.inf:
-        infinite, failures = state.infinite, state.failures.new_zeros(())
-        failed_in_a_row = failures
-    else:
-        infinite, failures = _first_infinite(state.infinite, individuals, scores, measures), costs.isposinf().sum()
-        failed_in_a_row = (state.failed_in_a_row + 1) * (failures == len(costs))
+    infinite, failures, failed_in_a_row = state.infinite, state.failures, state.failed_in_a_row
+    if not is_readable(costs) or failures.item() or (values := costs.numpy())[values.argmax()] == math.inf:
+        infinite, failures = _first_infinite(infinite, individuals, scores, measures), costs.isposinf().sum()
+        failed_in_a_row = (failed_in_a_row + 1) * (failures == len(costs))
     told = (every if algorithm.objectives > 1 else costs).clone()  # The user's `tell` may work in place.
     after = algorithm.tell(state.algorithm | proposal.notes, genomes, told)
-    return RunState(
-        checked_state(after, "tell"),
-        algorithm.population_costs(after, costs),
-        record,
-        infinite,
-        failures,
-        failed_in_a_row,
-    )
+    shown = algorithm.population_costs(checked_state(after, "tell"), costs)
+    return RunState(after, shown, record, infinite, failures, failed_in_a_row)
 
 
 def _first_infinite(
