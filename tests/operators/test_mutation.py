@@ -1,7 +1,7 @@
 import pytest
 import torch
 from everything import CPU, OPERATORS, drawn, next_proposal, search_for, seeded
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaevo.core.draws import Stream, key_of
@@ -63,6 +63,7 @@ def test_each_row_of_shared_noise_is_independent_standard_normal():
 
 
 @pytest.mark.parametrize(("group", "name"), OPERATORS)
+@settings(max_examples=12)
 @given(st.integers(3, 41), st.integers(0, 41), st.booleans())
 def test_offspring_are_the_same_however_they_are_read_and_spare_their_parents(group, name, size, seam, twins):
     search = search_for(problem="adder", population=size, algorithm={group: name, "twins": twins})

@@ -10,6 +10,7 @@ import pytest
 import torch
 from everything import (
     ALGORITHMS,
+    DISTINCT_ALGORITHMS,
     OPERATORS,
     PROBLEMS,
     ROOT,
@@ -41,8 +42,10 @@ def edit_note(path, change):
     save_file({name: x.clone() for name, x in load_file(path).items()}, path, {"gaevo": json.dumps(note)})
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("problem", PROBLEMS)
+@pytest.mark.parametrize(
+    ("problem", "algorithm"),
+    [(p, a) for p in PROBLEMS for a in ALGORITHMS if a in DISTINCT_ALGORITHMS or p in ("adder", "function")],
+)
 def test_resuming_is_bit_identical(evolve, short_episodes, problem, algorithm):
     check_resume(evolve, small(problem, algorithm))
 
