@@ -30,6 +30,7 @@ class Record(NamedTuple):
         return self.genome if self.cost < math.inf else self.genome[:0]
 
     def updated(self, individuals: Offspring | Tensor, costs: Tensor) -> "Record":
+        # On few numbers, NumPy's `argmin` is quicker than its `min`.
         if is_readable(costs) and (values := costs.numpy())[values.argmin()] >= self.cost.item():
             return self
         cost, index = costs.min(0, keepdim=True)
@@ -101,6 +102,7 @@ def apply_scores(
     costs = first_objective(every)
     record = state.record.updated(individuals, costs) if keeps_record else state.record
     infinite, failures, failed_in_a_row = state.infinite, state.failures, state.failed_in_a_row
+    # With no failure in the last generation or in this one, both counts stay 0.
     if not is_readable(costs) or failures.item() or (values := costs.numpy())[values.argmax()] == math.inf:
         infinite, failures = _first_infinite(infinite, individuals, scores, measures), costs.isposinf().sum()
         failed_in_a_row = (failed_in_a_row + 1) * (failures == len(costs))
