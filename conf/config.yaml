@@ -14,6 +14,9 @@ population: null  # null: the algorithm's own choice
 seed: null        # null: draw one, and record it
 start: null       # where to begin: a run folder, a genome or a population
 
+islands: 1         # populations, each of that size, that evolve apart
+migrate_every: 50  # generations, after which each island sends its best to the next
+
 # The run ends at the first of these that it reaches; null turns one off.
 generations: ${default_generations}
 evaluations: null
@@ -45,3 +48,6 @@ hydra:
     handlers:
       console:
         stream: ext://sys.stderr
+    loggers:  # They would list batches as if those were the jobs.
+      hydra._internal.core_plugins.basic_launcher: {level: WARNING}
+      hydra_plugins.hydra_joblib_launcher._core: {level: WARNING}

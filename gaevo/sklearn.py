@@ -1,5 +1,6 @@
 """Evolved networks as scikit-learn estimators. They write nothing to disk."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +10,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gaevo.core.devices import find_device
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.stopping import Stopping
 from gaevo.engine.validation import closing_archive
 from gaevo.problems.dataset import outputs_for
 from gaevo.runs.build import build
+from gaevo.runs.placing import placed
 from gaevo.runs.start import open_start
 from gaevo.settings.compose import from_keywords
 
@@ -49,8 +50,8 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
             **({"population": self.population} if self.population else {}),
         }
         settings = from_keywords(keywords, self.settings or {})[0]
-        with gaevo_mode():
-            search = build(settings, find_device(settings["device"]), given=open_start(settings["start"]))
+        make = partial(build, settings, given=open_start(settings["start"]))
+        with gaevo_mode(), placed(make, settings, settings["device"]) as search:
             search.run(Stopping.of(settings))
             archive = closing_archive(search)
             if archive.score is None:

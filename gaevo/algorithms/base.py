@@ -43,6 +43,9 @@ class Algorithm(ABC):
     """How many it handles at once. With more than one, `tell` is given costs `[P, objectives]`."""
     keeps_genomes = True
     """Whether `tell` needs the genomes. If not, they are never all in memory, and it is given no rows."""
+    has_individuals = False
+    """Whether its state is a population, whose costs it lacks until they are scored."""
+    islands = 1
     compiles = True
     """Whether its generations can run inside a compiled loop, and gain by that."""
     review_every: int | None = None
@@ -60,6 +63,11 @@ class Algorithm(ABC):
         self.row_size = space.size  # How many numbers describe an individual.
         if type(self).review is not Algorithm.review:
             self.review_every = self.review_every or 10
+
+    @property
+    def on_an_island(self) -> "Algorithm":
+        """The algorithm that the user chose. With several islands, this one holds it."""
+        return self
 
     @staticmethod
     def default_size(genes: int) -> int:
@@ -89,6 +97,14 @@ class Algorithm(ABC):
     def review(self, state: State) -> tuple[State, Tensor | bool]:
         """The state to go on with, and whether to restart instead."""
         return state, False
+
+    def restart(self, state: State, initial: Initial) -> State:
+        """The state to go on with, once `review` has asked for a restart."""
+        return self.init(initial)
+
+    def with_migrants(self, state: State, neighbour: State, is_last: Tensor) -> State:
+        """An island's state after a migration. With no individuals to take in, the last becomes like its neighbour."""
+        return {name: neighbour[name].where(is_last, value) for name, value in state.items()}
 
     def relocate(self, state: State, initial: Initial) -> State:
         """The state from which to look elsewhere, when no score has been finite for a while."""
@@ -126,7 +142,8 @@ class Algorithm(ABC):
 
 def attributes(algorithm: Algorithm) -> dict[str, Any]:
     """Its numbers and tensors, in a form that shows whether one has been replaced or written to."""
-    values = {name: x for name, x in vars(algorithm).items() if name != "noisy" and isinstance(x, int | float | Tensor)}
+    own = vars(algorithm.on_an_island)
+    values = {name: x for name, x in own.items() if name != "noisy" and isinstance(x, int | float | Tensor)}
     return {name: (id(x), x._version) if isinstance(x, Tensor) else repr(x) for name, x in values.items()}
 
 

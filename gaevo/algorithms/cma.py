@@ -62,17 +62,17 @@ class CMA(Strategy):
         n, c_sigma, c_c = self.space.size, self.c_sigma, self.c_c
         normals, steps, factor, age = state["normals"], state["steps"], state["factor"], state["age"] + 1
         weights, parents = by_rank(self.weights, costs)
-        step = parents @ steps
+        step = (parents[:, None] * steps).sum(0)  # Unlike a product, it rounds the same in a batch of runs.
         centre = torch.addcmul(state["centre"], state["sigma"], step)  # (42)
 
         # Ties spread the weights, so the effective number of parents is worked out afresh.
         scale = parents.norm().reciprocal()
-        push = math.sqrt(c_sigma * (2 - c_sigma)) * scale * (parents @ normals)
+        push = math.sqrt(c_sigma * (2 - c_sigma)) * scale * (parents[:, None] * normals).sum(0)
         sigma_path = (1 - c_sigma) * state["sigma_path"] + push  # (43)
         length = sigma_path.norm() / self.normal_length
         sigma = state["sigma"] * (c_sigma / self.damping * (length - 1)).clamp(max=1).exp()  # (44)
 
-        steady = (length < (1.4 + 2 / (n + 1)) * (1 - (1 - c_sigma) ** (2 * age)).sqrt()).double()
+        steady = (length < (1.4 + 2 / (n + 1)) * (2 * math.log1p(-c_sigma) * age).expm1().neg().sqrt()).double()
         path = (1 - c_c) * state["covariance_path"] + steady * math.sqrt(c_c * (2 - c_c)) * scale * step  # (45)
         weights = weights.where(weights >= 0, weights * n / normals.square().sum(1))  # (46)
         kept = 1 + self.c_1 * ((1 - steady) * c_c * (2 - c_c) - 1) - self.c_mu * self.total_weight

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, Initial, Proposal, State
@@ -10,9 +11,13 @@ from gaevo.core.draws import Draws
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
 
+PERSONAL = ("genomes", "costs", "all_costs", "strengths")  # The entries of a state that have a row for each individual.
+
 
 class PopulationAlgorithm(Algorithm):
     """Its state has `genomes`, and their `costs` once they are scored. It needs memory for `copies` of them."""
+
+    has_individuals = True
 
     def __init__(self, space: Space, size: int, copies: int, has_walls: bool = False) -> None:
         super().__init__(space, size, (copies * size + 8) * space.size)
@@ -37,6 +42,13 @@ class PopulationAlgorithm(Algorithm):
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
         after = self.survive(state, genomes, costs)
         return after | self.walls.follow(state, after["genomes"], after["costs"], self.noisy) if self.walls else after
+
+    def with_migrants(self, state: State, neighbour: State, is_last: Tensor) -> State:
+        """The neighbour's best takes the place of the worst here. The population is left in order."""
+        staying = state["costs"].argsort(stable=True)[:-1]
+        rows = torch.cat([staying, self.size + neighbour["costs"].argmin(0, keepdim=True)])
+        rows = rows[torch.cat([state["costs"], neighbour["costs"]])[rows].argsort(stable=True)]
+        return state | {name: torch.cat([state[name], neighbour[name]])[rows] for name in PERSONAL if name in state}
 
     def relocate(self, state: State, initial: Initial) -> State:
         """The new genomes are bred from at once, so that the operators have their say. They get new walls."""

@@ -39,7 +39,7 @@ class SNES(Strategy):
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
         utilities, sigma, normals = by_rank(self.utilities, costs).float(), state["sigma"], state["normals"]
-        centre = torch.addcmul(state["centre"], sigma, weighted_sum(utilities, normals), value=self.learning_rate)
+        centre = torch.addcmul(state["centre"], self.learning_rate * sigma, weighted_sum(utilities, normals))
         # The paper has normals² - 1, but the utilities sum to zero.
         sigma = sigma * (self.sigma_rate / 2 * weighted_sum(utilities, normals, power=2)).exp()
         # The sigma of a gene that the score ignores is a random walk. One that has far to go is still free to grow.

@@ -11,7 +11,6 @@ import numpy as np
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, State
-from gaevo.algorithms.population import PopulationAlgorithm
 from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.streams import Streams
 from gaevo.models.assembly import unwrapped
@@ -110,7 +109,7 @@ def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: A
 def _result(ending: Ending) -> Result:
     search, genome, figures, folder, _ = ending.announce()
     algorithm, ranks, mode = search.algorithm, search.ranks, users_mode()
-    is_kept = isinstance(algorithm, PopulationAlgorithm) and search.generation > 0
+    is_kept = algorithm.has_individuals and search.generation > 0
     state = (search.state if is_kept else search.prepared()).algorithm
     draw = partial(_population, algorithm, state, search.streams, search.generation)
     return Result(
@@ -118,11 +117,11 @@ def _result(ending: Ending) -> Result:
         run_dir=folder,
         model=mode.convert(unwrapped(search.problem.champion(genome.to(search.streams.device)))),
         genome=mode.convert(genome),
-        _population=mode.convert(state["genomes"]) if is_kept else draw,
+        _population=mode.convert(state["genomes"].flatten(0, -2).cpu()) if is_kept else draw,
         history=ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"])),
     )
 
 
 @gaevo_mode()
 def _population(algorithm: Algorithm, state: State, streams: Streams, generation: int) -> Tensor:
-    return users_mode().convert(algorithm.population(state, streams.begin(generation + 1)[0]))
+    return users_mode().convert(algorithm.population(state, streams.begin(generation + 1)[0]).cpu())

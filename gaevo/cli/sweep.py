@@ -1,37 +1,42 @@
 """A sweep, through Hydra's sweepers and launchers."""
 
+import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
+from hydra.utils import get_class
 from omegaconf import DictConfig
 
+from gaevo.cli.launchers import share_out
 from gaevo.cli.overrides import mend, parse, quoted
+from gaevo.cli.planning import checked, plan, varied_in
 from gaevo.core.errors import GaevoError, ReaderLeft, show
-from gaevo.runs.folder import CHECKPOINT
-from gaevo.settings.check import Settings, check
-from gaevo.settings.compose import compose, resolve
+from gaevo.runs.folder import RESULT
+from gaevo.settings.compose import compose
 from gaevo.settings.registry import options
 from gaevo.settings.stored import foreign
 from gaevo.sweeps.jobs import (
-    JOB,
-    attempt,
+    Job,
     is_sweep,
     job_folder,
     planned,
     require_no_sweep,
     require_one_process,
     resumable,
+    taken_up,
     write_job,
     write_plan,
 )
+from gaevo.sweeps.progress import Teller, progress_bar
 from gaevo.sweeps.table import Sweep, compare
+
+BASIC = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
 
 
 def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Callable[[Any], None]) -> None:
@@ -56,23 +61,23 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         ]
         fixed = [override.input_line for override in overrides if not override.is_sweep_override()]
         sys.argv.append(f"hydra.sweeper.direction={_direction(overrides, fixed, config_dir)}")
-    else:
-        if any(override.is_sweep_override() and not override.is_discrete_sweep() for override in overrides):
-            raise GaevoError("an interval has no list of values to go through. Use hydra/sweeper=optuna.")
-        jobs = []
-        for number, words in enumerate(BasicSweeper.split_arguments(overrides, None)[0]):
-            config, varied = compose(list(words), config_dir), _varied(words, swept)
-            settle = partial(_checked, config, config.hydra.runtime.choices)
-            jobs.append(planned(job_folder(folder, number, varied), varied, settle))
+    jobs, shares, launches = list[Job](), None, None
+    if whole.sweeper._target_ == BASIC:
+        planned_jobs = plan(overrides, folder, config_dir)
+        jobs, words = [job for job, _ in planned_jobs], {job.folder: words for job, words in planned_jobs}
         with resumable(folder, shell=True):
             write_plan(folder, jobs)
+        sharing = share_out(jobs, whole)
+        shares = [[job.folder.name for job in share] for share in sharing.shares]
+        launches = [words[share[0].folder] for share in sharing.shares]
+        sys.argv.extend(sharing.overrides)
     sys.argv.append(f"hydra.sweep.dir={quoted(str(folder))}")
 
     def task(config: DictConfig) -> float | None:
-        return _run_job(config, folder, swept)
+        return _run_share(config, folder, swept, shares)
 
     try:
-        with resumable(folder, shell=True), _without_trial_composition():
+        with resumable(folder, shell=True), _launching(launches), progress_bar(jobs):
             through_hydra(task)
     except ValueError:  # Optuna's answer when every job has failed.
         if not (by_optuna and is_sweep(folder)) or compare([folder]).groups:
@@ -89,46 +94,41 @@ def require_success(table: Sweep) -> None:
 
 
 @contextmanager
-def _without_trial_composition() -> Iterator[None]:
-    """Hydra's sweeper would compose every job once more, only to see that it can. Planning has just done that.
+def _launching(launches: list[list[str]] | None) -> Iterator[None]:
+    """Hydra's sweeper is to launch those overrides, one list for each share, and not to compose them on trial first.
 
     Hydra has no setting for this, and accepts a subclass of its sweeper only from the package `hydra_plugins`.
     """
-    sweeper: Any = BasicSweeper
-    validate, sweeper.validate_batch_is_legal = sweeper.validate_batch_is_legal, lambda self, batch: None
+    sweeper: Any = get_class(BASIC)  # Hydra loads its plugins afresh, so a class imported earlier is another one.
+    split, validate = vars(sweeper)["split_arguments"], sweeper.validate_batch_is_legal
+    if launches:
+        sweeper.split_arguments = lambda self, _, most: list(self.split_overrides_to_chunks(launches, most))
+        sweeper.validate_batch_is_legal = lambda self, batch: None
     try:
         yield
     finally:
-        sweeper.validate_batch_is_legal = validate
+        sweeper.split_arguments, sweeper.validate_batch_is_legal = split, validate
 
 
-def _run_job(config: DictConfig, sweep: Path, swept: list[str]) -> float | None:
-    """Runs in the launcher's worker. A sweeper is told the validation score, so that test cases choose nothing."""
-    hydra = HydraConfig.get()
-    varied = _varied(hydra.overrides.task, swept)
-    folder, settle = job_folder(sweep, hydra.job.num, varied), partial(_checked, config, hydra.runtime.choices)
-    if not (folder / JOB).exists():
-        write_job(planned(folder, varied, settle))
+def _run_share(config: DictConfig, sweep: Path, swept: list[str], shares: list[list[str]] | None) -> float | None:
+    """Runs in the launcher's worker, with the `config` of the share's first job. Other sweepers have no shares.
 
-    def work() -> Any:
-        from gaevo.runs.launch import launch, resume_run
+    A sweeper is told the validation score, so that test cases choose nothing.
+    """
+    from gaevo.sweeps.batches import run_jobs
 
-        settings = settle()
-        if (folder / CHECKPOINT).exists():  # Slurm has queued it again.
-            return resume_run(folder, foreign(settings), shell=True)
-        return launch(settings, folder, shell=True)
-
-    result = attempt(folder, work)
-    return None if result is None else result["validation"]
-
-
-def _checked(config: DictConfig, choices: Any) -> Settings:
-    return check(resolve(config, choices))
-
-
-def _varied(arguments: Iterable[str], swept: list[str]) -> dict[str, str]:
-    values = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
-    return {key: values[key].strip("'\"") for key in swept}
+    hydra, teller, jobs = HydraConfig.get(), Teller(), []
+    varied, settle = varied_in(hydra.overrides.task, swept), partial(checked, config, hydra.runtime.choices)
+    first, *others = (
+        [sweep / name for name in shares[hydra.job.num]] if shares else [job_folder(sweep, hydra.job.num, varied)]
+    )
+    write_job(planned(first, varied, settle))
+    with teller.failing_alone(first):
+        own_code = foreign(settings := settle())  # It is needed if Slurm has queued the share again.
+        jobs.append(Job(first, varied, settings, None, own_code))
+        jobs += [taken_up(folder, own_code) for folder in others]
+    run_jobs([job for job in jobs if not (job.folder / RESULT).exists()], teller)
+    return json.loads((first / RESULT).read_bytes())["validation"] if (first / RESULT).exists() else None
 
 
 def _direction(overrides: list[Any], fixed: list[Any], config_dir: str | None) -> str:
@@ -142,7 +142,7 @@ def _direction(overrides: list[Any], fixed: list[Any], config_dir: str | None) -
     choices = [override for override in overrides if override.is_choice_sweep()]
     firsts = [f"{override.get_key_element()}={next(override.sweep_string_iterator())}" for override in choices]
     config = compose([*fixed, *firsts], config_dir)
-    settings = _checked(config, config.hydra.runtime.choices)
+    settings = checked(config, config.hydra.runtime.choices)
     with gaevo_mode():
         problem = build_problem(settings, Streams(0, torch.device("cpu")))
     return "maximize" if problem.objective.maximise else "minimize"

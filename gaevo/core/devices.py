@@ -3,7 +3,10 @@
 import gc
 import multiprocessing
 import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -11,6 +14,8 @@ import torch
 
 from gaevo.core.errors import GaevoError
 
+CPU = torch.device("cpu")
+BUILDS = "https://pytorch.org/get-started/locally"
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 LIBRARY_BYTES = 2**26
 THREAD_BYTES = 2**26 + 2**23  # A malloc arena and a stack.
@@ -19,18 +24,59 @@ LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # Numb
 
 
 def find_device(name: str) -> torch.device:
-    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    """Here `auto` is a GPU if one can be used. Whether the work is worth one is for the caller to judge."""
+    count = usable_gpus() if name != "cpu" else 0
     device = torch.device(("cuda" if count else "cpu") if name == "auto" else name)
     if count > 1 and device.index is None and (turn := _turn()) is not None:
         device = torch.device("cuda", turn % count)
     if device.type == "cuda" and (device.index or 0) >= count:
-        found = f"only {count} CUDA device(s), numbered from 0" if count else "no CUDA device"
-        raise GaevoError(f"device is {name}, but PyTorch {torch.__version__} finds {found}. Use device=cpu.")
+        raise GaevoError(f"device is {name}, but PyTorch {torch.__version__} {_lack(count)} Or use device=cpu.")
     return device
 
 
+def usable_gpus() -> int:
+    """How many GPUs there are, up to the first for which this PyTorch has no kernels."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return next((index for index in range(count) if not _has_kernels(index)), count)
+
+
+@contextmanager
+def using(device: torch.device) -> Iterator[None]:
+    """Makes the user's `.cuda()` mean this device, and its convolutions as exact as they are on the CPU."""
+    if device.type != "cuda":
+        yield
+        return
+    before, allows_tf32 = torch.cuda.current_device(), torch.backends.cudnn.allow_tf32
+    torch.cuda.set_device(before if device.index is None else device.index)
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allows_tf32
+        if _turn() is None:  # A rank or a worker keeps its GPU, since going back would open a context on another.
+            torch.cuda.set_device(before)
+
+
+def _has_kernels(index: int) -> bool:
+    """A card runs code for an earlier card of its own generation, and compiles PTX for any earlier one."""
+    capability, built = torch.cuda.get_device_capability(index), " ".join(torch.cuda.get_arch_list())
+    targets = [(kind, (int(major), int(minor))) for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", built)]
+    runs = any(target <= capability and (kind == "compute" or target[0] == capability[0]) for kind, target in targets)
+    return runs or not targets  # AMD's cards have names of another form.
+
+
+def _lack(usable: int) -> str:
+    if not torch.backends.cuda.is_built():
+        return f"is built for the CPU alone. Uninstall it, and install one with CUDA as {BUILDS} says."
+    if torch.cuda.is_available() and usable < torch.cuda.device_count():
+        return f"has no kernels for the {torch.cuda.get_device_name(usable)}. Install a build that has, from {BUILDS}."
+    if usable:
+        return f"finds only {usable} CUDA device(s), numbered from 0. Choose one of those."
+    return "finds no CUDA device. Check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES."
+
+
 def _turn() -> int | None:
-    """This process's number among torchrun's ranks or joblib's workers, which take the GPUs in turn."""
+    """This process's number among torchrun's ranks or a launcher's workers, which take the GPUs in turn."""
     worker = multiprocessing.current_process().name.partition("LokyProcess-")[2]
     number = os.environ.get("LOCAL_RANK", worker)
     return int(number) if number.isdigit() else None

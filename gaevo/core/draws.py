@@ -75,6 +75,25 @@ class Draws:
         twin.used = dict(self.used)
         return twin
 
+    def through(self, change: Callable[[Tensor], Tensor]) -> "Draws":
+        """These draws, with that `change` made to each tensor of numbers."""
+        changed = Draws(self.generation, lambda *place: change(self._take(*place)))
+        changed.used = self.used
+        return changed
+
+    def shared_out(self, count: int, index: int | None = None) -> "Draws":
+        """The draws of one of `count` islands; with no `index`, those of all, along a leading axis."""
+
+        def take(kind: Kind, start: int, stop: int) -> Tensor:
+            self.used[kind] = max(self.used[kind], count * stop)
+            if index is None:
+                return self._take(kind, count * start, count * stop).view(count, stop - start)
+            first = count * start + index * (stop - start)
+            return self._take(kind, first, first + stop - start)
+
+        seed = None if index is None or self._seed is None else stream_seed(self._seed, f"island {index}")
+        return Draws(self.generation, take, seed)
+
     def _next(self, kind: Kind, shape: tuple[Any, ...]) -> Tensor:
         if shape and isinstance(shape[0], tuple | list):  # As in `draws.normal(genomes.shape)`.
             shape = tuple(shape[0])
@@ -85,7 +104,10 @@ class Draws:
 
 
 class Stream:
-    """The draws that a run makes for one purpose. `key` is two words from `key_of`."""
+    """The draws that a run makes for one purpose. `key` is two words from `key_of`.
+
+    With keys `[runs, 2]`, its tensors have an axis of runs after that of the generations.
+    """
 
     def __init__(self, key: Tensor, purpose: str, seed: int | None = None) -> None:
         self.key = key ^ key_of(purpose, key.device)
@@ -100,18 +122,19 @@ class Stream:
 
     def words(self, kind: Kind, generations: range, width: int) -> Tensor:
         """`[generations, pieces, 2]`: all that their first `width` numbers depend on, apart from the position."""
-        counters = torch.arange(generations.start, generations.stop, device=self.key.device).int()[:, None, None]
+        counters = torch.arange(generations.start, generations.stop, device=self.key.device).int()
+        counters, key = counters.view(-1, 1, *[1] * self.key.dim()), self.key.unsqueeze(-2)
         pieces = torch.arange(KINDS.index(kind), 2 * math.ceil(width / PIECE) + 1, 2, device=self.key.device).int()
-        return _mix(_mix(_mix(self.key + counters) ^ self.key.flip(0)) + pieces[:, None])
+        return _mix(_mix(_mix(key + counters) ^ key.flip(-1)) + pieces[:, None])
 
     def numbers(self, kind: Kind, words: Tensor, start: int, stop: int) -> Tensor:
         """`[generations, stop - start]`: the numbers at those positions."""
-        table = words.new_empty(len(words), stop - start, dtype=torch.float32)
+        table = words.new_empty(*words.shape[:-2], stop - start, dtype=torch.float32)
         for piece in range(start // PIECE, math.ceil(stop / PIECE)):
             first, last = max(start, piece * PIECE), min(stop, (piece + 1) * PIECE)
-            factor, offset = words[:, piece, :1] | 1, words[:, piece, 1:]
+            factor, offset = words[..., piece, :1] | 1, words[..., piece, 1:]
             positions = self.positions[first - piece * PIECE : last - piece * PIECE]
-            table[:, first - start : last - start] = _scramble((positions * factor).add_(offset)) >> 9
+            table[..., first - start : last - start] = _scramble((positions * factor).add_(offset)) >> 9
         if kind == "uniform":
             return table.mul_(RESOLUTION).add_(0.5 + RESOLUTION / 2)
         return table.mul_(2 * RESOLUTION).add_(RESOLUTION).erfinv_().mul_(math.sqrt(2))
@@ -125,10 +148,11 @@ class Stream:
             width, self._widths[kind] = self._widths[kind], max(stop, self._widths[kind])
             if not 0 < stop <= width <= AHEAD // 2:
                 return self.table(kind, range(generation, generation + 1), start, stop)[0]
-            generations = range(generation, generation + min(MOST_AHEAD, AHEAD // width))
-            numbers = self.table(kind, generations, 0, width).flatten()
+            fitting = AHEAD // (width * math.prod(self.key.shape[:-1]))
+            generations = range(generation, generation + max(1, min(MOST_AHEAD, fitting)))
+            numbers = self.table(kind, generations, 0, width).movedim(0, -2).flatten(-2)
             self._ahead[kind] = generations, width, numbers
-        return numbers.narrow_copy(0, (generation - generations.start) * width + start, stop - start)
+        return numbers.narrow_copy(-1, (generation - generations.start) * width + start, stop - start)
 
 
 def stream_seed(seed: int, purpose: str) -> int:

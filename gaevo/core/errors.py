@@ -30,7 +30,18 @@ def show(text: object, end: str = "\n") -> None:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    """Above any progress bar."""
+    if is_watched():
+        from tqdm import tqdm
+
+        tqdm.write(message, sys.stderr)
+    else:
+        print(message, file=sys.stderr, flush=True)
+
+
+def is_watched() -> bool:
+    """Whether a person can see a progress bar, in a terminal or a notebook."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
 def unknown(kind: str, name: object, known: Iterable[str], also: Iterable[str] = ()) -> GaevoError:

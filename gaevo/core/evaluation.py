@@ -54,3 +54,12 @@ def flipped(values: Tensor, measures: Sequence[Measure]) -> Tensor:
 
 def first_objective(costs: Tensor) -> Tensor:
     return costs if costs.dim() == 1 else costs[:, 0].contiguous()
+
+
+def exact_mean(values: Tensor) -> Tensor:
+    """The mean along the last axis, in float64, such that a perfect score is exactly that.
+
+    CUDA divides by a Python number by multiplying with its reciprocal, and 49 × (1 / 49) is below 1.
+    """
+    totals = values.sum(-1, dtype=torch.float64) if values.is_floating_point() else values.sum(-1).double()
+    return totals / totals.new_full((), values.shape[-1])

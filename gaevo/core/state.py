@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from gaevo.core.run_axis import mapped
+
 Entries = dict[str, Tensor | float]
 """Tensors and numbers by dotted name, as a checkpoint holds them."""
 
@@ -60,3 +62,17 @@ def restored(value: Any, entries: Mapping[str, Tensor | float], device: torch.de
 
 def on_cpu(entries: Entries) -> Entries:
     return {name: value.cpu() if isinstance(value, Tensor) else value for name, value in entries.items()}
+
+
+def shapes_of(state: Any) -> tuple[Any, ...]:
+    """The name, shape and dtype of each tensor in a `NamedTuple`."""
+    return tuple((name, x.shape, x.dtype) for name, x in sorted(flatten(state._asdict()).items()) if torch.is_tensor(x))
+
+
+def are_identical(nest: Any, other: Any) -> bool:
+    """Whether their tensors hold the same numbers. NaN equals NaN."""
+    verdicts: list[bool] = []
+    mapped(
+        lambda a, b: verdicts.append(a.shape == b.shape and bool(((a == b) | (a != a) & (b != b)).all())), nest, other
+    )
+    return all(verdicts)

@@ -9,24 +9,24 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-_TRANSFORM: ContextVar[str | None] = ContextVar("transform", default=None)
+_TRANSFORMS: ContextVar[tuple[str, ...]] = ContextVar("transforms", default=())
 
 
 @contextmanager
 def transforming(how: Literal["compiling", "batching"]) -> Iterator[None]:
-    token = _TRANSFORM.set(how)
+    token = _TRANSFORMS.set((*_TRANSFORMS.get(), how))
     try:
         yield
     finally:
-        _TRANSFORM.reset(token)
+        _TRANSFORMS.reset(token)
 
 
 def is_compiling() -> bool:
-    return torch.compiler.is_compiling() or _TRANSFORM.get() == "compiling"
+    return torch.compiler.is_compiling() or "compiling" in _TRANSFORMS.get()
 
 
 def is_transformed() -> bool:
-    return torch.compiler.is_compiling() or _TRANSFORM.get() is not None
+    return torch.compiler.is_compiling() or bool(_TRANSFORMS.get())
 
 
 def materialised(tensor: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def materialised(tensor: Tensor) -> Tensor:
 @contextmanager
 def untraced() -> Iterator[None]:
     """For making a tensor that is kept. One that a trace had made would be a placeholder, with no values."""
-    with _disable_current_modes() if _TRANSFORM.get() else nullcontext():
+    with _disable_current_modes() if "compiling" in _TRANSFORMS.get() else nullcontext():
         yield
 
 

@@ -22,7 +22,9 @@ class Archive(Stateful, ABC):
 
     def __init__(self, problem: Problem, keeps_witnesses: bool) -> None:
         self.problem, self.keeps_witnesses, self.improved_at = problem, keeps_witnesses, 0
-        self.members = self.costs = self.witnesses = self.witness_costs = torch.empty(0, device=problem.space.device)
+        self.costs = self.witness_costs = torch.empty(0)
+        """On the CPU, where reading them waits for no GPU."""
+        self.members = self.witnesses = torch.empty(0, device=problem.space.device)
         """The witnesses were validated together with the champion. Only the same batch is sure to score the same
         again, and that shows whether the user's code has changed."""
 
@@ -48,7 +50,7 @@ class Archive(Stateful, ABC):
 
     def admit(self, candidates: Tensor, costs: Tensor, generation: int) -> None:
         # A broken network can still have a finite accuracy.
-        is_broken = ~candidates.isfinite().all(1).view(-1, *[1] * (costs.dim() - 1))
+        costs, is_broken = costs.cpu(), ~candidates.isfinite().all(1).cpu().view(-1, *[1] * (costs.dim() - 1))
         everyones, old = torch.cat([self.costs, costs.masked_fill(is_broken, math.inf)]), len(self.members)
         kept, has_improved = self._select(everyones)
         if not kept or kept == list(range(old)):
@@ -62,7 +64,8 @@ class Archive(Stateful, ABC):
     def forget(self) -> Tensor:
         """Become empty, and give the members that were kept."""
         members = self.members
-        self.members = self.costs = self.witnesses = self.witness_costs = members.new_empty(0)
+        self.members = self.witnesses = members.new_empty(0)
+        self.costs = self.witness_costs = torch.empty(0)
         return members
 
     @abstractmethod

@@ -9,11 +9,15 @@ import torch
 from torch import Tensor
 
 from gaevo.engine.loops import OPTIONS, compiled_loop
+from gaevo.engine.schedule import COMPILING
 from gaevo.problems.budget import Halt
 
 
 class Compiler:
     """What cannot be compiled runs as it is, and `warn` is told."""
+
+    cost = COMPILING
+    """Roughly, in seconds."""
 
     def __init__(self, warn: Callable[[str], None], is_trusted: bool) -> None:
         """`is_trusted` says that no code of the user's takes part, so that a loop need not be checked for purity."""
@@ -23,12 +27,21 @@ class Compiler:
         """Those that ask the run to stop, as they come."""
         self._failures: list[Exception] = []
 
-    def loop(self, condition: Callable[..., Tensor], body: Callable[..., Any], *arguments: Any) -> Any:
+    def loop(
+        self,
+        condition: Callable[..., Tensor],
+        body: Callable[..., Any],
+        *arguments: Any,
+        check_every: int | None = None,
+    ) -> Any:
         """`while condition(carried, *given): carried = body(carried, *given)` as a function of `(carried, *given)`.
 
         Those are nests of tensors, with the shapes of the `arguments`. `body` is traced, so it must be pure, except
         that it may write into rows of what is given. A tensor that it closes over must never change. If the loop
         cannot be compiled, this gives None.
+
+        A call also says how many `turns` it takes. It may take fewer only if `check_every` is given, which divides
+        them; then turns after its end must do no harm.
         """
         start = time.perf_counter()
         try:

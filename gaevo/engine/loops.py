@@ -96,7 +96,7 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trust
             _build(_traced(whole, inputs), [x.clone() for x in inputs], folder)
     runner = _runner(folder / "loop.so", inputs[0].device)
 
-    def run(carried: Any, *given: Any) -> Any:
+    def run(carried: Any, *given: Any, turns: int | None = None) -> Any:
         flat = packing.pack(carried) + [tensor.contiguous() for tensor in tree_flatten(given)[0]] + constants
         if [(x.shape, x.dtype) for x in flat] != [shape[:2] for shape in shapes]:  # The library would not notice.
             raise ValueError("a compiled loop was given other shapes than those that it was built for")

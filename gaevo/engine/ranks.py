@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +15,8 @@ from torch import Tensor
 from gaevo.core.errors import GaevoError
 
 T = TypeVar("T")
+
+WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,22 @@ class Ranks:
         with _together():
             dist.all_reduce(total, group=self.group)
         return total.to(tensor.device)
+
+    def require_same(self, tensors: Mapping[str, Tensor]) -> None:
+        """Each rank breeds the population for itself. If they differed, scores would go to the wrong genomes."""
+        if self.size == 1:
+            return
+        # Sums of the bits, as whole numbers, which are the same in whatever order they are added.
+        words = [x.contiguous().view(-1).view(WORDS[x.element_size()]) for _, x in sorted(tensors.items())]
+        own = sum(x.sum().item() for x in words)
+        sums: list[Any] = [None] * self.size
+        with _together():
+            dist.all_gather_object(sums, own, self.group)
+        if strays := [rank for rank, other in enumerate(sums) if other != sums[0]]:
+            raise GaevoError(
+                f"rank {strays[0]} has bred another population than rank 0. Give every rank the same kind of device, "
+                "and let operators of your own draw only from what they are given."
+            )
 
     def first_reason(self, reason: str | None) -> str | None:
         """Every rank stops if any has a reason to. Words cross only then."""

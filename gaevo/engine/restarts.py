@@ -45,7 +45,7 @@ class Restarts:
             return state
         reviewed, restarts = algorithm.review(state.algorithm)
         if restarts:
-            return restarted(algorithm.init(self.initial(generation)))
+            return restarted(algorithm.restart(reviewed, self.initial(generation)))
         return state._replace(algorithm=checked_state(reviewed, "review"))
 
     def _initial(self, draws: Draws, count: int) -> Tensor:

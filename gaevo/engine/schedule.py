@@ -23,7 +23,8 @@ class Schedule:
     def __init__(self, problem: Problem, algorithm: Algorithm, validate_every: Any, compile: Any) -> None:
         """`validate_every` and `compile` are the settings, either of which may be "auto"."""
         work, genes = problem.workload, problem.space.size
-        generation = COMPILED_CALLS + algorithm.size * genes * (GENE + work.cases * PRODUCT)
+        generation = self.generation = COMPILED_CALLS + algorithm.size * genes * (GENE + work.cases * PRODUCT)
+        """Roughly how many seconds one takes on a CPU, compiled."""
         validation = CALLS + 8 * genes * work.validation_cases * PRODUCT
         self.gap = 1 if work.trained_weights else FIRST_GAP if validate_every == "auto" else validate_every
         self.doublings = 0

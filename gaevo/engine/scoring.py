@@ -28,7 +28,7 @@ class Scorer:
             raise GaevoError(f"precision={precision} is for scoring evolved weights, and this problem has none.")
         # Block size changes rounding, so it depends on shapes and the device alone.
         self.block_size = block or max(4, block_floats(device) // floats // 4 * 4)
-        self.least_blocks = ranks.size if work.divisible and not block else 1
+        self.least_blocks = ranks.size if (work.divisible or device.type == "cuda") and not block else 1
         whole = population * (work.footprint * work.own_cases + 4 * work.trained_weights)
         scoring = 4 * min(self.block_size, population) * floats + whole
         require_memory(scoring, device, "scoring", "Lower problem.batch or model.hidden.")

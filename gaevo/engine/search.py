@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -21,7 +20,7 @@ from gaevo.engine.schedule import Schedule
 from gaevo.engine.scoring import Scorer, score_block
 from gaevo.engine.step import RunState, Step
 from gaevo.engine.stopping import Stopping
-from gaevo.engine.stretch import MOST_GENERATIONS, CompiledLoop, Statistics
+from gaevo.engine.stretch import MOST_GENERATIONS, CompiledLoop, Statistics, on_host
 from gaevo.engine.unfinished import Unfinished
 from gaevo.problems.base import Problem
 from gaevo.problems.budget import Halt
@@ -46,13 +45,14 @@ class Search(Stateful):
         restarts: Restarts,
         archive: Archive,
         schedule: Schedule,
+        compiler: Compiler,
         users_code: set[str],
     ) -> None:
         """`users_code` names the settings that point to the user's own code."""
         self.problem, self.algorithm, self.scorer, self.restarts = problem, algorithm, scorer, restarts
         self.archive, self.schedule, self.users_code = archive, schedule, users_code
         self.streams, self.start, self.ranks = restarts.streams, restarts.start, scorer.ranks
-        self.unfinished, self.compiler = Unfinished(scorer), Compiler(problem.warn, is_trusted=not users_code)
+        self.unfinished, self.compiler = Unfinished(scorer), compiler
         self.step = Step(problem, algorithm, self.unfinished if problem.budget else scorer)
         self.state = RunState.empty(problem.space, problem.workload.dtype)
         self.generation = self.evaluations = self.non_finite = 0
@@ -84,29 +84,65 @@ class Search(Stateful):
         pause_every: int | None = None,
     ) -> str:
         """Gives the reason that it stopped. Observers are sure to be called at each multiple of `pause_every`."""
-        self.start_clock()
-        if self.validation_due:
-            self.stretch = [Statistics(self.state.costs[None], self.state.failures[None], 0)] if self.generation else []
-            self._validate_and_notify(observers)
+        self.begin(observers)
         while not (reason := self.ranks.first_reason(interrupted() or stopping(self))):
-            count, self.stretch = self._length(stopping, pause_every), []
-            try:
-                self.advance(count)
-            except Halt as halt:
-                self.halted = halt.args[0]
-            finally:
-                if self.stretch:  # The generations that were finished stand, whatever became of the next.
-                    self._validate_and_notify(observers)
-            self.read_clock()
+            self.go_on(stopping, observers, pause_every)
         return reason
 
+    def begin(self, observers: Sequence["Observer"]) -> None:
+        """Start the clock, and hold any validation that is due."""
+        self.start_clock()
+        if self.validation_due:
+            last = Statistics(self.state.costs[None], self.state.failures[None], 0)
+            self.stretch = on_host([last]) if self.generation else []
+            self.validate_and_notify(observers)
+
+    def go_on(self, stopping: Stopping, observers: Sequence["Observer"], pause_every: int | None) -> None:
+        """One stretch, and what follows it."""
+        count, self.stretch = self.length(stopping, pause_every, self.algorithm.review_every), []
+        try:
+            self.advance(count)
+        except Halt as halt:
+            self.halted = halt.args[0]
+        finally:
+            if self.stretch:  # The generations that were finished stand, whatever became of the next.
+                self.validate_and_notify(observers)
+        self.read_clock()
+
+    def take(self, state: RunState, stretch: list[Statistics], seconds: float, compile_seconds: float) -> None:
+        """A stretch that a batch has made for this search, and its share of the time."""
+        self.stretch, generation = [], self.generation
+        self._commit(state, stretch)
+        self.seconds, self._pace = self.seconds + seconds, max(1e-9, seconds / (self.generation - generation))
+        self.compiler.seconds += compile_seconds
+
+    def validate_and_notify(self, observers: Sequence["Observer"], scores: Tensor | None = None) -> None:
+        """The observers hear of the stretch even if its validation is cut short. A batch may bring its `scores`."""
+        try:
+            if any(statistics.evaluations for statistics in self.stretch):
+                self.non_finite += sum(sum(statistics.failures.tolist()) for statistics in self.stretch)
+                self.validation_due = self.time_to_validate
+                if self.failing or self.validation_due or self.generation == 1:
+                    in_a_row = int(self.state.failed_in_a_row)
+                    self.failing = in_a_row > 0
+                    if self.failing and in_a_row % MOST_IN_A_ROW == 0:  # So a resumed run has as many again.
+                        self.halted = "no_finite_score"
+            if self.validation_due:
+                self.ranks.require_same(self.state.algorithm)
+                validation.validate(self, scores)
+        finally:
+            self.read_clock()
+            for observer in observers:
+                observer(self)
+
     def advance(self, count: int = 1) -> None:
-        """Up to `count` generations, with no trip to the host."""
+        """Up to `count` generations, with one trip to the host at their end."""
         state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
         if not self._is_compiled and self.generation >= self.schedule.compile_from:
             self._compile(state)
         if self._loop and self._loop.fits(state):
-            self._commit(*self._loop(state, self.generation + 1, count))
+            state, statistics = self._loop(state, self.generation + 1, count)
+            self._commit(state, on_host([statistics]))
         else:
             self._advance_eagerly(state, 1 if self._loop else count)
         if self._attributes is not None and (changed := attributes(self.algorithm).items() - self._attributes.items()):
@@ -146,13 +182,13 @@ class Search(Stateful):
             self.problem.prepare(self.restarts.initial(-1))
             self.algorithm.noisy = self.problem.noisy
 
-    def _length(self, stopping: Stopping, pause_every: int | None) -> int:
-        """How many generations the next stretch may have."""
+    def length(self, stopping: Stopping, *pauses: int | None) -> int:
+        """How many generations the next stretch may have. It does not pass a multiple of any of the `pauses`."""
         if self.failing or not self.generation or self.ranks.size > 1 or self.problem.one_by_one:
             return 1
         ends = [self.schedule.until_validation(self.generation), stopping.generations_left(self), MOST_GENERATIONS]
         ends += [LONGEST_STRETCH / self._pace]
-        ends += [every - self.generation % every for every in (pause_every, self.algorithm.review_every) if every]
+        ends += [every - self.generation % every for every in pauses if every]
         ends += [self.schedule.compile_from - self.generation] if self.generation < self.schedule.compile_from else []
         return max(1, int(min(ends)))
 
@@ -166,17 +202,16 @@ class Search(Stateful):
                 for generation in range(self.generation + 1, self.generation + 1 + count):
                     state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
                     self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
-                    finished.append((state.costs, state.failures, len(evaluation.scores)))
+                    finished.append(Statistics(state.costs[None], state.failures[None], len(evaluation.scores)))
         finally:
-            for (_, evaluations), alike in groupby(finished, lambda row: (len(row[0]), row[2])):
-                costs, failures, _ = zip(*alike)
-                self._commit(state, Statistics(torch.stack(costs), torch.stack(failures), evaluations))
+            if finished:
+                self._commit(state, on_host(finished))
             self.note_partial_generation()
 
-    def _commit(self, state: RunState, statistics: Statistics) -> None:
-        self.state, self.generation = state, self.generation + len(statistics.failures)
-        self.evaluations += statistics.evaluations * len(statistics.failures)
-        self.stretch.append(statistics)
+    def _commit(self, state: RunState, stretch: list[Statistics]) -> None:
+        self.state, self.stretch = state, self.stretch + stretch
+        self.generation += sum(len(statistics.failures) for statistics in stretch)
+        self.evaluations += sum(len(statistics.failures) * statistics.evaluations for statistics in stretch)
 
     def _compile(self, state: RunState) -> None:
         """The whole stretch, or where the host has a part in each generation, the scoring of a block."""
@@ -190,24 +225,6 @@ class Search(Stateful):
             self._loop = loop if loop.run else None
         if not self._loop:
             self.scorer.score_block = self.compiler.function(score_block)
-
-    def _validate_and_notify(self, observers: Sequence["Observer"]) -> None:
-        """The observers hear of the stretch even if its validation is cut short."""
-        try:
-            if any(statistics.evaluations for statistics in self.stretch):
-                self.non_finite += sum(sum(statistics.failures.tolist()) for statistics in self.stretch)
-                self.validation_due = self.time_to_validate
-                if self.failing or self.validation_due or self.generation == 1:
-                    in_a_row = int(self.state.failed_in_a_row)
-                    self.failing = in_a_row > 0
-                    if self.failing and in_a_row % MOST_IN_A_ROW == 0:  # So a resumed run has as many again.
-                        self.halted = "no_finite_score"
-            if self.validation_due:
-                validation.validate(self)
-        finally:
-            self.read_clock()
-            for observer in observers:
-                observer(self)
 
 
 Observer = Callable[[Search], None]

@@ -1,23 +1,28 @@
 """A stretch of generations as one compiled call."""
 
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from gaevo.core.devices import block_floats
 from gaevo.core.draws import KINDS, Draws, Kind, Stream
-from gaevo.core.state import flatten
+from gaevo.core.evaluation import Evaluation
+from gaevo.core.state import shapes_of
 from gaevo.core.tracing import materialised
 from gaevo.engine.compiling import Compiler
-from gaevo.engine.step import RunState, Step
+from gaevo.engine.step import RunState
 from gaevo.engine.streams import Streams
 
 Tables = dict[Kind, Tensor]
 """A stream's row for each generation: its normal draws, and the words that its uniform draws follow from."""
 
+AnyStep = Callable[[RunState, Draws, Draws], tuple[RunState, Tensor, Evaluation]]
+
 MOST_GENERATIONS = 1280
-MOST_NUMBERS = 2**20  # Of normal draws and costs, in one call.
 
 
 class Statistics(NamedTuple):
@@ -31,18 +36,33 @@ class Statistics(NamedTuple):
     """How many individuals each generation scored."""
 
 
+def on_host(stretch: Sequence[Statistics]) -> list[Statistics]:
+    """The same on the CPU, with generations that are alike joined. This is the one wait for a GPU in a stretch."""
+    tensors, evaluations = [], []
+    for (_, count), alike in groupby(stretch, lambda statistics: (statistics.costs.shape[1:], statistics.evaluations)):
+        costs, failures, _ = zip(*alike)
+        tensors += [torch.cat(pieces) if pieces[1:] else pieces[0] for pieces in (costs, failures)]
+        evaluations.append(count)
+    # Copies are made in order, so waiting for the last is waiting for all.
+    tensors = [x.to("cpu", non_blocking=n + 1 < len(tensors)) for n, x in enumerate(tensors)]
+    return list(map(Statistics, tensors[::2], tensors[1::2], evaluations))
+
+
 class CompiledLoop:
     """Up to `capacity` generations in one call. However a stretch is cut, every generation runs the same code."""
 
-    def __init__(self, step: Step, streams: Streams, state: RunState, generation: int, compiler: Compiler) -> None:
+    def __init__(self, step: AnyStep, streams: Streams, state: RunState, generation: int, compiler: Compiler) -> None:
+        """The `step`, the `streams` and the `state` may have an axis of runs."""
         state = tree_map(torch.clone, state)
         for _ in range(2):  # A trial, which shows the shapes once the first generation is over, and how much is drawn.
             state, _, evaluation = step(state, *(draws := streams.begin(generation + 1)))
-        self.step, self.shapes, self.evaluations = step, _shapes(state), len(evaluation.scores)
+        self.step, self.shapes, self.evaluations = step, shapes_of(state), evaluation.scores.shape[state.failures.dim()]
         self.widths = {streams.breeding: draws[0].used, streams.cases: draws[1].used}
         self.capacity = MOST_GENERATIONS
-        numbers = len(state.costs) + sum(widths["normal"] for widths in self.widths.values())
-        while self.capacity > 1 and self.capacity * numbers > MOST_NUMBERS:  # Halves keep in step with validations.
+        numbers = state.costs.numel() + state.failures.numel() * sum(used["normal"] for used in self.widths.values())
+        while (
+            self.capacity > 1 and self.capacity * numbers > block_floats(state.costs.device) // 2
+        ):  # Halves keep in step with validations.
             self.capacity //= 2
         self._drawn: tuple[range, list[Tables]] = range(0), []
         example = self._arguments(state, generation + 1, 1)[1]
@@ -51,13 +71,14 @@ class CompiledLoop:
 
     def fits(self, state: RunState) -> bool:
         """Whether the loop can go on from this state. One that has just been started or restarted may differ."""
-        return _shapes(state) == self.shapes
+        return shapes_of(state) == self.shapes
 
     def __call__(self, state: RunState, first: int, count: int) -> tuple[RunState, Statistics]:
         """The generations from `first` on: `count` of them, or fewer."""
         rows, arguments = self._arguments(state, first, count)
         costs, failures = arguments[-2:]
-        return self.run(*arguments)[1], Statistics(costs[rows], failures[rows], self.evaluations)
+        state = self.run(*arguments, turns=rows.stop - rows.start)[1]
+        return state, Statistics(costs[rows], failures[rows], self.evaluations)
 
     def _arguments(self, state: RunState, first: int, count: int) -> tuple[slice, tuple[Any, ...]]:
         """Which rows of the tables those generations are, and what the loop is given."""
@@ -66,10 +87,11 @@ class CompiledLoop:
             generations = range(start, start + self.capacity)
             self._drawn = generations, [self._tables(stream, generations) for stream in self.widths]
         rows = slice(first - start, min(self.capacity, first - start + count))
-        row, span = (torch.tensor(x, device=state.costs.device) for x in (rows.start, [start, rows.stop]))
-        costs, failures = (
-            state.costs.new_empty(self.capacity, len(state.costs)),
-            state.failures.new_empty(self.capacity),
+        # Filled in on the device, since a copy from the host would wait for the GPU.
+        row, *ends = (torch.full((), x, device=state.costs.device) for x in (rows.start, start, rows.stop))
+        span, (costs, failures) = (
+            torch.stack(ends),
+            (x.new_empty(self.capacity, *x.shape) for x in (state.costs, state.failures)),
         )
         return rows, ((row, _in_order(state)), span, self._drawn[1], costs, failures)
 
@@ -92,12 +114,8 @@ class CompiledLoop:
             rows["uniform"] = materialised(
                 stream.numbers("uniform", rows["uniform"], 0, self.widths[stream]["uniform"])
             )
-        return Draws(generation, lambda kind, start, stop: rows[kind][0].narrow(0, start, stop - start).clone())
+        return Draws(generation, lambda kind, start, stop: rows[kind][0].narrow(-1, start, stop - start).clone())
 
 
 def _in_order(state: RunState) -> RunState:
     return state._replace(algorithm=dict(sorted(state.algorithm.items())))
-
-
-def _shapes(state: RunState) -> dict[str, Any]:
-    return {name: (x.shape, x.dtype) for name, x in flatten(state._asdict()).items() if isinstance(x, Tensor)}

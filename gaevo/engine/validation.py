@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 AT_ONCE = 256  # Genomes, of a large starting population or front.
 
 
-def validate(search: "Search") -> None:
-    """The user's function is called by one rank only, since every call counts."""
+def validate(search: "Search", scores: Tensor | None = None) -> None:
+    """`scores` are those of the `contenders`, if a batch has worked them out.
+
+    The user's function is called by one rank only, since every call counts.
+    """
     try:
         if not (search.problem.budget and search.ranks.rank):
-            _validate(search)
+            _validate(search, scores)
             search.validation_due = False
     except Halt as halt:
         search.halted = halt.args[0]
@@ -32,7 +35,7 @@ def validate(search: "Search") -> None:
         search.agree_with_leader()
 
 
-def closing_archive(search: "Search") -> Archive:
+def closing_archive(search: "Search", scores: Tensor | None = None) -> Archive:
     """The archive after one last validation, which the search does not remember.
 
     If it did, a run that was stopped and resumed would differ from one that was not.
@@ -40,22 +43,32 @@ def closing_archive(search: "Search") -> Archive:
     problem, archive = search.problem, copy(search.archive)
     if problem.workload.trained_weights:  # Every generation has been validated.
         return archive
-    was_just_validated = search.generation > 0 and search.time_to_validate and not search.validation_due
     if problem.budget:
         problem.budget.release_validation()
     search.streams.begin_held_out()
     try:
         if search.validation_due and math.isnan(search.start.cost):
             challenge(search, archive, search.start.genomes)
-        if not was_just_validated or len(search.unfinished.done):
-            has_news = search.generation > 0 and not was_just_validated
-            _validate_favourites(search, archive, _candidates(search) if has_news else None)
+        if has_news(search):
+            _validate_favourites(search, archive, _candidates(search), scores)
+        elif not search.generation or len(search.unfinished.done):
+            _validate_favourites(search, archive, None)
     except Halt:
         if problem.scores_are_final:
             return best_guess(search, archive)
     if problem.budget and archive.score is None and (archive := best_guess(search, archive)).score is not None:
         problem.note("No validation was finished with a finite score, so that figure is a single one from the search.")
     return archive
+
+
+def has_news(search: "Search") -> bool:
+    """Whether there has been a generation since the last validation."""
+    return search.generation > 0 and (search.validation_due or not search.time_to_validate)
+
+
+def contenders(search: "Search") -> Tensor:
+    """The genomes that a validation would score now."""
+    return _with_record(search, _candidates(search))
 
 
 def best_guess(search: "Search", archive: Archive) -> Archive:
@@ -77,7 +90,7 @@ def challenge(search: "Search", archive: Archive, candidates: Tensor) -> list[Te
     return [archive.challenge(piece, search.generation) for piece in pieces if len(piece)]
 
 
-def _validate(search: "Search") -> None:
+def _validate(search: "Search", scores: Tensor | None) -> None:
     problem, record = search.problem, search.state.record
     search.streams.begin_held_out()
     if search.generation and isinstance(problem, Custom) and problem.turns_out_noisy(record.genomes, record.cost):
@@ -88,7 +101,7 @@ def _validate(search: "Search") -> None:
     if search.trained:
         _admit_trained(search, *search.trained)
     elif search.generation:
-        _validate_favourites(search, search.archive, favourites := _candidates(search))
+        _validate_favourites(search, search.archive, favourites := _candidates(search), scores)
         search.validated_record = record.cost.item()
         problem.update_opponents(favourites)
 
@@ -110,15 +123,24 @@ def _candidates(search: "Search") -> Tensor:
     return search.algorithm.favourites(search.state.algorithm)
 
 
-def _validate_favourites(search: "Search", archive: Archive, favourites: Tensor | None) -> None:
-    """The algorithm's own, and the best that was ever scored, if a record is kept and it is new."""
-    problem, record = search.problem, search.state.record
+def _with_record(search: "Search", favourites: Tensor | None) -> Tensor:
+    """The algorithm's own, after the best that was ever scored, if a record is kept and it is new."""
+    record = search.state.record
+    best = record.genome if record.cost < search.validated_record else record.genome[:0]
+    return best if favourites is None else torch.cat([best, favourites]) if len(best) else favourites
+
+
+def _validate_favourites(
+    search: "Search", archive: Archive, favourites: Tensor | None, scores: Tensor | None = None
+) -> None:
+    problem = search.problem
     if problem.scores_are_final and len(problem.objectives) > 1:
         _admit_front(search, archive)
         return
-    candidates = record.genome if record.cost < search.validated_record else record.genome[:0]
-    if favourites is not None:
-        candidates = torch.cat([candidates, favourites]) if len(candidates) else favourites
+    candidates = _with_record(search, favourites)
+    if scores is not None:
+        archive.admit(candidates, costs_of(scores, problem.objectives), search.generation)
+        return
     if problem.budget:  # No call is spent on a genome twice.
         known = archive.members[:1].view(-1, problem.space.size)
         candidates = distinct(torch.cat([known, candidates]))[len(known) :][: problem.budget.candidates]

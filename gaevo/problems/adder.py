@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.core.draws import Draws
-from gaevo.core.evaluation import Measure
+from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.source import Source
@@ -59,7 +59,7 @@ class Adder(Supervised):
 
     def judge(self, outputs: Tensor, targets: Tensor) -> Tensor:
         answers = outputs[:, 0].mul_(self.scale)
-        return (answers.round_() == targets).sum(1).double() / len(targets)
+        return exact_mean(answers.round_() == targets)
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         return nn.Sequential(Rescale(1 / self.scale), *super().champion(genome), Rescale(self.scale)).eval()

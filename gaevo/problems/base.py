@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gaevo.core.draws import Draws, Stream
 from gaevo.core.errors import say
-from gaevo.core.evaluation import Evaluation, Measure
+from gaevo.core.evaluation import Evaluation, Measure, exact_mean
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
 from gaevo.models.base import Model
@@ -62,7 +62,13 @@ class Report(NamedTuple):
 class Compiles(Protocol):
     """The engine's compiler."""
 
-    def loop(self, condition: Callable[..., Tensor], body: Callable[..., Any], *arguments: Any) -> Any: ...
+    def loop(
+        self,
+        condition: Callable[..., Tensor],
+        body: Callable[..., Any],
+        *arguments: Any,
+        check_every: int | None = None,
+    ) -> Any: ...
 
     def function(self, function: Any) -> Callable[..., Any]: ...
 
@@ -114,7 +120,7 @@ class Problem(Stateful, ABC):
 
     def validate(self, genomes: Tensor) -> Tensor:
         """The objective `[P]` of a few genomes, on cases that never change."""
-        return self._held_out_scores(genomes, VALIDATION_ROUNDS).mean(0)
+        return exact_mean(self._held_out_scores(genomes, VALIDATION_ROUNDS).movedim(0, -1))
 
     def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
         """What the user takes away, on the CPU: a network in eval mode, or else the genome."""

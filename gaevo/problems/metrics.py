@@ -9,9 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gaevo.core.evaluation import exact_mean
+
 
 def accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
-    return unless_broken(outputs, (_guesses(outputs) == labels).sum(1).double() / len(labels))
+    return unless_broken(outputs, exact_mean(_guesses(outputs) == labels))
 
 
 def balanced_accuracy(outputs: Tensor, labels: Tensor) -> Tensor:

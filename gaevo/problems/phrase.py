@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gaevo.core.evaluation import Measure
+from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.core.space import Segment, Space
 from gaevo.problems.base import Cases, Problem, Report, Workload
 from gaevo.settings.kinds import Text
@@ -26,7 +26,7 @@ class Phrase(Problem):
         return (genomes == self.target).sum(1) / len(self.target)
 
     def validate(self, genomes: Tensor) -> Tensor:
-        return (genomes == self.target).double().mean(1)
+        return exact_mean(genomes == self.target)
 
     def test(self, champion: Tensor) -> Report:
         matched = int((champion == self.target.cpu()).sum())

@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm
+from gaevo.algorithms.islands import Islands
 from gaevo.algorithms.strategy import Strategy
 from gaevo.core.draws import Stream, key_of
 from gaevo.core.errors import GaevoError
 from gaevo.core.space import Space
 from gaevo.engine.archives import Best, Front
+from gaevo.engine.compiling import Compiler
+from gaevo.engine.graphs import Graphs
 from gaevo.engine.ranks import ALONE, Ranks
 from gaevo.engine.restarts import Restarts
 from gaevo.engine.schedule import Schedule
@@ -66,14 +69,15 @@ def build(
     if objectives > algorithm.objectives and not problem.workload.trained_weights:
         raise GaevoError(f"there are {objectives} objectives, and that takes algorithm=nsga2.")
     if stored is None:
-        if "init" in code and isinstance(algorithm, Strategy) and not len(start.genomes):
+        if "init" in code and isinstance(algorithm.on_an_island, Strategy) and not len(start.genomes):
             start.genomes = restarts.initial(0)(1)  # A strategy never scores its centre, and the user chose this one.
         _require_calls_for_start(problem, start)
 
     scorer = _build_scorer(settings, problem, algorithm, ranks)
     archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code))
     schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm))
-    search = Search(problem, algorithm, scorer, restarts, archive, schedule, code)
+    compiler = (Graphs if _captures(settings, device) else Compiler)(problem.warn, is_trusted=not code)
+    search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
     if isinstance(problem, Custom):
         search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0
@@ -122,11 +126,14 @@ def build_algorithm(
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
         raise GaevoError(f"{name} is not an algorithm. gaevo --help lists them.")
     _require_complete(kind, name)
-    affordable = max(kind.least_size(**make.keywords), 1.5 * math.sqrt(calls))
+    affordable = max(kind.least_size(**make.keywords), 1.5 * math.sqrt(calls) / settings["islands"])
     population = settings["population"] or int(min(kind.default_size(space.size), affordable))
     algorithm = supply(make, {"space": space, "population": population, "objectives": objectives})()
     if not hasattr(algorithm, "size"):
         raise GaevoError(f"the __init__ of {name} must call super().__init__(space, population).")
+    if settings["islands"] > 1:
+        is_users = any(place.startswith("algorithm") for place in users_code(settings))
+        algorithm = Islands(algorithm, settings["islands"], settings["migrate_every"], is_users)
     algorithm.noisy = noisy
     return algorithm
 
@@ -147,9 +154,16 @@ def _require_calls_for_start(problem: Problem, start: Start) -> None:
 
 def _compiles(settings: Settings, problem: Problem, algorithm: Algorithm) -> bool | str:
     """`compile`, with "auto" left only where compiling is known to be safe and to pay."""
+    if settings["compile"] != "auto":
+        return settings["compile"]
     is_known = problem.workload.cases and algorithm.compiles and not users_code(settings) - {"init"}
-    is_suitable = is_known and problem.space.device.type == "cpu"
-    return False if settings["compile"] == "auto" and not is_suitable else settings["compile"]
+    if _captures(settings, problem.space.device):  # That takes no time, and changes nothing.
+        return not problem.workload.on_host and not users_code(settings) - {"init"}
+    return "auto" if is_known and problem.space.device.type == "cpu" else False
+
+
+def _captures(settings: Settings, device: torch.device) -> bool:
+    return device.type == "cuda" and settings["compile"] == "auto"
 
 
 def _build_scorer(settings: Settings, problem: Problem, algorithm: Algorithm, ranks: Ranks) -> Scorer:

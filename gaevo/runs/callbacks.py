@@ -11,7 +11,7 @@ from gaevo.models.assembly import unwrapped
 
 
 class Snapshot:
-    """What a callback is shown after a generation. Tensors are copies."""
+    """What a callback is shown after a generation. Tensors are copies, on the CPU."""
 
     def __init__(self, search: Search) -> None:
         self._search, self._mode = search, users_mode()
@@ -22,7 +22,7 @@ class Snapshot:
     @property
     def scores(self) -> Tensor:
         """The population's fitness. A failure is the worst infinity."""
-        return self._mode.convert(self._search.problem.fitness.flip(self._search.state.costs).clone())
+        return self._mode.convert(self._search.problem.fitness.flip(self._search.state.costs).to("cpu", copy=True))
 
     @property
     def model(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from gaevo.core.errors import say
+from gaevo.core.errors import is_watched, say
 from gaevo.engine.restarts import MOST_IN_A_ROW
 from gaevo.engine.search import Search
 
@@ -26,7 +26,7 @@ class Progress:
     """An observer: a bar in a terminal or notebook, and elsewhere a line now and then."""
 
     def __init__(self, search: Search, generations: int | None) -> None:
-        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        live = is_watched()
         layout = "{percentage:3.0f}%|{bar:10}| {n}/{total}" if generations else "generation {n}"
         self.bar = tqdm(
             total=generations,

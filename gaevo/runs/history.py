@@ -50,7 +50,7 @@ class History:
         evaluations = search.evaluations - sum(len(x.failures) * x.evaluations for x in search.stretch)
         pace, before = (search.seconds - self.seconds) / max(1, ahead), math.nan if self.score is None else self.score
         for statistics in search.stretch:
-            costs, failures = statistics.costs.cpu().numpy(), statistics.failures.tolist()
+            costs, failures = statistics.costs.numpy(), statistics.failures.tolist()
             rows = self._room_for(costs)
             first = search.generation - ahead, evaluations, search.seconds - ahead * pace, before
             self.table[rows, :4] = TURNS[: len(costs)] * (1, statistics.evaluations, pace, 0) + first

@@ -1,15 +1,16 @@
 """Starts a run or goes on with one, on every rank. The command line, Python and sweeps all come through here."""
 
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from gaevo.core.devices import find_device
+from gaevo.core.devices import find_device, using
 from gaevo.core.errors import GaevoError, say
 from gaevo.core.state import on_cpu
 from gaevo.core.users_code import gaevo_mode
@@ -21,7 +22,8 @@ from gaevo.runs.build import build
 from gaevo.runs.callbacks import Callback
 from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
 from gaevo.runs.history import rewind_history
-from gaevo.runs.running import Ending, run, run_worker
+from gaevo.runs.placing import placed
+from gaevo.runs.running import Ending, Opened, run
 from gaevo.runs.same_code import require_same_scores, validate_archive_again
 from gaevo.runs.start import open_start
 from gaevo.runs.storage import open_checkpoint, open_source, save_row_marks, save_source
@@ -32,52 +34,70 @@ from gaevo.settings.stored import for_resuming
 
 @gaevo_mode()
 def launch(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
-    ranks = world()
-    seed, folder = ranks.broadcast((given_or_drawn(settings["seed"]), folder))
-    if not ranks.rank:
-        require_vacant(folder)  # Before any call of the user's function is spent.
-    settings, given, device = {**settings, "seed": seed}, open_start(settings["start"]), find_device(settings["device"])
-    if isinstance(given, Tensor) and isinstance(settings["start"], PathLike):
-        settings["start"] = given
-    # The other ranks take the first one's state, since the user's module, start and noise may differ in each process.
-    if ranks.rank:
-        return run_worker(build(settings, device, ranks, given, ranks.broadcast({})), folder)
-    search = build(settings, device, ranks, given)
-    if ranks.size > 1:
-        ranks.broadcast(on_cpu(search.state_dict()))
-    with locked(folder):
-        require_vacant(folder)
-        if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
-            save_source(folder / START, given)
-        if (marks := getattr(search.problem, "row_marks", None)) is not None:
-            save_row_marks(folder, marks)
-        return run(search, {**settings, "population": search.algorithm.size}, folder, shell, callbacks)
+    with opened_anew(settings, folder) as opened:
+        return run(opened, shell, callbacks)
 
 
 @gaevo_mode()
 def resume_run(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
-    ranks, opened = world(), None
+    with opened_again(folder, changes) as opened:
+        return opened.ending or run(opened, shell, callbacks)
+
+
+@contextmanager
+def opened_anew(settings: Settings, folder: Path, device: str | None = None, runs: int = 1) -> Iterator[Opened]:
+    """In a sweep, it is the first of that many `runs` that are alike, or it joins a batch on that `device`."""
+    ranks = world()
+    seed, folder = ranks.broadcast((given_or_drawn(settings["seed"]), folder))
+    if not ranks.rank:
+        require_vacant(folder)  # Before any call of the user's function is spent.
+    settings, given = {**settings, "seed": seed}, open_start(settings["start"])
+    if isinstance(given, Tensor) and isinstance(settings["start"], PathLike):
+        settings["start"] = given
+    # The other ranks take the first one's state, since the user's module, start and noise may differ in each process.
+    make = partial(build, settings, ranks=ranks, given=given, stored=ranks.broadcast({}) if ranks.rank else None)
+    with placed(make, settings, device or settings["device"], runs) as search, ExitStack() as stack:
+        if not ranks.rank:
+            if ranks.size > 1:
+                ranks.broadcast(on_cpu(search.state_dict()))
+            stack.enter_context(locked(folder))
+            require_vacant(folder)
+            if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
+                save_source(folder / START, given)
+            if (marks := getattr(search.problem, "row_marks", None)) is not None:
+                save_row_marks(folder, marks)
+        yield Opened(search, {**settings, "population": search.algorithm.on_an_island.size}, folder)
+
+
+@contextmanager
+def opened_again(folder: Path, changes: Mapping[str, Any]) -> Iterator[Opened]:
+    ranks, stored_run = world(), None
     with ExitStack() as stack:
         if not ranks.rank:
             require_file(folder / CHECKPOINT)
             stack.enter_context(locked(folder))
             checkpoint = open_checkpoint(folder)
-            opened = checkpoint, _source_of(folder, checkpoint.settings)
-        opened = ranks.broadcast(opened)
-        assert opened is not None
-        (state, stored, old_device, notices), source = opened
+            stored_run = checkpoint, _source_of(folder, checkpoint.settings)
+        stored_run = ranks.broadcast(stored_run)
+        assert stored_run is not None
+        (state, stored, old_device, notices), source = stored_run
         settings = for_resuming(stored, {"start": stored.get("start"), **changes})  # Its genomes are in the checkpoint.
-        device = find_device(settings["device"])
+        # Left to choose, a run stays on its kind of device if it can, since another would round otherwise.
+        device = find_device("cpu" if settings["device"] == "auto" and old_device == "cpu" else settings["device"])
+        stack.enter_context(using(device))
         search = build(settings, device, ranks, source, state)
         state.clear()
         search.problem.note(*notices)
         search.start_clock()
         if earlier := ranks.broadcast(None if ranks.rank else _earlier_ending(search, folder, changes)):
-            return Ending(search, *earlier, folder, settings["quiet"] or ranks.rank > 0)
+            yield Opened(
+                search, settings, folder, Ending(search, *earlier, folder, settings["quiet"] or ranks.rank > 0)
+            )
+            return
         if not ranks.rank:
             _check_on_resuming(search, folder, old_device)
         search.agree_with_leader()
-        return run_worker(search, folder) if ranks.rank else run(search, settings, folder, shell, callbacks)
+        yield Opened(search, settings, folder)
 
 
 def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:

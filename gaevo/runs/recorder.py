@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from torch import Tensor
 
 from gaevo.engine.archives import Archive, Front
 from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
 from gaevo.engine.validation import best_guess, closing_archive
 from gaevo.problems import showing
+from gaevo.problems.base import Report
 from gaevo.runs.champion import front_picture, save_champion
 from gaevo.runs.dashboard import Dashboard
 from gaevo.runs.figures import figures_of, notices_of, tested
@@ -66,11 +68,11 @@ class Recorder:
         self._save_checkpoint()
         save_champion(self.folder, self.closing or best_guess(self.search, self.search.archive))
 
-    def close(self) -> Archive:
-        """Save everything, and the champion after its closing validation."""
+    def close(self, scores: Tensor | None = None) -> Archive:
+        """Save everything, and the champion after its closing validation, whose `scores` a batch may bring."""
         self.dashboard.log(self.search)
         self.save()
-        self.closing = closing_archive(self.search)
+        self.closing = closing_archive(self.search, scores)
         save_champion(self.folder, self.closing)
         return self.closing
 
@@ -81,20 +83,20 @@ class Recorder:
         if self.search.problem.budget:
             self._save_checkpoint()
 
-    def report(self, archive: Archive, reason: str) -> dict[str, Any]:
-        """Test the champion, and write result.json."""
+    def report(self, archive: Archive, reason: str, test: Report | None, draws: bool) -> dict[str, Any]:
+        """Test the champion, unless a batch has, and write result.json. With `draws`, TensorBoard gets pictures."""
         search, problem = self.search, self.search.problem
         network = problem.champion(archive.members[0])
-        test = tested(search, archive, network)
+        test = test or tested(search, archive, network)
         picture = showing.picture(problem, network, test)
         pictures = [*filter(None, [picture]), *([front_picture(archive)] if isinstance(archive, Front) else [])]
         if pictures:
             write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures]))
         if not (self.folder / RESULT).exists():
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
-            for shown in pictures if showing.is_worth_drawing(problem) else []:
+            for shown in pictures if draws and showing.is_worth_drawing(problem) else []:
                 self.dashboard.log_image("test/picture" if shown is picture else "validation/front", draw(shown, "png"))
-            if film := showing.film(problem, network, 0):
+            if draws and (film := showing.film(problem, network, 0)):
                 self.dashboard.log_image("test/episode", film)
         self.save_spending()
         result = figures_of(search, archive, test, reason)

@@ -1,8 +1,8 @@
 """Takes a search to its end in a run folder, and loses nothing on the way."""
 
 import signal
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from gaevo.core.errors import GaevoError, say, show
 from gaevo.engine.search import Observer, Search
 from gaevo.engine.stopping import Stopping
+from gaevo.problems.base import Report
 from gaevo.runs.callbacks import Callback, Callbacks
 from gaevo.runs.console import REASONS, Progress, infinite_score, summary
 from gaevo.runs.folder import WriteError
@@ -35,80 +36,114 @@ class Ending(NamedTuple):
         return self
 
 
-def run_worker(search: Search, folder: Path) -> Ending:
-    """The part of every rank but the first: it scores its share, and writes nothing."""
-    ranks = search.ranks
-    with deferred_signals() as signals, _between_calls(search, lambda: bool(signals)):
-        if search.run(Stopping(), [], lambda: "signal" if signals else None) == "signal":
-            raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
-        genome, figures = ranks.broadcast((search.archive.members, dict[str, Any]()))
-        return Ending(search, genome, figures, folder, quiet=True)
+class Opened(NamedTuple):
+    """A search whose folder is locked for it."""
+
+    search: Search
+    settings: Settings
+    folder: Path
+    ending: Ending | None = None
+    """An earlier one that stands, if there is no room to go on."""
 
 
-def run(search: Search, settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback]) -> Ending:
-    """`shell` says how the user would resume."""
-    stored, stopping, users, ranks = as_data(settings), Stopping.of(settings), Callbacks(callbacks), search.ranks
-    problem, said = search.problem, [*search.problem.notices]
+class Run:
+    """A search at work in its folder, until one of its limits or one of the `signals` stops it."""
+
+    def __init__(self, opened: Opened, signals: list[int]) -> None:
+        self.search, self.settings, self.folder, _ = opened
+        self.stopping, self.log_every, self.signals = Stopping.of(self.settings), self.settings["log_every"], signals
+        self.recorder = Recorder(self.folder, self.search, as_data(self.settings))
+        if self.search.ranks.size == 1:  # A rank cannot leave a generation alone.
+            self.search.compiler.signals = signals
+
+    def __enter__(self) -> Self:
+        _ask_between_calls(self.search, self._is_interrupted)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _ask_between_calls(self.search, None)
+
+    def reason(self) -> str | None:
+        return "signal" if self.signals else self.stopping(self.search)
+
+    def end(self, reason: str, test: Report | None = None, draws: bool = True) -> Ending | None:
+        """Once the recorder has closed. A run that a signal has stopped is only saved."""
+        search, archive = self.search, self.recorder.closing
+        if reason == "signal":
+            self.signals += [] if self.signals else [signal.SIGTERM]  # It came to another rank.
+            self.recorder.save_spending()
+            return None
+        if archive is None or archive.score is None:
+            raise _no_champion(search)
+        ending = search.ranks.broadcast((archive.members[0].cpu(), self.recorder.report(archive, reason, test, draws)))
+        if reason == "no_finite_score":
+            say(f"warning: {REASONS[reason]}, so the run stopped. The champion is kept.")
+        return Ending(search, *ending, self.folder, self.settings["quiet"])
+
+    def rescue(self, error: BaseException) -> None:
+        # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
+        if not isinstance(error, WriteError):
+            with suppress(WriteError):
+                self.recorder.save()
+
+    def _is_interrupted(self) -> bool:
+        self.recorder.save_if_due()
+        return bool(self.signals)
+
+
+def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
+    """A run by itself. `shell` says how the user would resume."""
+    search, settings, users = opened.search, opened.settings, Callbacks(callbacks)
+    if search.ranks.rank:
+        return _run_worker(search, opened.folder)
+    said = [*search.problem.notices]
 
     def asked_to_stop() -> str | None:
-        return "signal" if signals else "callback" if users.stopped and not stopping(search) else None
-
-    def interrupted() -> bool:
-        recorder.save_if_due()
-        return bool(signals)
+        return "signal" if signals else "callback" if users.stopped and not own.stopping(search) else None
 
     def tell_how_to_resume() -> None:
-        command = resume_command(folder, [stored | {"start": None}], shell)
+        command = resume_command(opened.folder, [own.recorder.settings | {"start": None}], shell)
         more = f", with {scored:,} scores of the next" if (scored := int(search.unfinished.done.sum())) else ""
-        say(f"Generation {recorder.saved_generation:,} is saved{more}. To go on: {command}")
+        say(f"Generation {own.recorder.saved_generation:,} is saved{more}. To go on: {command}")
 
-    with deferred_signals() as signals, _between_calls(search, interrupted):
-        if ranks.size == 1:  # A rank cannot leave a generation alone.
-            search.compiler.signals = signals
-        recorder = Recorder(folder, search, stored)
+    with deferred_signals() as signals, Run(opened, signals) as own:
         try:
             with ExitStack() as stack:
-                observers: list[Observer] = [recorder, users] if callbacks else [recorder]
+                observers: list[Observer] = [own.recorder, users] if callbacks else [own.recorder]
                 if not settings["quiet"]:
                     for notice in said:
                         say(notice)
                     observers.append(progress := Progress(search, settings["generations"]))
                     stack.callback(progress.close)
-                reason = search.run(stopping, observers, asked_to_stop, 1 if callbacks else settings["log_every"])
-            archive = recorder.close()
-            if reason == "signal":
-                signals += [] if signals else [signal.SIGTERM]  # It came to another rank.
-                recorder.save_spending()
+                reason = search.run(own.stopping, observers, asked_to_stop, 1 if callbacks else own.log_every)
+            own.recorder.close()
+            if not (ending := own.end(reason)):
                 tell_how_to_resume()
-            elif archive.score is None:
-                raise _no_champion(search)
-            else:
-                genome, result = ranks.broadcast((archive.members[0].cpu(), recorder.report(archive, reason)))
         except BaseException as error:
-            # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
-            if not isinstance(error, WriteError):
-                with suppress(WriteError):
-                    recorder.save()
+            own.rescue(error)
             tell_how_to_resume()
             raise
-    if reason == "no_finite_score":
-        say(f"warning: {REASONS[reason]}, so the run stopped. The champion is kept.")
-    for notice in [] if settings["quiet"] else result["notices"]:
-        if notice not in [*said, *problem.warnings]:
+    assert ending  # A signal has been raised by now.
+    for notice in [] if settings["quiet"] else ending.figures["notices"]:
+        if notice not in [*said, *search.problem.warnings]:
             say(notice)
-    return Ending(search, genome, result, folder, settings["quiet"])
+    return ending
 
 
-@contextmanager
-def _between_calls(search: Search, interrupted: Callable[[], bool]) -> Iterator[None]:
+def _run_worker(search: Search, folder: Path) -> Ending:
+    """The part of every rank but the first: it scores its share, and writes nothing."""
+    with deferred_signals() as signals:
+        _ask_between_calls(search, lambda: bool(signals))
+        if search.run(Stopping(), [], lambda: "signal" if signals else None) == "signal":
+            raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
+        genome, figures = search.ranks.broadcast((search.archive.members, dict[str, Any]()))
+        return Ending(search, genome, figures, folder, quiet=True)
+
+
+def _ask_between_calls(search: Search, interrupted: Callable[[], bool] | None) -> None:
     """`interrupted` is asked before each call of a function of one individual."""
-    if budget := search.problem.budget:
-        budget.interrupted = interrupted
-    try:
-        yield
-    finally:
-        if budget:
-            budget.interrupted = None
+    if search.problem.budget:
+        search.problem.budget.interrupted = interrupted
 
 
 def _no_champion(search: Search) -> GaevoError:

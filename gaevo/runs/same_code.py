@@ -22,7 +22,7 @@ def require_same_scores(search: Search) -> None:
 
     def costs() -> Tensor:
         search.streams.begin_held_out()
-        return costs_of(problem.validate(archive.witnesses), problem.objectives)
+        return costs_of(problem.validate(archive.witnesses), problem.objectives).cpu()
 
     with suppress(Halt):
         if problem.model:

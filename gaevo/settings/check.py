@@ -38,6 +38,8 @@ TOP: dict[str, Any] = {
     "start": Start | None,
     "default_generations": Count | None,
     "population": Size | None,
+    "islands": Count,
+    "migrate_every": Count,
     "seed": Whole | None,
     "validate_every": Count | Literal["auto"],
     "compile": bool | Literal["auto"],

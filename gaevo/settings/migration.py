@@ -7,7 +7,7 @@ from gaevo.settings.check import Settings
 from gaevo.settings.registry import groups
 
 LATER: dict[str, dict[str, Any]] = {
-    "config": {"start": None, "default_generations": None},
+    "config": {"start": None, "default_generations": None, "islands": 1, "migrate_every": 50},
 }
 """The settings that a stored run may lack, each with the value that keeps that run the same.
 

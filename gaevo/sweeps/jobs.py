@@ -3,22 +3,22 @@
 import json
 import os
 import re
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gaevo.core.errors import GaevoError, say
-from gaevo.runs.folder import write_text, writing
+from gaevo.runs.folder import CHECKPOINT, write_text, writing
 from gaevo.settings.check import Settings
 from gaevo.settings.migration import migrated
-from gaevo.settings.stored import as_data, resume_command
+from gaevo.settings.stored import as_data, for_resuming, resume_command
 
 JOB = "job.json"
 PLAN = "plan.json"  # Every job, until each has its folder.
 FAILURE = "failure.txt"
 LONGEST_NAME = 100
+MOST_JOBS = 10_000
 
 
 def job_folder(sweep: Path, number: int, varied: Mapping[str, str]) -> Path:
@@ -33,6 +33,8 @@ class Job(NamedTuple):
     settings: Settings | None
     failure: str | None
     """If its settings are wrong, it has failed already."""
+    changes: Mapping[str, Any] = {}
+    """What it is told, if it goes on from a checkpoint."""
 
 
 def planned(folder: Path, varied: Mapping[str, str], compose: Callable[[], Settings]) -> Job:
@@ -75,6 +77,14 @@ def read_job(folder: Path) -> dict[str, Any]:
     return job | {"settings": job["settings"] and migrated(job["settings"])}
 
 
+def taken_up(folder: Path, changes: Mapping[str, Any]) -> Job:
+    """The job that was planned in that folder. `changes` are as for resuming, and name any code of the user's."""
+    plan = read_job(folder)
+    # A run that has begun has its starting genomes in its checkpoint.
+    start = {"start": plan["settings"]["start"]} if (folder / CHECKPOINT).exists() else {}
+    return Job(folder, plan["varied"], for_resuming(plan["settings"], start | dict(changes)), None, changes)
+
+
 def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
@@ -104,24 +114,12 @@ def require_no_sweep(folder: Path) -> None:
         raise GaevoError(f"{folder} already holds a sweep. Resume that one, or choose another folder.")
 
 
-def attempt(folder: Path, work: Callable[[], Any]) -> dict[str, Any] | None:
-    """The job's result, from `work`, which gives an `Ending`. A failure is written down, and costs no other job."""
-    (folder / FAILURE).unlink(missing_ok=True)
-    try:
-        ending = work()
-    except Exception as error:
-        notes = "".join(f"{note}\n" for note in vars(error).pop("__notes__", ()))  # The last line is to be the cause.
-        text = notes + (f"{error}\n" if isinstance(error, GaevoError) else traceback.format_exc())
-        say(f"{folder.name} failed: {text.rstrip()}")
-        write_text(folder / FAILURE, text)
-        return None
-    if not ending.quiet:
-        say(
-            "{}: {objective_name} {validation:.6g} on validation after {seconds:.2f} s".format(
-                folder.name, **ending.figures
-            )
+def require_few_enough(jobs: int) -> None:
+    if jobs > MOST_JOBS:
+        raise GaevoError(
+            f"this sweep has more than {MOST_JOBS:,} jobs, which is the limit, since each has a folder of its own. "
+            "Sweep over fewer values, or split it up."
         )
-    return ending.figures
 
 
 @contextmanager

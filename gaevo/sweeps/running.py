@@ -1,33 +1,38 @@
 """`sweep`, and finishing one."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gaevo.core.errors import GaevoError, show
-from gaevo.runs.folder import CHECKPOINT, RESULT
-from gaevo.runs.launch import launch, resume_run
-from gaevo.runs.running import Ending
+from gaevo.runs.folder import RESULT
 from gaevo.settings.check import CHANGEABLE, STOPPING, Settings, checked_value
 from gaevo.settings.compose import from_keywords, new_sweep_folder
 from gaevo.settings.parts import dotted_name
-from gaevo.settings.stored import for_resuming, share_of
+from gaevo.settings.stored import share_of
+from gaevo.sweeps.batches import run_jobs
 from gaevo.sweeps.jobs import (
     FAILURE,
-    attempt,
+    MOST_JOBS,
+    Job,
     job_folder,
     jobs_of,
     lay_out,
     planned,
     read_job,
+    require_few_enough,
     require_no_sweep,
     require_one_process,
     resumable,
+    taken_up,
     write_plan,
 )
+from gaevo.sweeps.progress import Teller, progress_bar
 from gaevo.sweeps.table import Sweep, compare
 
 
@@ -47,17 +52,16 @@ def sweep(
     require_one_process()
     folder = new_sweep_folder() if run_dir is None else Path(run_dir).expanduser()
     require_no_sweep(folder)
-    jobs = []
-    for number, values in enumerate(product(*(_named(key, values) for key, values in over.items()))):
+    jobs, axes = [], [_named(key, values) for key, values in over.items()]
+    require_few_enough(math.prod(map(len, axes)))
+    for number, values in enumerate(product(*axes)):
         varied = {key: name for key, (name, _) in zip(over, values)}
         changes = {key: value for key, (_, value) in zip(over, values)}
         compose = partial(_settings_for, {"problem": problem, **settings}, changes)
         jobs.append(planned(job_folder(folder, number, varied), varied, compose))
     with resumable(folder, shell=False):
         write_plan(folder, jobs)
-        for job in jobs:
-            if job.settings:
-                attempt(job.folder, partial(launch, job.settings, job.folder, shell=False))
+        _run([job for job in jobs if job.settings], Teller())
     return _closed(folder, settings)
 
 
@@ -68,10 +72,13 @@ def finish(folder: Path, changes: Mapping[str, Any], shell: bool) -> Sweep:
         checked_value(changes[name], CHANGEABLE[name], name)
     with resumable(folder, shell, changes):
         lay_out(folder)
-        for job in jobs_of(folder):
-            unfinished = (job / FAILURE).exists() or not (job / RESULT).exists()
-            if read_job(job)["settings"] and (unfinished or changes.keys() & STOPPING.keys()):
-                attempt(job, partial(_finish_job, job, changes, shell))
+        jobs, teller = [], Teller()
+        for place in jobs_of(folder):
+            plan, unfinished = read_job(place), (place / FAILURE).exists() or not (place / RESULT).exists()
+            if plan["settings"] and (unfinished or changes.keys() & STOPPING.keys()):
+                with teller.failing_alone(place):
+                    jobs.append(taken_up(place, share_of(changes, plan["settings"], plan["varied"])))
+        _run(jobs, teller)
     return _closed(folder, changes)
 
 
@@ -79,12 +86,9 @@ def _settings_for(*layers: Mapping[str, Any]) -> Settings:
     return from_keywords(*layers)[0]
 
 
-def _finish_job(job: Path, changes: Mapping[str, Any], shell: bool) -> Ending:
-    plan = read_job(job)
-    changes = share_of(changes, plan["settings"], plan["varied"])
-    if (job / CHECKPOINT).exists():
-        return resume_run(job, changes, shell)
-    return launch(for_resuming(plan["settings"], changes), job, shell)
+def _run(jobs: Sequence[Job], teller: Teller) -> None:
+    with progress_bar(jobs):
+        run_jobs(jobs, teller)
 
 
 def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:
@@ -95,11 +99,14 @@ def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:
 
 
 def _named(key: str, values: Iterable[Any]) -> list[tuple[str, Any]]:
-    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
+    if (
+        isinstance(values, str)
+        or not isinstance(values, Iterable)
+        or not (listed := list(islice(values, MOST_JOBS + 1)))
+    ):
         raise GaevoError(f'over["{key}"] must be a list of values, or a dict that names them.')
     if isinstance(values, Mapping):
         return [(str(name), value) for name, value in values.items()]
     names = [dotted_name(value).rpartition(".")[2] if callable(value) else str(value)[:60] for value in listed]
-    return [
-        (f"{name}#{n}" if names.count(name) > 1 else name, value) for n, (name, value) in enumerate(zip(names, listed))
-    ]
+    counts = Counter(names)
+    return [(f"{name}#{n}" if counts[name] > 1 else name, value) for n, (name, value) in enumerate(zip(names, listed))]

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import torch
 from everything import ALGORITHMS, OPERATORS, assert_same, search_for, small
+from gaevo.engine.run_axis import over_runs
 from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves, tree_map
 
 import gaevo
 from gaevo.engine import schedule
-from gaevo.engine.run_axis import over_runs
 from gaevo.engine.stretch import CompiledLoop
 
 pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")

@@ -7,17 +7,17 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Generator, Tensor
 
+from gaevo.core.draws import Draws
 from gaevo.models.base import ModelFactory
 from gaevo.problems.control.counts import EpisodeCounts
-from gaevo.problems.control.environment import Environment
-from gaevo.problems.control.episodes import Episodes
+from gaevo.problems.control.simulated import Simulated, Simulator
 
 State = tuple[Tensor, ...]
 TRACK = 2.4  # From the middle to either end.
 PIXELS = 70  # To the metre.
 
 
-class Cart(Environment):
+class Cart(Simulator):
     pole: float
 
     def draw(self, state: State) -> Image.Image:
@@ -41,8 +41,8 @@ class Balancing(Cart):
         self.scale = [1.0, 1.0, 10.0, 1.0][self.seen]  # The angle stays within 0.21.
         self.observations = len(self.scale)
 
-    def reset(self, population: int, episodes: int, generator: Generator) -> State:
-        return tuple(torch.empty(4, episodes, device=self.device).uniform_(-0.05, 0.05, generator=generator))
+    def start(self, episodes: int, draws: Draws) -> Tensor:
+        return 0.1 * draws.uniform(4, episodes) - 0.05
 
     def observe(self, state: State) -> State:
         return state[self.seen]
@@ -65,11 +65,10 @@ class Swinging(Cart):
     def __init__(self, hard: bool) -> None:
         self.hard = hard
 
-    def reset(self, population: int, episodes: int, generator: Generator) -> State:
-        draws = torch.empty(4, episodes, device=self.device)
-        draws = draws.uniform_(-1, 1, generator=generator) if self.hard else draws.normal_(generator=generator)
+    def start(self, episodes: int, draws: Draws) -> Tensor:
+        offsets = 2 * draws.uniform(4, episodes) - 1 if self.hard else draws.normal(4, episodes)
         spreads = (TRACK, 10, math.pi / 2, 10) if self.hard else (0.2,) * 4
-        return tuple(mean + spread * draw for mean, spread, draw in zip((0, 0, math.pi, 0), spreads, draws))
+        return torch.stack([mean + spread * x for mean, spread, x in zip((0, 0, math.pi, 0), spreads, offsets)])
 
     def observe(self, state: State) -> State:
         x, velocity, angle, spin = state
@@ -89,9 +88,7 @@ def _euler(state: State, rates: State, seconds: float) -> State:
     return tuple(value.add(rate, alpha=seconds) for value, rate in zip(state, rates))
 
 
-class CartPole(Episodes):
-    runs_users_code = False
-
+class CartPole(Simulated):
     def __init__(
         self,
         model: ModelFactory,
@@ -101,12 +98,10 @@ class CartPole(Episodes):
         velocities: bool,
         **counts: Unpack[EpisodeCounts],
     ) -> None:
-        super().__init__(model, device, generator, environment=Balancing(velocities), **counts)
+        super().__init__(model, device, generator, Balancing(velocities), **counts)
 
 
-class SwingUp(Episodes):
-    runs_users_code = False
-
+class SwingUp(Simulated):
     def __init__(
         self,
         model: ModelFactory,
@@ -116,4 +111,4 @@ class SwingUp(Episodes):
         hard: bool,
         **counts: Unpack[EpisodeCounts],
     ) -> None:
-        super().__init__(model, device, generator, environment=Swinging(hard), **counts)
+        super().__init__(model, device, generator, Swinging(hard), **counts)

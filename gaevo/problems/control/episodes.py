@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import torch
@@ -14,7 +14,8 @@ from gaevo.core import devices
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure
+from gaevo.core.evaluation import Measure, exact_mean
+from gaevo.core.run_axis import any_run
 from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import Model, ModelFactory
 from gaevo.models.layers import Rescale
@@ -99,8 +100,8 @@ class Episodes(Problem):
         )
 
     def compile_itself(self, compiler: Compiles) -> bool:
-        manners = [advance] if self.runs_users_code else [advance, advance_strictly]
-        self.compiled = {manner: self._compiled(compiler, manner) for manner in manners}
+        """The step of a user's environment may have effects, so it is compiled alone, and not as a loop."""
+        self.compiled = {advance: partial(self._play, compiler.function(advance))}
         return True
 
     def draw_cases(self, count: int, draws: Draws) -> Cases:
@@ -122,8 +123,7 @@ class Episodes(Problem):
         def play(first: Moment) -> Moment:
             return deque(self._moments(self._policy_of(champion), first, advance), maxlen=1)[0]
 
-        returns = self._returns(play, count, self.counts["test_episodes"], self.test_seed)[0].cpu()
-        return Report(*mean_and_error(returns), {"worst": returns.min().item(), "best": returns.max().item()}, returns)
+        return report(self._returns(play, count, self.counts["test_episodes"], self.test_seed)[0])
 
     def moments(self, champion: nn.Module, seed: int) -> Iterator[Moment]:
         """One episode of the champion, step by step. It is the first individual's first."""
@@ -150,7 +150,7 @@ class Episodes(Problem):
         for block in genomes.split(count):
             filled = block if len(block) == count else torch.cat([block, block[:1].expand(count - len(block), -1)])
             returns.append(self._returns(partial(play, filled), count, episodes, seed)[: len(block)])
-        return torch.cat(returns).double().mean(1)
+        return exact_mean(torch.cat(returns))
 
     def _returns(self, play: Callable[[Moment], Moment], count: int, episodes: int, seed: int) -> Tensor:
         at_once = (self.environment.batch_size or (0, episodes))[1]
@@ -160,7 +160,11 @@ class Episodes(Problem):
     def _reset(self, count: int, episodes: int, seed: int) -> Moment:
         if self.runs_users_code:
             seed_global_generators(seed + 1, self.device)
-        state = self.environment.reset(count, episodes, self.generator.manual_seed(seed))
+        return self._moment_of(
+            self.environment.reset(count, episodes, self.generator.manual_seed(seed)), count, episodes
+        )
+
+    def _moment_of(self, state: Any, count: int, episodes: int) -> Moment:
         if isinstance(state, tuple) and not hasattr(state, "_fields"):
             state = tuple(x.repeat(count, 1) if torch.is_tensor(x) and x.shape == (episodes,) else x for x in state)
         total = torch.zeros(count, episodes, device=self.device)
@@ -170,30 +174,21 @@ class Episodes(Problem):
         yield moment
         for step in range(1, self.environment.steps + 1):
             yield (moment := advance(self.environment, policy, moment))
-            if step % CHECK_EVERY == 0 and (moment.total.is_cpu or self.environment.on_host) and not moment.alive.any():
+            if (
+                step % CHECK_EVERY == 0
+                and (moment.total.is_cpu or self.environment.on_host)
+                and not any_run(moment.alive)
+            ):
                 return
 
     def _play(self, advance: Advance, genomes: Tensor, first: Moment) -> Moment:
         return deque(self._moments(partial(self.act, genomes), first, advance), maxlen=1)[0]
 
-    def _compiled(self, compiler: Compiles, advance: Advance) -> Play:
-        """`_play` as one loop. The step of a user's environment may have effects, and is compiled alone."""
-        loops: dict[torch.Size, Any] = {}
-        step = cache(partial(compiler.function, advance))
 
-        def going(now: tuple[Tensor, Moment], genomes: Tensor) -> Tensor:
-            return (now[0] < self.environment.steps) & now[1].alive.any()
-
-        def body(now: tuple[Tensor, Moment], genomes: Tensor) -> tuple[Tensor, Moment]:
-            return now[0] + 1, advance(self.environment, partial(self.act, genomes), now[1])
-
-        def play(genomes: Tensor, first: Moment) -> Moment:
-            arguments, shape = ((genomes.new_zeros((), dtype=torch.int64), first), genomes), first.total.shape
-            if shape not in loops:
-                loops[shape] = None if self.runs_users_code else compiler.loop(going, body, *arguments)
-            return loops[shape](*arguments)[1] if loops[shape] else self._play(step(), genomes, first)
-
-        return play
+def report(returns: Tensor) -> Report:
+    """From the returns of the test episodes."""
+    returns = returns.cpu()
+    return Report(*mean_and_error(returns), {"worst": returns.min().item(), "best": returns.max().item()}, returns)
 
 
 def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:

@@ -1,0 +1,119 @@
+"""Captures a loop's body as a CUDA graph, so that its many small kernels are one launch. No compiler takes part."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from gaevo.core.run_axis import mapped
+from gaevo.core.state import are_identical
+from gaevo.engine.compiling import Compiler
+
+
+def capture(work: Callable[[], None]) -> Callable[[], None]:
+    """Record the kernels that `work` launches. The result launches them again, on the same memory."""
+    graph, here, aside = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), torch.cuda.Stream()
+    aside.wait_stream(here)
+    with torch.cuda.stream(aside):
+        work()  # Libraries set themselves up for a stream on first use, which cannot be recorded.
+        aside.synchronize()
+        # Not `torch.cuda.graph`, which stays on its own stream if the capture fails.
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            work()
+        finally:
+            graph.capture_end()
+    here.wait_stream(aside)
+    return graph.replay
+
+
+class Graphs(Compiler):
+    """A graph launches the kernels that eager code does, so a run is the same with it or without."""
+
+    cost = 1.0
+
+    def loop(
+        self,
+        condition: Callable[..., Tensor],
+        body: Callable[..., Any],
+        *arguments: Any,
+        check_every: int | None = None,
+    ) -> Any:
+        """As `Compiler.loop`. The graph is captured on the first call, and its replay is checked against eager code."""
+        eager = _Loop(condition, body, check_every)
+        graph: _Graph | None = None
+
+        def run(carried: Any, *given: Any, turns: int) -> Any:
+            nonlocal graph
+            if not self.works:
+                return eager(carried, given, turns)
+            if graph:
+                return graph(carried, given, turns)
+            twins, result = mapped(torch.clone, given), eager(carried, given, turns)
+            began = time.perf_counter()
+            try:
+                graph = _Graph(eager, carried, twins)
+                if not are_identical([graph(carried, twins, turns), twins], [result, given]):
+                    raise ValueError("its first replay differs from the eager code")
+            except Exception as error:  # Capturing fails in many ways, and none may end the run.
+                self.works, graph, cause = False, None, f"{type(error).__name__}: {error}".splitlines()[0][:200]
+                self.warn(f"A CUDA graph cannot be used here, so the run goes on eagerly. {cause}")
+            self.seconds += time.perf_counter() - began
+            return result
+
+        return run
+
+    def function(self, function: Any) -> Callable[..., Any]:
+        """A population of several blocks keeps the GPU busy as it is."""
+        return function
+
+
+class _Loop(NamedTuple):
+    condition: Callable[..., Tensor]
+    body: Callable[..., Any]
+    check_every: int | None
+
+    def __call__(self, carried: Any, given: Any, turns: int, advance: Callable[..., Any] | None = None) -> Any:
+        for done in range(0, turns, self.check_every or 1):
+            if done and self.check_every and not self.condition(carried, *given):
+                break
+            carried = (advance or self.advance)(carried, given)
+        return carried
+
+    def advance(self, carried: Any, given: Any) -> Any:
+        """The turns that one graph holds."""
+        for _ in range(self.check_every or 1):
+            carried = self.body(carried, *given)
+        return carried
+
+
+class _Graph:
+    """A captured loop, and the memory that it works on."""
+
+    def __init__(self, loop: _Loop, carried: Any, given: Any) -> None:
+        with torch.inference_mode(False):  # Ordinary tensors count the times that they are written to.
+            own = mapped(partial(torch.clone, memory_format=torch.contiguous_format), (carried, given))
+        self.loop, (self.carried, self.given) = loop, own
+        versions = [tensor._version for tensor in tree_leaves(self.given)]
+        self.launch = capture(self._work)
+        self.written = [n for n, tensor in enumerate(tree_leaves(self.given)) if tensor._version != versions[n]]
+
+    def __call__(self, carried: Any, given: Any, turns: int) -> Any:
+        mapped(Tensor.copy_, (self.carried, self.given), (carried, given))
+        self.loop(self.carried, self.given, turns, self._replay)
+        for index in self.written:
+            tree_leaves(given)[index].copy_(tree_leaves(self.given)[index])
+        return mapped(torch.clone, self.carried)
+
+    def _work(self) -> None:
+        # Copies first, since one result may be a view of the memory that another is about to be written into.
+        after = mapped(torch.clone, self.loop.advance(self.carried, self.given))
+        mapped(Tensor.copy_, self.carried, after)
+
+    def _replay(self, carried: Any, given: Any) -> Any:
+        self.launch()
+        return carried

@@ -1,0 +1,104 @@
+"""gaevo's own simulators. An episode follows from its starting state alone, so it can be batched and be one loop."""
+
+from abc import abstractmethod
+from functools import cache, partial
+from typing import Any, Unpack
+
+import torch
+from torch import Generator, Tensor, nn
+
+from gaevo.core.draws import Draws
+from gaevo.core.evaluation import exact_mean
+from gaevo.core.run_axis import as_rows
+from gaevo.models.base import ModelFactory
+from gaevo.problems.base import Cases, Compiles, Report, genome_of
+from gaevo.problems.control.counts import EpisodeCounts
+from gaevo.problems.control.environment import Environment
+from gaevo.problems.control.episodes import Advance, Episodes, Moment, Play, advance, advance_strictly, report
+
+MOST_CAPTURED = 32  # Steps in one CUDA graph. Between two of those, the host looks whether every episode is over.
+
+
+class Simulator(Environment):
+    @abstractmethod
+    def start(self, episodes: int, draws: Draws) -> Tensor:
+        """The starting states, `[variables, episodes]`."""
+
+    def reset(self, population: int, episodes: int, generator: Generator) -> tuple[Tensor, ...]:
+        def take(kind: str, start: int, stop: int) -> Tensor:
+            draw = torch.rand if kind == "uniform" else torch.randn
+            return draw(stop - start, generator=generator, device=generator.device).to(self.device)
+
+        return tuple(self.start(episodes, Draws(0, take)))
+
+
+class Simulated(Episodes):
+    runs_users_code = False
+
+    def __init__(
+        self,
+        model: ModelFactory,
+        device: torch.device,
+        generator: Generator,
+        simulator: Simulator,
+        **counts: Unpack[EpisodeCounts],
+    ) -> None:
+        super().__init__(model, device, generator, environment=simulator, **counts)
+        self.simulator, self.workload = simulator, self.workload._replace(on_host=False)
+        # Drawn on the CPU, so that they are the same on every device.
+        self.validation_starts, self.test_starts = (
+            torch.stack(simulator.reset(1, count, Generator().manual_seed(seed)))
+            for count, seed in [
+                (counts["validation_episodes"], self.validation_seed),
+                (counts["test_episodes"], self.test_seed),
+            ]
+        )
+
+    def compile_itself(self, compiler: Compiles) -> bool:
+        self.compiled = {manner: self._as_loop(compiler, manner) for manner in (advance, advance_strictly)}
+        return True
+
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
+        return (self.simulator.start(self.counts["batch"], draws),)
+
+    def score(self, genomes: Tensor, cases: Cases) -> Tensor:
+        return exact_mean(self._returns_from(cases[0], genomes, advance))
+
+    def validate(self, genomes: Tensor) -> Tensor:
+        return exact_mean(self._returns_from(self.validation_starts, genomes, advance_strictly))
+
+    def test(self, champion: nn.Module) -> Report:
+        return report(self.test_returns(genome_of(champion).to(self.device)))
+
+    def test_returns(self, genome: Tensor) -> Tensor:
+        """That of each test episode. They are played once, which would not repay compiling."""
+        return self._play(advance, genome[None], self._first(self.test_starts, 1)).total[0]
+
+    def _returns_from(self, starts: Tensor, genomes: Tensor, advance: Advance) -> Tensor:
+        first = self._first(starts, len(genomes))
+        if advance in self.compiled:
+            return as_rows(self.compiled[advance], genomes, first).total
+        return self._play(advance, genomes, first).total
+
+    def _first(self, starts: Tensor, count: int) -> Moment:
+        return self._moment_of(tuple(starts), count, starts.shape[1])
+
+    def _as_loop(self, compiler: Compiles, advance: Advance) -> Play:
+        """`_play` as one loop; or if that cannot be had, with each step compiled."""
+        loops: dict[torch.Size, Any] = {}
+        step, steps = cache(partial(compiler.function, advance)), self.simulator.steps
+        at_once = max(count for count in range(1, MOST_CAPTURED + 1) if steps % count == 0)
+
+        def going(now: tuple[Tensor, Moment], genomes: Tensor) -> Tensor:
+            return (now[0] < steps) & now[1].alive.any()
+
+        def body(now: tuple[Tensor, Moment], genomes: Tensor) -> tuple[Tensor, Moment]:
+            return now[0] + 1, advance(self.simulator, partial(self.act, genomes), now[1])
+
+        def play(genomes: Tensor, first: Moment) -> Moment:
+            arguments, shape = ((genomes.new_zeros((), dtype=torch.int64), first), genomes), first.total.shape
+            if shape not in loops:
+                loops[shape] = compiler.loop(going, body, *arguments, check_every=at_once)
+            return loops[shape](*arguments, turns=steps)[1] if loops[shape] else self._play(step(), genomes, first)
+
+        return play
