@@ -14,8 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._C._functorch import _add_batch_dim, _unwrap_batched
+from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 from torch._functorch.vmap import vmap_increment_nesting
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _pop_mode_temporarily
 
 from gaevo.core.per_run import PerRun
 from gaevo.core.tracing import is_compiling, transforming, untraced
@@ -33,6 +34,7 @@ PLAIN = {"add", "add_", "sub", "sub_", "mul", "mul_", "div", "lt", "lt_", "gt", 
 
 TRIED = 512  # Results that must agree, in as many as...
 MOST_TRIALS = 32  # ...this many trials.
+PERIOD = 4099  # After this many, the random numbers of a trial repeat. It is prime, so that rows do not.
 ALIGNMENT = 64  # Bytes.
 
 _AGREES: dict[Any, bool] = {}
@@ -60,9 +62,9 @@ def batched(tensor: Tensor) -> Tensor:
     return _add_batch_dim(tensor, 0, LEVEL)
 
 
-def any_run(marks: Tensor) -> bool:
-    """Whether any of the `marks` is set, in any run."""
-    return bool(_unwrap_batched(marks, LEVEL)[0].any())
+def of_all_runs(tensor: Tensor) -> Tensor:
+    """The numbers of every run, or outside a batch the tensor itself. They serve to skip work that changes nothing."""
+    return _unwrap_batched(tensor, LEVEL)[0]
 
 
 def as_rows(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -71,7 +73,8 @@ def as_rows(function: Callable[..., Any], *arguments: Any) -> Any:
     if axis is None:
         return function(*arguments)
     runs = first.shape[axis]
-    result = function(*mapped(lambda x: _with_axis(x, runs).flatten(0, 1), arguments))
+    with _pop_mode_temporarily(), temporarily_pop_interpreter_stack():  # It then runs at the speed of plain code.
+        result = function(*mapped(lambda x: _with_axis(x, runs).flatten(0, 1), arguments))
     return mapped(lambda x: batched(x.unflatten(0, (runs, len(x) // runs))), result)
 
 
@@ -108,6 +111,8 @@ class RunAxis(TorchFunctionMode):
 
     def _at_once(self, function: Any, arguments: Any, keywords: Any) -> Any:
         name = function.__name__
+        if name == "index_select" and arguments[1] == 0:
+            return batched(_rows(_with_axis(arguments[0], self.runs), _with_axis(arguments[2], self.runs)))
         if name == "as_strided":  # From `materialised`. The compiler has to see it on the whole tensor.
             whole = _with_axis(arguments[0], self.runs)
             return batched(whole.as_strided(whole.shape, whole.stride()))
@@ -168,6 +173,14 @@ class RunAxis(TorchFunctionMode):
         return batched(self._numbers[key])
 
 
+def _rows(source: Tensor, indices: Tensor) -> Tensor:
+    """Each run's own rows. `vmap` would gather them number by number."""
+    if source.stride(0) == 0:
+        return source[0].index_select(0, indices.flatten()).unflatten(0, indices.shape)
+    firsts = torch.arange(0, source.shape[:2].numel(), source.shape[1], device=source.device)
+    return source.flatten(0, 1).index_select(0, (indices + firsts[:, None]).flatten()).unflatten(0, indices.shape)
+
+
 def _affine(added: Tensor, left: Tensor, right: Tensor, **factors: Any) -> Tensor:
     """`added + left @ right` as one product, over runs and perhaps over individuals."""
     if left.dim() == 4 and right.stride(1) == 0:  # A run's individuals share their inputs, which are not copied.
@@ -180,7 +193,7 @@ def _affine(added: Tensor, left: Tensor, right: Tensor, **factors: Any) -> Tenso
 @cache
 def _special_name(function: Any) -> str | None:
     name = getattr(function, "__name__", None)
-    return name if name in {*NO_RULE, *SUMS, *UNEVEN, "as_strided"} else None
+    return name if name in {*NO_RULE, *SUMS, *UNEVEN, "as_strided", "index_select"} else None
 
 
 def _with_axis(tensor: Tensor, runs: int) -> Tensor:
@@ -214,11 +227,12 @@ def _aligned(whole: Tensor) -> Any:
 
 def _random_like(arguments: Any, seed: int) -> Any:
     """The `arguments` with other numbers in their tensors, which lie in memory in the same way."""
-    numbers = np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
 
     def fresh(tensor: Tensor) -> Tensor:
         whole, axis = _unwrap_batched(tensor, LEVEL)
-        flat = torch.from_numpy(numbers.random(_extent(whole)) - 0.5).to(whole.dtype, copy=True)
+        numbers = torch.from_numpy(generator.random(PERIOD) - 0.5)
+        flat = numbers.to(whole.dtype).repeat(math.ceil(_extent(whole) / PERIOD))
         twin = flat.as_strided(whole.shape, whole.stride(), whole.storage_offset())
         return twin if axis is None else _add_batch_dim(twin, axis, LEVEL)
 

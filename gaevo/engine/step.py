@@ -13,8 +13,9 @@ from gaevo.core.draws import Draws
 from gaevo.core.evaluation import Evaluation, Measure, costs_of, first_objective, flipped
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring
+from gaevo.core.run_axis import of_all_runs
 from gaevo.core.space import Space
-from gaevo.core.tracing import is_readable
+from gaevo.core.tracing import is_compiling, is_readable
 from gaevo.problems.base import Cases, Problem
 
 
@@ -103,13 +104,21 @@ def apply_scores(
     record = state.record.updated(individuals, costs) if keeps_record else state.record
     infinite, failures, failed_in_a_row = state.infinite, state.failures, state.failed_in_a_row
     # With no failure in the last generation or in this one, both counts stay 0.
-    if not is_readable(costs) or failures.item() or (values := costs.numpy())[values.argmax()] == math.inf:
+    if _may_have_failed(costs, failures):
         infinite, failures = _first_infinite(infinite, individuals, scores, measures), costs.isposinf().sum()
         failed_in_a_row = (failed_in_a_row + 1) * (failures == len(costs))
     told = (every if algorithm.objectives > 1 else costs).clone()  # The user's `tell` may work in place.
     after = algorithm.tell(state.algorithm | proposal.notes, genomes, told)
     shown = algorithm.population_costs(checked_state(after, "tell"), costs)
     return RunState(after, shown, record, infinite, failures, failed_in_a_row)
+
+
+def _may_have_failed(costs: Tensor, failures_before: Tensor) -> bool:
+    if is_readable(costs):
+        return bool(failures_before.item() or (values := costs.numpy())[values.argmax()] == math.inf)
+    if costs.is_cpu and not is_compiling():  # In a batch.
+        return bool(of_all_runs(failures_before).any() or of_all_runs(costs).max().item() == math.inf)
+    return True
 
 
 def _first_infinite(

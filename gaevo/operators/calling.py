@@ -12,7 +12,7 @@ from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
 from gaevo.core.users_code import as_alone
 from gaevo.settings.kinds import Part
-from gaevo.settings.parts import dotted_name, supply, wants
+from gaevo.settings.parts import dotted_name, supply, wanted
 from gaevo.settings.registry import builtin_targets
 
 OFFERED = ("draws", "noise", "generator", "select", "strengths")
@@ -23,7 +23,7 @@ class Operator:
 
     def __init__(self, setting: str, part: Part, space: Space, shared_noise: bool = True) -> None:
         self.setting, self.space, self.shared_noise = setting, space, shared_noise
-        self.wanted = [name for name in OFFERED if wants(part, name)]
+        self.wanted = wanted(part, OFFERED)
         self.is_builtin = dotted_name(part) in builtin_targets()
         function = supply(part, {"space": space})
         self.function = function if self.is_builtin else as_alone(function)

@@ -23,7 +23,7 @@ def adamw(
 ) -> tuple[Tensor, Tensor]:
     """Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
     mean, square = memory[0].lerp(gradient, 1 - beta1), memory[1].lerp(gradient.square(), 1 - beta2)
-    direction = mean / (1 - beta1**age) / (square / (1 - beta2**age)).sqrt_().add_(1e-12)
+    direction = mean / (1 - torch.pow(beta1, age)) / (square / (1 - torch.pow(beta2, age))).sqrt_().add_(1e-12)
     return direction.add_(centre, alpha=weight_decay).mul_(learning_rate), torch.stack([mean, square])
 
 

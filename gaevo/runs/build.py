@@ -75,7 +75,7 @@ def build(
 
     scorer = _build_scorer(settings, problem, algorithm, ranks)
     archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code))
-    schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm))
+    schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm, code))
     compiler = (Graphs if _captures(settings, device) else Compiler)(problem.warn, is_trusted=not code)
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
     if isinstance(problem, Custom):
@@ -152,13 +152,13 @@ def _require_calls_for_start(problem: Problem, start: Start) -> None:
         )
 
 
-def _compiles(settings: Settings, problem: Problem, algorithm: Algorithm) -> bool | str:
+def _compiles(settings: Settings, problem: Problem, algorithm: Algorithm, code: set[str]) -> bool | str:
     """`compile`, with "auto" left only where compiling is known to be safe and to pay."""
     if settings["compile"] != "auto":
         return settings["compile"]
-    is_known = problem.workload.cases and algorithm.compiles and not users_code(settings) - {"init"}
+    is_known = problem.workload.cases and algorithm.compiles and not code - {"init"}
     if _captures(settings, problem.space.device):  # That takes no time, and changes nothing.
-        return not problem.workload.on_host and not users_code(settings) - {"init"}
+        return not problem.workload.on_host and not code - {"init"}
     return "auto" if is_known and problem.space.device.type == "cpu" else False
 
 

@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import yaml
 from torch import Tensor
 
 from gaevo.engine.archives import Archive, Front
@@ -22,6 +21,7 @@ from gaevo.runs.history import History, rewind_history
 from gaevo.runs.pictures import draw
 from gaevo.runs.storage import Checkpoint, save_checkpoint
 from gaevo.settings.check import Settings
+from gaevo.settings.stored import as_yaml
 
 # With a function of the user's these are saved as they are now, and the rest as the last stretch left it.
 ONGOING = ("seconds", "problem.budget.", "unfinished.", "state.record.", "state.infinite.")
@@ -34,6 +34,7 @@ class Recorder:
         self.folder, self.search, self.settings = folder, search, settings
         self.state, self.generation = search.state_dict(), search.generation
         self.closing: Archive | None = None
+        self.saved_members: Tensor | None = None
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         if not search.generation:
@@ -41,7 +42,7 @@ class Recorder:
         if not Stopping.of(settings)(search):
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)
-        write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+        write_text(folder / CONFIG, as_yaml(settings))
         self.history = History(folder / HISTORY, search)
         self.dashboard = Dashboard(folder, search, settings)
 
@@ -66,14 +67,14 @@ class Recorder:
         self.history.save()
         self.dashboard.save()
         self._save_checkpoint()
-        save_champion(self.folder, self.closing or best_guess(self.search, self.search.archive))
+        self._save_champion(self.closing or best_guess(self.search, self.search.archive))
 
     def close(self, scores: Tensor | None = None) -> Archive:
         """Save everything, and the champion after its closing validation, whose `scores` a batch may bring."""
         self.dashboard.log(self.search)
         self.save()
         self.closing = closing_archive(self.search, scores)
-        save_champion(self.folder, self.closing)
+        self._save_champion(self.closing)
         return self.closing
 
     def save_spending(self) -> None:
@@ -102,6 +103,11 @@ class Recorder:
         result = figures_of(search, archive, test, reason)
         write_text(self.folder / RESULT, json.dumps(result, indent=2) + "\n")
         return result
+
+    def _save_champion(self, archive: Archive) -> None:
+        if archive.members is not self.saved_members:
+            save_champion(self.folder, archive)
+            self.saved_members = archive.members
 
     def _save_checkpoint(self) -> None:
         search = self.search

@@ -104,10 +104,12 @@ def offer(group: str, name: str) -> None:
 def resolve(config: DictConfig, choices: Mapping[str, str | None]) -> Settings:
     """A composed config as plain, unchecked data, with the option that was chosen in each group."""
     with plain_errors():
-        keys = [str(key) for key in config if key != "hydra"]
-        settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
-        written: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, ["generations"]))
-    if written.get("generations") != "${default_generations}":
+        # Key by key, since a copy of the config without Hydra's part would take several times as long.
+        values = {str(key): config[key] for key in config if key != "hydra"}
+        settings = {
+            key: OmegaConf.to_container(x, resolve=True) if OmegaConf.is_config(x) else x for key, x in values.items()
+        }
+    if dict(config.items_ex(resolve=False, keys=["generations"])).get("generations") != "${default_generations}":
         settings["default_generations"] = None
     return {"choices": {group: choices[group] for group in groups() if choices.get(group)}, **settings}
 

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -48,16 +48,22 @@ def settings_of(target: str) -> dict[str, Any]:
     return {name: annotation for name, annotation in annotations.items() if is_kind(annotation)}
 
 
-def wants(part: Part, name: str) -> bool:
+def wanted(part: Part, names: Iterable[str]) -> list[str]:
+    """Those of the `names` that the part has a parameter for, and no value."""
     try:
-        return name in inspect.signature(part).parameters and name not in part.keywords
+        parameters = inspect.signature(part).parameters
     except ValueError:  # A compiled function may have no signature.
-        return False
+        return []
+    return [name for name in names if name in parameters and name not in part.keywords]
+
+
+def wants(part: Part, name: str) -> bool:
+    return bool(wanted(part, [name]))
 
 
 def supply(part: Part, context: Mapping[str, Any]) -> Part:
     """`part`, given those entries of `context` that its signature names."""
-    return partial(part, **{name: value for name, value in context.items() if wants(part, name)})
+    return partial(part, **{name: context[name] for name in wanted(part, context)})
 
 
 def dotted_name(function: Callable[..., Any]) -> str:

@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from gaevo.core.errors import GaevoError
 from gaevo.settings.check import CHANGEABLE, Settings, check, leaves
 from gaevo.settings.compose import changed, split
@@ -15,12 +17,22 @@ from gaevo.settings.migration import migrated, with_each_part, with_names
 from gaevo.settings.parts import dotted_name
 from gaevo.settings.registry import groups, part_names
 
+# Those in C are ten times as fast, which a sweep of short jobs feels.
+LOADER, DUMPER = (yaml.CSafeLoader, yaml.CSafeDumper) if yaml.__with_libyaml__ else (yaml.SafeLoader, yaml.SafeDumper)
 MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the data is still the same.
 
 
 def as_data(settings: Settings) -> Settings:
     """The form that is stored: JSON's types, with `part: name` for each of gaevo's own parts in its own place."""
     return with_names(_data(settings), part_names())
+
+
+def as_yaml(stored: Settings) -> str:
+    return yaml.dump(stored, Dumper=DUMPER, sort_keys=False, allow_unicode=True)
+
+
+def from_yaml(content: bytes) -> Any:
+    return yaml.load(content, LOADER)
 
 
 def _data(value: Any, key: str = "") -> Any:

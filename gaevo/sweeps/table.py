@@ -13,6 +13,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.runs.folder import CHECKPOINT, CONFIG, RESULT
 from gaevo.settings.check import leaves
 from gaevo.settings.migration import migrated
+from gaevo.settings.stored import from_yaml
 from gaevo.sweeps.jobs import FAILURE, JOB, PLAN, in_natural_order, read_job
 
 INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations")
@@ -120,7 +121,7 @@ def compare(folders: Sequence[Path]) -> Sweep:
 
 def _read(folder: Path) -> Run:
     try:
-        settings = dict(leaves(migrated(yaml.safe_load((folder / CONFIG).read_bytes()))))
+        settings = dict(leaves(migrated(from_yaml((folder / CONFIG).read_bytes()))))
         result = json.loads((folder / RESULT).read_bytes())
     except (OSError, ValueError, yaml.YAMLError, AttributeError) as error:
         raise GaevoError(f"cannot read the run in {folder}: {error}.") from None

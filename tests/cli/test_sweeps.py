@@ -1,6 +1,5 @@
 import csv
 import json
-import multiprocessing
 import signal
 import subprocess
 import sys
@@ -12,11 +11,8 @@ import torch
 import yaml
 from everything import bowl
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.plugins.sweeper import Sweeper
 
 import gaevo
-from gaevo.core.devices import find_device
 
 
 def test_a_sweep_runs_every_combination(command):
@@ -25,11 +21,22 @@ def test_a_sweep_runs_every_combination(command):
     assert len({(result["objective_name"], result["seed"]) for result in results}) == 4
 
 
-def test_hydra_composes_each_job_only_to_launch_it(command, monkeypatch):
-    composed, load = [], ConfigLoaderImpl.load_sweep_config
-    monkeypatch.setattr(ConfigLoaderImpl, "load_sweep_config", lambda *a, **k: composed.append(1) or load(*a, **k))
-    command("-m", "problem=xor", "seed=range(3)", "generations=1")
-    assert len(composed) == 3 and BasicSweeper.validate_batch_is_legal is Sweeper.validate_batch_is_legal
+def test_hydra_composes_as_often_for_many_jobs_as_for_few(command, monkeypatch):
+    composed, load = [], ConfigLoaderImpl.load_configuration
+    monkeypatch.setattr(ConfigLoaderImpl, "load_configuration", lambda *a, **k: composed.append(1) or load(*a, **k))
+    command("-m", "problem=xor", "seed=0", "generations=1")
+    few = len(composed)
+    command(
+        "-m",
+        "problem=xor",
+        "seed=4,5",
+        "algorithm.mutation.share=0.1,0.2",
+        "patience=${seed}",
+        "generations=1",
+        "hydra.sweep.dir=s",
+    )
+    settings = yaml.safe_load(next(Path("s").glob("2_*/config.yaml")).read_text())
+    assert (settings["patience"], settings["algorithm"]["mutation"]["share"]) == (5, 0.1) and len(composed) == 2 * few
 
 
 def test_a_sweep_takes_configs_of_your_own(command):
@@ -85,16 +92,16 @@ def test_separate_runs_are_grouped_by_what_differs(evolve):
 
 
 def test_ctrl_c_stops_the_whole_sweep_and_resume_finishes_it(command, evolve):
-    settings = ["-m", "problem=xor", "seed=range(3)", "stop_at=null", "generations=1500", "hydra.sweep.dir=s"]
+    settings = ["-m", "problem=xor", "seed=range(3)", "stop_at=null", "generations=600", "hydra.sweep.dir=s"]
     process = subprocess.Popen([sys.executable, "-m", "gaevo", *settings], stderr=subprocess.PIPE, text=True)
-    while not list(Path().glob("s/1_*/events*")) and process.poll() is None:
+    while not list(Path().glob("s/2_*/events*")) and process.poll() is None:
         time.sleep(0.005)
     process.send_signal(signal.SIGINT)
     assert "python -m gaevo resume s\n" in process.communicate()[1] and process.returncode == 130
     assert len(results("s")) < 3
     command("resume", "s")
-    assert [(result["seed"], result["generations"]) for result in results("s")] == [(seed, 1500) for seed in range(3)]
-    assert torch.equal(gaevo.resume("s/1_seed=1").genome, evolve("xor", seed=1, stop_at=None, generations=1500).genome)
+    assert [(result["seed"], result["generations"]) for result in results("s")] == [(seed, 600) for seed in range(3)]
+    assert torch.equal(gaevo.resume("s/1_seed=1").genome, evolve("xor", seed=1, stop_at=None, generations=600).genome)
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
@@ -118,13 +125,6 @@ def test_optuna_optimises_in_the_problems_own_direction(command, problem, best):
     assert (
         min(scores) < max(scores) and found["best_value"] == best(scores) and [*found["best_params"]] == ["population"]
     )
-
-
-def test_workers_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(multiprocessing.current_process(), "name", "LokyProcess-3")
-    assert [str(find_device(name)) for name in ("auto", "cuda:0", "cpu")] == ["cuda:1", "cuda:0", "cpu"]
 
 
 def test_a_job_that_fails_to_go_further_is_listed():

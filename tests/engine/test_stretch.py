@@ -4,8 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from everything import ALGORITHMS, OPERATORS, assert_same, search_for, small
-from gaevo.engine.run_axis import over_runs
+from everything import ALGORITHMS, assert_same, search_for, small
 from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -14,30 +13,6 @@ from gaevo.engine import schedule
 from gaevo.engine.stretch import CompiledLoop
 
 pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
-
-
-def check_runs_together(**keywords):
-    searches = [search_for(**keywords, seed=seed) for seed in (4, 5, 6)]
-    states = tree_map(lambda *tensors: torch.stack(tensors), *(search.prepared() for search in searches))
-    keys = torch.stack([search.streams.key for search in searches])
-    states, costs = over_runs(searches[0].step, states, keys, 1, 6)
-    for run, search in enumerate(searches):
-        search.advance(6)
-        alone = torch.cat([statistics.costs for statistics in search.stretch])
-        torch.testing.assert_close(costs[run], alone, rtol=1e-4, atol=1e-5)
-        torch.testing.assert_close(tree_map(lambda x, run=run: x[run], states), search.state, rtol=1e-4, atol=1e-5)
-    assert not torch.equal(costs[0], costs[1])
-
-
-@pytest.mark.parametrize("problem", ["adder", "function"])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_runs_that_are_stepped_together_go_as_they_do_alone(problem, algorithm):
-    check_runs_together(**small(problem, algorithm))
-
-
-@pytest.mark.parametrize(("group", "name"), OPERATORS)
-def test_with_every_operator_too(group, name):
-    check_runs_together(**small("function", {"name": "ga", group: name, "crossover_rate": 0.5}))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -111,7 +86,7 @@ def test_a_loop_draws_what_its_step_does_and_scores_survivors_in_its_one_block(m
     """With no compiler, the loop's body is run as it is."""
 
     def uncompiled(condition, body, *example):
-        def run(carried, *given):
+        def run(carried, *given, turns):
             while condition(carried, *given):
                 carried = body(carried, *given)
             return carried

@@ -15,7 +15,7 @@ from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure, exact_mean
-from gaevo.core.run_axis import any_run
+from gaevo.core.run_axis import of_all_runs
 from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import Model, ModelFactory
 from gaevo.models.layers import Rescale
@@ -174,11 +174,8 @@ class Episodes(Problem):
         yield moment
         for step in range(1, self.environment.steps + 1):
             yield (moment := advance(self.environment, policy, moment))
-            if (
-                step % CHECK_EVERY == 0
-                and (moment.total.is_cpu or self.environment.on_host)
-                and not any_run(moment.alive)
-            ):
+            may_look = step % CHECK_EVERY == 0 and (moment.total.is_cpu or self.environment.on_host)
+            if may_look and not of_all_runs(moment.alive).any():
                 return
 
     def _play(self, advance: Advance, genomes: Tensor, first: Moment) -> Moment:

@@ -15,6 +15,7 @@ from gaevo.problems.base import Cases, Compiles, Report, genome_of
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import Environment
 from gaevo.problems.control.episodes import Advance, Episodes, Moment, Play, advance, advance_strictly, report
+from gaevo.problems.control.thinning import can_thin, thinning_returns
 
 MOST_CAPTURED = 32  # Steps in one CUDA graph. Between two of those, the host looks whether every episode is over.
 
@@ -62,7 +63,10 @@ class Simulated(Episodes):
         return (self.simulator.start(self.counts["batch"], draws),)
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        return exact_mean(self._returns_from(cases[0], genomes, advance))
+        if self.compiled or genomes.dtype != torch.float32 or not can_thin(self.model):
+            return exact_mean(self._returns_from(cases[0], genomes, advance))
+        play = partial(thinning_returns, self.simulator, self.model, self.before)
+        return exact_mean(as_rows(play, genomes, self._first(cases[0], len(genomes))))
 
     def validate(self, genomes: Tensor) -> Tensor:
         return exact_mean(self._returns_from(self.validation_starts, genomes, advance_strictly))
