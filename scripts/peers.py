@@ -9,7 +9,7 @@ import numpy as np
 from workloads import SIGMA, Timing, parse, timed
 
 
-def time_evosax(workload: str, seconds: float, device: str) -> Timing:
+def time_evosax(workload: str, seconds: float, device: str, runs: int = 1) -> Timing:
     """SimpleGA with many generations inside one compiled scan, which is evosax at its fastest."""
     import jax
     import optax
@@ -36,9 +36,12 @@ def time_evosax(workload: str, seconds: float, device: str) -> Timing:
         children, state = algorithm.ask(key, state, settings)
         return algorithm.tell(key, children, jax.vmap(loss)(children), state, settings)[0], None
 
-    keys = jax.random.split(jax.random.key(2), np.clip(10**7 // genomes.size, 2, 200))
-    scan = jax.jit(lambda state: jax.lax.scan(step, state, keys)[0])
-    return timed(lambda: jax.block_until_ready(scan(start)), seconds, len(keys), compiles=True)
+    def run(state: Any, key: jax.Array) -> Any:
+        return jax.lax.scan(step, state, jax.random.split(key, generations))[0]
+
+    generations, keys = int(np.clip(10**7 // genomes.size, 2, 200)), jax.random.split(jax.random.key(2), runs)
+    scan, keys = (jax.jit(jax.vmap(run, (None, 0))), keys) if runs > 1 else (jax.jit(run), keys[0])
+    return timed(lambda: jax.block_until_ready(scan(start, keys)), seconds, generations * runs, compiles=True)
 
 
 def _torch_losses(workload: str, device: str) -> tuple[int, int, Any]:

@@ -7,7 +7,7 @@ import torch
 from torch._C._functorch import get_unwrapped, is_batchedtensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gaevo.core import devices
 from gaevo.engine import graphs
@@ -124,7 +124,11 @@ class Recording(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         with torch._C.DisableTorchFunction():
             result = operation(*arguments, **keywords or {})
-        self.calls.append((operation, arguments, keywords or {}, tensors_in(result)))
+            if operation.overloadpacket is not torch.ops.aten.squeeze_:  # The aliases keep the shapes of this moment.
+                call = tree_map_only(
+                    torch.Tensor, torch.ops.aten.alias, (arguments, keywords or {}, tensors_in(result))
+                )
+                self.calls.append((operation, *call))
         return result
 
 

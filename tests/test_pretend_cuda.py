@@ -127,9 +127,9 @@ def own_mutation(children):
     [
         ({}, 1, "cpu"),
         ({}, 1000, "cuda"),
-        ({"population": 20_000}, 1, "cuda"),
-        ({"population": 20_000, "generations": 2}, 1, "cpu"),
-        ({"population": 20_000, "algorithm.mutation": own_mutation}, 1, "cpu"),
+        ({"population": 100_000}, 1, "cuda"),
+        ({"population": 100_000, "generations": 2}, 1, "cpu"),
+        ({"population": 100_000, "algorithm.mutation": own_mutation}, 1, "cpu"),
     ],
 )
 def test_auto_takes_a_gpu_for_much_work_that_is_all_gaevos(gpu, keywords, runs, expected):

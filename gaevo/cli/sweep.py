@@ -11,7 +11,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from hydra.utils import get_class
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from gaevo.cli.launchers import share_out
 from gaevo.cli.overrides import mend, parse, quoted
@@ -51,7 +51,8 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         )
     require_no_sweep(folder)
     listed = [mend(f"{key}={value}", sweep=True) for key, value in (whole.sweeper.params or {}).items()]
-    overrides = [parse(argument) for argument in [*listed, *whole.overrides.task]]
+    typed: Any = OmegaConf.to_container(whole.overrides.task)  # An interpolation is each job's own to resolve.
+    overrides = [parse(argument) for argument in [*listed, *typed]]
     swept = [override.key_or_group for override in overrides if override.is_sweep_override()]
 
     if by_optuna:

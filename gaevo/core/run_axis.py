@@ -123,24 +123,20 @@ class RunAxis(TorchFunctionMode):
         return arguments[0].copy_(result) if name in NO_RULE else result
 
     def _run_by_run(self, function: Any, arguments: Any, keywords: Any) -> Tensor:
-        name = function.__name__
-        is_in_place = name.endswith("_") and not name.endswith("__")
-        columns = [self._each(x, is_in_place and not n) for n, x in enumerate([*arguments, *keywords.values()])]
-        count = len(arguments)
-        results = [function(*row[:count], **dict(zip(keywords, row[count:]))) for row in zip(*columns)]
-        return arguments[0] if is_in_place else batched(torch.stack(results))
+        is_in_place = function.__name__.endswith("_") and not function.__name__.endswith("__")
+        if is_in_place and _unwrap_batched(arguments[0], LEVEL)[1] is None:
+            raise TypeError("a tensor that all the runs share would be changed by each")
+        count, rows = len(arguments), zip(*map(self._each, [*arguments, *keywords.values()]))
+        result = batched(torch.stack([function(*row[:count], **dict(zip(keywords, row[count:]))) for row in rows]))
+        return arguments[0].copy_(result) if is_in_place else result
 
-    def _each(self, argument: Any, is_written: bool) -> Any:
+    def _each(self, argument: Any) -> Any:
         if isinstance(argument, PerRun):
             return argument.values
         whole, axis = _unwrap_batched(argument, LEVEL) if isinstance(argument, Tensor) else (argument, None)
         if axis is None:
-            if is_written:
-                raise TypeError("a tensor that all the runs share would be changed by each")
             return [argument] * self.runs
-        if is_written or not self.is_exact or is_compiling():
-            return whole.unbind(axis)
-        return _aligned(whole.movedim(axis, 0))
+        return _aligned(whole.movedim(axis, 0)) if self.is_exact and not is_compiling() else whole.unbind(axis)
 
     def _may_batch(self, function: Any, arguments: Any, keywords: Any) -> bool:
         if function.__name__ in UNEVEN:

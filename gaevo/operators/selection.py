@@ -83,4 +83,4 @@ def _spin(edges: Tensor, count: int, draws: Draws) -> Tensor:
 
 def _under(edges: Tensor, pointers: Tensor) -> Tensor:
     """The slot under each pointer in [0, 1), on a wheel whose slots end at those `edges`."""
-    return torch.searchsorted(edges[:-1], pointers * edges[-1], right=True)
+    return torch.searchsorted(edges[:-1].clone(), pointers * edges[-1], right=True)

@@ -22,14 +22,14 @@ def require_same_scores(search: Search) -> None:
 
     def costs() -> Tensor:
         search.streams.begin_held_out()
-        return costs_of(problem.validate(archive.witnesses), problem.objectives).cpu()
+        return costs_of(problem.validate(archive.witnesses), problem.objectives)
 
     with suppress(Halt):
         if problem.model:
             problem.model.require_same_code()
         if isinstance(problem, Custom):  # The champion may lie where a change makes no difference.
             _scores_as_before(problem, *problem.first_costs())
-        if len(archive.witnesses) and _scores_as_before(problem, archive.witness_costs, costs):
+        if len(archive.witnesses) and _scores_as_before(problem, archive.witness_costs.to(problem.space.device), costs):
             return
         if len(archive.witnesses):
             problem.warn("Your code has noise that gaevo cannot seed, so a change to it would go unnoticed.")

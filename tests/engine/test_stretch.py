@@ -107,7 +107,7 @@ def test_a_loop_draws_what_its_step_does_and_scores_survivors_in_its_one_block(m
 
 def test_an_episode_is_one_compiled_loop_that_agrees_with_eager_code():
     search = search_for(**small("cartpole"))
-    genomes, cases = search.restarts.initial(0)(44), (7,)
+    genomes, cases = search.restarts.initial(0)(44), search.problem.draw_cases(44, search.streams.cases.at(7))
     eager = search.problem.score(genomes, cases)
     search.problem.compile_itself(search.compiler)
     compiled = search.problem.score(genomes, cases)

@@ -143,7 +143,7 @@ def test_jobs_leave_by_their_own_limits_and_resume_alone_or_together(evolve, siz
 
 def test_a_setting_that_changes_a_shape_splits_the_batch(evolve, sizes):
     sweep("xor", {"algorithm.crossover_rate": [0.1, 0.9], "seed": [0, 1]}, generations=5)
-    assert set(sizes) == {2}
+    assert sizes[0] == 4 and set(sizes[1:]) == {2}
     assert stored(jobs_of(Path("s"))[2]) == stored(
         evolve("xor", algorithm={"crossover_rate": 0.9}, generations=5).run_dir
     )

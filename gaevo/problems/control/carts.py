@@ -42,7 +42,7 @@ class Balancing(Cart):
         self.observations = len(self.scale)
 
     def start(self, episodes: int, draws: Draws) -> Tensor:
-        return 0.1 * draws.uniform(4, episodes) - 0.05
+        return torch.full((), -0.05, device=self.device).add(draws.uniform(4, episodes), alpha=0.1)
 
     def observe(self, state: State) -> State:
         return state[self.seen]
