@@ -15,8 +15,9 @@ from statistics import median
 from peers import time_evosax
 from workloads import SIGMA, parse
 
+LINEAR = {"hidden": [], "output_activation": "identity"}
 # The built-in problem that has each workload's shapes, and how many generations to time.
-PROBLEMS = {"100:2-1:4": ("perceptron", 20_000), "256:2-8-8-1:32": ("adder", 4000)}
+PROBLEMS = {"100:2-1:4": ({"problem": "xor", "model": LINEAR}, 20_000), "256:2-8-8-1:32": ({"problem": "adder"}, 4000)}
 
 
 def time_gaevo(workload: str, runs: int, device: str) -> float:
@@ -25,7 +26,7 @@ def time_gaevo(workload: str, runs: int, device: str) -> float:
     problem, generations = PROBLEMS[workload]
     with tempfile.TemporaryDirectory() as folder:
         table = gaevo.sweep(
-            problem,
+            **problem,
             over={"seed": range(runs)},
             algorithm={"name": "simple_ga", "mutation": {"sigma": SIGMA}},
             population=parse(workload)[0],

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from everything import ALGORITHMS, ON_THE_HOST, PROBLEMS, passed_again, search_for, small
+from everything import ALGORITHMS, ON_THE_HOST, PROBLEMS, assert_same, passed_again, search_for, small
 
 import gaevo
+from gaevo.engine.graphs import capture
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 CUDA = torch.device("cuda")
@@ -37,3 +38,28 @@ def test_a_generation_never_waits_for_the_gpu(short_episodes, problem, algorithm
         search.step(search.state, *search.streams.begin(3))
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize(
+    ("problem", "algorithm"),
+    [*(("adder", name) for name in ALGORITHMS), *((name, None) for name in PROBLEMS if name not in ON_THE_HOST)],
+)
+def test_a_graph_is_captured_and_changes_nothing(evolve, problem, algorithm):
+    keywords = small(problem, algorithm) | {"device": "cuda", "generations": 7}
+    captured = evolve(**keywords | {"compile": "auto"})
+    assert not any("graph" in notice for notice in captured.notices)
+    assert_same(captured, evolve(**keywords))
+
+
+def test_after_a_capture_that_fails_the_gpu_still_works():
+    ones, stream = torch.ones(3, device=CUDA), torch.cuda.current_stream()
+    with pytest.raises(RuntimeError):
+        capture(lambda: ones.sum().item())
+    assert torch.cuda.current_stream() == stream and (ones + torch.rand(3, device=CUDA)).min() >= 1
+
+
+@pytest.mark.parametrize(("problem", "goal"), [("adder", 1), ("cartpole", 475)])
+def test_a_batch_of_seeds_is_solved(problem, goal):
+    table = gaevo.sweep(problem, over={"seed": range(16)}, device="cuda", quiet=True)
+    (runs,) = table.groups.values()
+    assert len(runs) == 16 and all(run.result["objective"] >= goal and not run.result["notices"] for run in runs)
