@@ -1,4 +1,6 @@
+import gc
 import itertools
+import os
 import sys
 
 import pytest
@@ -7,16 +9,21 @@ from hypothesis import settings
 
 import gaevo
 from gaevo.cli.main import main
-from gaevo.problems import showing
 from gaevo.problems.control.carts import Balancing, Swinging
+from gaevo.runs.recorder import Recorder
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # The collector would go through every object of every library, again and again.
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "fsync", lambda file: None)  # It guards against power cuts, and is slow.
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
@@ -28,10 +35,12 @@ def without_gpus(request, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
-@pytest.fixture
-def no_pictures(monkeypatch):
-    """They take longer than a small run does."""
-    monkeypatch.setattr(showing, "is_worth_drawing", lambda problem: False)
+@pytest.fixture(autouse=True)
+def without_pictures(request, monkeypatch):
+    """Drawing them for TensorBoard takes longer than a small run does."""
+    if not request.node.get_closest_marker("pictures"):
+        report = Recorder.report
+        monkeypatch.setattr(Recorder, "report", lambda *arguments: report(*arguments[:-1], draws=False))
 
 
 @pytest.fixture

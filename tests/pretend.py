@@ -92,6 +92,12 @@ class Pretend(TorchFunctionMode):
         result = tensor.to(dtype or tensor.dtype, copy=copy or moves)
         return put_on_gpu(result) if wanted else result
 
+    @contextmanager
+    def device(self, device):
+        self.current.append(device.index or 0)
+        yield
+        self.current.pop()
+
     def capture(self, work):
         """Like a CUDA graph, it runs no Python again, and uses the same memory each time."""
         waits = len(self.waits)
@@ -152,7 +158,7 @@ def pretend_cuda(monkeypatch, count=1):
         "get_device_name": lambda index: "Pretend GPU",
         "get_arch_list": lambda: ["sm_75", "sm_80", "sm_90"],
         "current_device": lambda: (mode.current or [0])[-1],
-        "set_device": mode.current.append,
+        "device": mode.device,
         "init": lambda: None,
         "default_generators": [Generator() for _ in range(count)],
     }

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, Initial, Proposal, State, checked_state
 from gaevo.algorithms.walls import LEADERS
+from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.low_rank import as_genomes
@@ -27,9 +28,13 @@ class Islands(Algorithm):
     def __init__(self, each: Algorithm, count: int, migrate_every: int, is_users: bool) -> None:
         """With `is_users`, the user's code takes part, and it is called for one island after another."""
         if each.objectives > 1:
-            raise GaevoError(f"islands is {count}, but islands exchange their best, and that takes one objective.")
+            raise GaevoError(
+                f"islands is {count}, but exchanging their best takes one objective, as with algorithm=ga."
+            )
         self.each, self.islands, self.migrate_every = each, count, migrate_every
-        super().__init__(each.space, count * each.size, count * (each.floats + 3 * each.size * each.space.size))
+        floats = count * (each.floats + 3 * each.size * each.space.size)
+        require_memory(floats, each.space.device, f"{count:,} islands of {each.size:,}", "Lower islands or population.")
+        super().__init__(each.space, count * each.size, floats)
         self.axis = None if is_users else RunAxis(count, is_exact=False)
         self.compiles, self.has_individuals = each.compiles, each.has_individuals
         self.review_every = math.gcd(migrate_every, each.review_every or 0)
@@ -124,6 +129,10 @@ class Islands(Algorithm):
         for n in range(self.islands):
             own = mapped(lambda x, n=n: x[n], arguments)
             results.append(function(*own, *[draws.shared_out(self.islands, n)] if draws else []))
+        if any(mapped(Tensor.size, result) != mapped(Tensor.size, results[0]) for result in results):
+            raise GaevoError(
+                "islands lie in one tensor, so the algorithm must give each the same shapes. Use islands=1."
+            )
         return stacked(results)
 
 

@@ -1,13 +1,24 @@
-"""What each of a launcher's workers gets: a share of the jobs that makes one batch, and perhaps a GPU."""
+"""What a launcher's worker gets: a share of the jobs that makes one batch, perhaps a GPU, and time to save."""
 
 import math
+import multiprocessing
 import os
-from collections.abc import Sequence
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from gaevo.cli.overrides import quoted
-from gaevo.sweeps.jobs import Job
-from gaevo.sweeps.kinship import families
+from gaevo.runs.folder import is_locked
+from gaevo.sweeps.families import families
+from gaevo.sweeps.jobs import Job, jobs_of
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Sharing(NamedTuple):
@@ -23,28 +34,58 @@ def share_out(jobs: Sequence[Job], hydra: Any) -> Sharing:
         return Sharing(groups, [])
 
     from gaevo.core.devices import usable_gpus  # Late, since these load torch.
-    from gaevo.sweeps.batches import foresee
+    from gaevo.sweeps.batches import forecast
 
     typed = {word.lstrip("+").partition("=")[0] for word in hydra.overrides.hydra}
-    forecasts = [foresee(family) for family in groups]
+    forecasts = [forecast(family) for family in groups]
     gpus = usable_gpus() if any(device.type == "cuda" for device, _ in forecasts) else 0
-    overrides, workers = [], gpus or os.cpu_count() or 1
-    if launcher == "joblib" and "hydra.launcher.n_jobs" in typed and hydra.launcher.n_jobs > 0:
-        workers = hydra.launcher.n_jobs
-    elif launcher == "joblib" and gpus:  # Each worker opens a CUDA context, which takes much of a GPU's memory.
-        overrides = [f"hydra.launcher.n_jobs={gpus}"]
-    elif launcher == "submitit_local" and usable_gpus() and "hydra.launcher.gpus_per_node" not in typed:
-        overrides = _showing(usable_gpus())
-    elif launcher not in ("joblib", "submitit_local"):
-        workers = 1
+    workers = (gpus or os.cpu_count() or 1) if launcher in ("joblib", "submitit_local") else 1
+    if launcher == "joblib" and "hydra.launcher.n_jobs" in typed:
+        workers = import_module("joblib").effective_n_jobs(hydra.launcher.n_jobs)
     shares = []
     for family, (_, most) in zip(groups, forecasts):
         size = min(most, math.ceil(len(family) / workers))
         shares += [family[first : first + size] for first in range(0, len(family), size)]
-    return Sharing(shares, overrides)
+    if launcher == "joblib":  # No more than one for each GPU, since each opens a CUDA context; and none that is idle.
+        return Sharing(shares, [f"hydra.launcher.n_jobs={min(workers, len(shares))}"])
+    if launcher == "submitit_local" and usable_gpus() and "hydra.launcher.gpus_per_node" not in typed:
+        return Sharing(shares, _gpus_made_visible(usable_gpus()))
+    return Sharing(shares, [])
 
 
-def _showing(gpus: int) -> list[str]:
+@contextmanager
+def stopping_gently(launcher: str, sweep: Path) -> Iterator[None]:
+    """joblib would kill its workers at Ctrl-C, and leave them running at SIGTERM. They are given time to save."""
+
+    def stop(number: int, frame: object) -> None:
+        restore()  # A second signal acts at once.
+        running = [folder for folder in jobs_of(sweep) if is_locked(folder)]
+        while running := [folder for folder in running if is_locked(folder)]:
+            for worker in psutil.Process().children():
+                with suppress(psutil.NoSuchProcess):
+                    worker.terminate()
+            time.sleep(0.05)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    handlers = {number: signal.signal(number, stop) for number in SIGNALS if launcher == "joblib"}
+    try:
+        yield
+    finally:
+        restore()
+
+
+def shield_worker() -> None:
+    """Makes a worker of joblib's ignore signals between runs. If it died, joblib would kill those still saving."""
+    if "LokyProcess" in multiprocessing.current_process().name:
+        for number in SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+
+
+def _gpus_made_visible(gpus: int) -> list[str]:
     """submitit's local executor hides every GPU. Its jobs get back those of this process, and take them in turn."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
     return [

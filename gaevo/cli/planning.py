@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from gaevo.cli.overrides import parse
@@ -37,13 +38,24 @@ def plan(overrides: Sequence[Any], sweep: Path, config_dir: str | None) -> list[
             configs[choices] = compose(list(words), config_dir)
         for key in numeric:
             OmegaConf.update(configs[choices], key, _value(varied[key]))
-        settle = partial(checked, configs[choices], configs[choices].hydra.runtime.choices)
+        settle = partial(_as_job, configs[choices], number)
         jobs.append((planned(job_folder(sweep, number, varied), varied, settle), list(words)))
     return jobs
 
 
 def checked(config: DictConfig, choices: Any) -> Settings:
     return check(resolve(config, choices))
+
+
+def _as_job(config: DictConfig, number: int) -> Settings:
+    """Its settings, in which `${hydra:job.num}` is that number. Hydra itself numbers the batches that it launches."""
+    holder: Any = HydraConfig.instance()
+    before, holder.cfg = holder.cfg, config
+    try:
+        OmegaConf.update(config, "hydra.job", {"num": number, "id": str(number)})
+        return checked(config, config.hydra.runtime.choices)
+    finally:
+        holder.cfg = before
 
 
 def varied_in(arguments: Iterable[str], swept: Sequence[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from hydra.types import RunMode
 from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
-from gaevo.cli.launchers import share_out
+from gaevo.cli.launchers import share_out, shield_worker, stopping_gently
 from gaevo.cli.overrides import mend, parse, quoted
 from gaevo.cli.planning import checked, plan, varied_in
 from gaevo.core.errors import GaevoError, ReaderLeft, show
@@ -25,15 +25,15 @@ from gaevo.sweeps.jobs import (
     Job,
     is_sweep,
     job_folder,
+    job_from,
     planned,
     require_no_sweep,
     require_one_process,
     resumable,
-    taken_up,
     write_job,
     write_plan,
 )
-from gaevo.sweeps.progress import Teller, progress_bar
+from gaevo.sweeps.progress import Reporter, progress_bar
 from gaevo.sweeps.table import Sweep, compare
 
 BASIC = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
@@ -74,11 +74,14 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         sys.argv.extend(sharing.overrides)
     sys.argv.append(f"hydra.sweep.dir={quoted(str(folder))}")
 
+    reporter = Reporter()
+
     def task(config: DictConfig) -> float | None:
-        return _run_share(config, folder, swept, shares)
+        shield_worker()
+        return _run_share(config, folder, swept, shares, reporter)
 
     try:
-        with resumable(folder, shell=True), _launching(launches), progress_bar(jobs):
+        with resumable(folder, shell=True), _launching(launches), progress_bar(jobs), stopping_gently(launcher, folder):
             through_hydra(task)
     except ValueError:  # Optuna's answer when every job has failed.
         if not (by_optuna and is_sweep(folder)) or compare([folder]).groups:
@@ -111,25 +114,27 @@ def _launching(launches: list[list[str]] | None) -> Iterator[None]:
         sweeper.split_arguments, sweeper.validate_batch_is_legal = split, validate
 
 
-def _run_share(config: DictConfig, sweep: Path, swept: list[str], shares: list[list[str]] | None) -> float | None:
+def _run_share(
+    config: DictConfig, sweep: Path, swept: list[str], shares: list[list[str]] | None, reporter: Reporter
+) -> float | None:
     """Runs in the launcher's worker, with the `config` of the share's first job. Other sweepers have no shares.
 
     A sweeper is told the validation score, so that test cases choose nothing.
     """
     from gaevo.sweeps.batches import run_jobs
 
-    hydra, teller, jobs = HydraConfig.get(), Teller(), []
-    varied, settle = varied_in(hydra.overrides.task, swept), partial(checked, config, hydra.runtime.choices)
-    first, *others = (
-        [sweep / name for name in shares[hydra.job.num]] if shares else [job_folder(sweep, hydra.job.num, varied)]
-    )
-    write_job(planned(first, varied, settle))
-    with teller.failing_alone(first):
-        own_code = foreign(settings := settle())  # It is needed if Slurm has queued the share again.
-        jobs.append(Job(first, varied, settings, None, own_code))
-        jobs += [taken_up(folder, own_code) for folder in others]
-    run_jobs([job for job in jobs if not (job.folder / RESULT).exists()], teller)
-    return json.loads((first / RESULT).read_bytes())["validation"] if (first / RESULT).exists() else None
+    hydra, jobs = HydraConfig.get(), []
+    varied = varied_in(hydra.overrides.task, swept)
+    folders = [sweep / name for name in shares[hydra.job.num]] if shares else [job_folder(sweep, hydra.job.num, varied)]
+    first = planned(folders[0], varied, partial(checked, config, hydra.runtime.choices))
+    write_job(first)
+    for folder in folders:
+        with reporter.failing_alone(folder):
+            if not first.settings:
+                raise GaevoError(first.failure)
+            jobs.append(job_from(folder, foreign(first.settings)))  # A folder names the user's code, and no more.
+    run_jobs([job for job in jobs if not (job.folder / RESULT).exists()], reporter)
+    return json.loads((first.folder / RESULT).read_bytes())["validation"] if (first.folder / RESULT).exists() else None
 
 
 def _direction(overrides: list[Any], fixed: list[Any], config_dir: str | None) -> str:

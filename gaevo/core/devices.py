@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -46,15 +47,15 @@ def using(device: torch.device) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
-    before, allows_tf32 = torch.cuda.current_device(), torch.backends.cudnn.allow_tf32
-    torch.cuda.set_device(before if device.index is None else device.index)
-    torch.backends.cudnn.allow_tf32 = False
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.allow_tf32 = False  # This sets both. Reading it would raise if the user had set those two apart.
     try:
-        yield
+        with torch.cuda.device(device):
+            yield
     finally:
-        torch.backends.cudnn.allow_tf32 = allows_tf32
-        if _turn() is None:  # A rank or a worker keeps its GPU, since going back would open a context on another.
-            torch.cuda.set_device(before)
+        cudnn.allow_tf32 = before == ("tf32", "tf32")
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 def _has_kernels(index: int) -> bool:

@@ -44,6 +44,10 @@ def is_watched() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
+def in_one_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:200]
+
+
 def unknown(kind: str, name: object, known: Iterable[str], also: Iterable[str] = ()) -> GaevoError:
     """The error for a name that is not among `known`. A suggestion may come from `also` too."""
     known = sorted(known)

@@ -3,16 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from enum import IntEnum
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gaevo.core import devices
 from gaevo.core.devices import block_floats
+from gaevo.core.errors import in_one_line
 from gaevo.core.run_axis import RunAxis, stacked
 from gaevo.core.state import are_identical, shapes_of
-from gaevo.engine.lockstep import Lockstep
+from gaevo.engine.lockstep import Lockstep, warn_all
 from gaevo.engine.merging import floats_in, merged
 from gaevo.engine.search import Search
 from gaevo.engine.step import RunState
@@ -21,8 +24,10 @@ from gaevo.engine.stretch import Statistics
 from gaevo.problems.budget import Halt
 
 Method = Callable[[Any, Tensor], Tensor]
+Stretches = dict[Search, tuple[RunState, list[Statistics]]]
 
 MOST_KEPT = 2**28  # Numbers that the runs of a batch keep between generations, data included.
+MEMORY_MARGIN = 16  # Free memory must be this many times that, for copies and for other workers.
 LONGEST_STRETCH = 0.5  # Seconds, so that signals are seen.
 CHECKED = 2  # Generations in which one run is compared with the same run alone. The second is the first to be bred.
 FEWEST = 4  # Runs whose validation gains by being batched.
@@ -35,10 +40,9 @@ def most_runs(search: Search, stopping: Stopping, device: torch.device) -> int:
         return 1
     if device.type == "cpu" and _gains_more_by_compiling(search, stopping):
         return 1
-    in_a_block = block_floats(device) // (algorithm.size * max(problem.space.size, work.footprint))
-    if search.scorer.block_size < 2 * algorithm.size:  # Alone, survivors that are scored again make a second block.
-        return 1
-    return max(1, min(in_a_block, MOST_KEPT // (algorithm.floats + floats_in(problem) + 1)))
+    rows = min(search.scorer.block_size_on(device), block_floats(device) // problem.space.size)
+    kept = min(MOST_KEPT, devices.free_bytes(search.streams.device) // 4 // MEMORY_MARGIN)
+    return max(1, min(rows // algorithm.size, kept // (algorithm.floats + floats_in(problem) + 1)))
 
 
 def _gains_more_by_compiling(search: Search, stopping: Stopping) -> bool:
@@ -48,14 +52,24 @@ def _gains_more_by_compiling(search: Search, stopping: Stopping) -> bool:
     return search.problem.workload.steps > 1 and (is_long or compile_from == 1)
 
 
+class Company(IntEnum):
+    """Whom a search may be stepped with. Each time that fails, it drops by one."""
+
+    NOBODY = 0
+    SAME_VARIANT = 1
+    EVERYONE = 2
+
+
 class Batch:
-    """Searches that have the same shapes. If they cannot be stepped together, those of one variant may still be."""
+    """Searches that have the same shapes. Their `kin` are those with which they are still stepped."""
 
     def __init__(self, variants: Mapping[Search, Hashable]) -> None:
         """Searches of the same variant differ only in their seed."""
-        self._kinships = {search: [None, variant] for search, variant in variants.items()}
+        numbers = {variant: number for number, variant in enumerate(variants.values())}  # Those are quicker to compare.
+        self._variants = {search: numbers[variant] for search, variant in variants.items()}
+        self._company = dict.fromkeys(variants, Company.EVERYONE if len(numbers) > 1 else Company.SAME_VARIANT)
         self._unchecked = dict.fromkeys(variants, CHECKED)
-        self._pace = 0.0
+        self._pace = 1e-9  # Seconds a generation.
         self._locksteps: dict[Hashable, Lockstep] = {}
 
     def next_group(self, searches: Sequence[Search]) -> list[Search]:
@@ -68,43 +82,35 @@ class Batch:
 
         False says that nothing has changed, and that the group, which may have been split up, has yet to go on.
         """
-        kin, began = self._kin(group[0], everyone), time.perf_counter()
-        ahead = [search.generation - group[0].generation for search in kin if search not in group]
+        kin, generation, began = self._kin(group[0], everyone), group[0].generation, time.perf_counter()
+        leads = [search.generation - generation for search in kin if search.generation > generation]
         is_trial = any(self._unchecked[search] for search in group)
-        count = 1 if is_trial else max(1, min(count, int(LONGEST_STRETCH / (self._pace or 1e-9)), *ahead))
-        compiling, results = 0.0, dict[Search, tuple[RunState, list[Statistics]]]()
+        count = 1 if is_trial else max(1, min(count, int(LONGEST_STRETCH / self._pace), *leads))
         try:
             states = {search: search.prepared() for search in group}
-            # A population that has just been restarted has other shapes, for one generation.
-            for alike in (sets := _grouped(group, lambda search: shapes_of(states[search]))):
-                lockstep = self._lockstep(alike, kin)
-                compiling -= lockstep.compiler.seconds
-                results |= lockstep.stretch({search: states[search] for search in alike}, 1 if sets[1:] else count)
-                compiling += lockstep.compiler.seconds
+            results, compiling = self._stretches(states, count, kin)
             if is_trial:
                 _require_same_alone(group[-1], states[group[-1]], results[group[-1]][0])
         except Halt:  # A signal has stopped the compiler.
             return False
-        except Exception:  # Alone, each run either goes on or fails by itself.
-            for search in kin:
-                self._kinships[search], self._unchecked[search] = self._kinships[search][1:], CHECKED
-            self._locksteps = {}
+        except Exception as error:  # Alone, each run either goes on or fails by itself.
+            self._split(kin, error)
             return False
-        seconds = time.perf_counter() - began - compiling
+        seconds = max(1e-9, time.perf_counter() - began - compiling)
         for search, (state, stretch) in results.items():
             search.take(state, stretch, seconds / len(group), compiling / len(group))
             self._unchecked[search] = max(0, self._unchecked[search] - 1)
-        self._pace = seconds / sum(len(statistics.failures) for statistics in stretch)
+        self._pace = seconds / (group[0].generation - generation)
         return True
 
     def goes_alone(self, group: Sequence[Search]) -> bool:
         search = group[0]
         if self._kinship(search) is search:
             return True
-        return len(group) == 1 and (len(self._kinships) == 1 or search.schedule.compile_from != 1)
+        return len(group) == 1 and (len(self._variants) == 1 or search.schedule.compile_from != 1)
 
     def worth_batching(self, searches: Sequence[Search]) -> Sequence[Search]:
-        """Those whose validation might be, so that no other has to name its contenders twice."""
+        """The `searches` if their validations are small enough to be batched, and otherwise none."""
         return searches if len(searches) >= FEWEST and _validated_at_once(searches[0], 1) >= FEWEST else []
 
     def held_out(self, method: Method, genomes: Mapping[Search, Tensor], is_timed: bool) -> dict[Search, Tensor]:
@@ -123,17 +129,44 @@ class Batch:
                     search.seconds += share
         return results
 
+    def _stretches(
+        self, states: Mapping[Search, RunState], count: int, kin: Sequence[Search]
+    ) -> tuple[Stretches, float]:
+        """Those from the `states`, and the seconds that went on compiling."""
+        results: Stretches = {}
+        by_shape, compiling = _grouped(states, lambda search: shapes_of(states[search])), 0.0
+        count = count if len(by_shape) == 1 else 1  # A restarted population has other shapes for one generation.
+        for alike in by_shape:
+            lockstep = self._lockstep(alike, kin)
+            before = lockstep.compiler.seconds
+            results |= lockstep.stretch({search: states[search] for search in alike}, count)
+            compiling += lockstep.compiler.seconds - before
+        return results, compiling
+
+    def _split(self, kin: Sequence[Search], error: Exception) -> None:
+        self._locksteps = {}
+        for search in kin:
+            self._company[search], self._unchecked[search] = Company(self._company[search] - 1), CHECKED
+        if self._company[kin[0]] == Company.NOBODY:
+            warn_all(kin, f"These jobs cannot be stepped together, so each goes on by itself. {in_one_line(error)}")
+
     def _kinship(self, search: Search) -> Hashable:
-        """Once `compile=auto` compiles, a run goes alone, and so stays the run that it would have been alone."""
-        is_alone = not self._kinships[search] or 1 < search.schedule.compile_from <= search.generation
-        return search if is_alone else (self._kinships[search][0], search.streams.device, search.problem.space.size)
+        """Kin have the same. Once `compile=auto` compiles, a run goes alone, and so stays the run that it is alone."""
+        company = self._company[search]
+        if company == Company.NOBODY or 1 < search.schedule.compile_from <= search.generation:
+            return search
+        variant = self._variants[search] if company == Company.SAME_VARIANT else None
+        return variant, search.streams.device, search.problem.space.size
 
     def _kin(self, search: Search, searches: Sequence[Search]) -> list[Search]:
         kinship = self._kinship(search)
         return [other for other in searches if self._kinship(other) == kinship]
 
     def _lockstep(self, alike: Sequence[Search], kin: Sequence[Search]) -> Lockstep:
-        """One that compiles has room for all the `kin`. It is kept until its idle places have cost as much as that."""
+        """One that compiles has a place for each of the `kin`.
+
+        When half of them have left, and their places have wasted the time that compiling takes, a smaller one is made.
+        """
         schedule, key = alike[0].schedule, self._kinship(alike[0])
         lockstep = self._locksteps.get(key)
         if schedule.compile_from != 1:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gaevo.core.errors import in_one_line
 from gaevo.engine.loops import OPTIONS, compiled_loop
 from gaevo.engine.schedule import COMPILING
 from gaevo.problems.budget import Halt
@@ -83,7 +84,7 @@ class Compiler:
     def _report(self, error: Exception, can_go_on: bool) -> None:
         if self.signals:  # Ctrl-C kills the C++ compiler too. Going on without it would change the run.
             raise Halt("signal")
-        self.works, cause = can_go_on, f"{type(error).__name__}: {error}".splitlines()[0][:200]
+        self.works, cause = can_go_on, in_one_line(error)
         if "DataDependent" in cause:
             cause = "Python reads a tensor's value, as by `if` or `.item()`."
         what = "a whole loop, so it compiles a generation's parts" if can_go_on else "here, so the run goes on eagerly"

@@ -1,14 +1,17 @@
 """Captures a loop's body as a CUDA graph, so that its many small kernels are one launch. No compiler takes part."""
 
+import gc
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from gaevo.core.errors import in_one_line
 from gaevo.core.run_axis import mapped
 from gaevo.core.state import are_identical
 from gaevo.engine.compiling import Compiler
@@ -16,9 +19,10 @@ from gaevo.engine.compiling import Compiler
 
 def capture(work: Callable[[], None]) -> Callable[[], None]:
     """Record the kernels that `work` launches. The result launches them again, on the same memory."""
-    graph, here, aside = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), torch.cuda.Stream()
+    graph, here = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    aside = _side_stream(here.device)
     aside.wait_stream(here)
-    with torch.cuda.stream(aside):
+    with torch.cuda.stream(aside), _without_collection():
         work()  # Libraries set themselves up for a stream on first use, which cannot be recorded.
         aside.synchronize()
         # Not `torch.cuda.graph`, which stays on its own stream if the capture fails.
@@ -29,6 +33,25 @@ def capture(work: Callable[[], None]) -> Callable[[], None]:
             graph.capture_end()
     here.wait_stream(aside)
     return graph.replay
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """The default stream cannot be captured. Each other one keeps memory of its own, so there is only this one."""
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing an earlier graph in the middle of a capture would spoil it, so garbage is collected beforehand."""
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Graphs(Compiler):
@@ -60,15 +83,15 @@ class Graphs(Compiler):
                 if not are_identical([graph(carried, twins, turns), twins], [result, given]):
                     raise ValueError("its first replay differs from the eager code")
             except Exception as error:  # Capturing fails in many ways, and none may end the run.
-                self.works, graph, cause = False, None, f"{type(error).__name__}: {error}".splitlines()[0][:200]
-                self.warn(f"A CUDA graph cannot be used here, so the run goes on eagerly. {cause}")
+                self.works, graph = False, None
+                self.warn(f"A CUDA graph cannot be used here, so the run goes on eagerly. {in_one_line(error)}")
             self.seconds += time.perf_counter() - began
             return result
 
         return run
 
     def function(self, function: Any) -> Callable[..., Any]:
-        """A population of several blocks keeps the GPU busy as it is."""
+        """Only loops are captured. A function that scores one of several blocks keeps the GPU busy already."""
         return function
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,18 +24,15 @@ class Lockstep:
         self.axis = RunAxis(len(searches), is_exact=first.streams.device.type == "cpu")
         scorer = first.scorer.in_one_block()
         scorer.problem = self.problem
-        self.step_of_one = Step(self.problem, self.algorithm, scorer)
+        self.step = partial(step_all, self.axis, Step(self.problem, self.algorithm, scorer))
         self.streams, keys = copy(first.streams), torch.stack([search.streams.key for search in searches])
         self.streams.breeding, self.streams.cases = Stream(keys, "breeding"), Stream(keys, "cases")
-        self.compiler = type(first.compiler)(self._warn, is_trusted=True)
+        self.compiler = type(first.compiler)(partial(warn_all, searches), is_trusted=True)
         self.compiler.signals = first.compiler.signals
         self.idle = 0
         """Generations that it has spent on the places of runs that took no part."""
         self._loop: CompiledLoop | None = None
         self._is_compiled = False
-
-    def step(self, states: RunState, breeding: Draws, cases: Draws) -> tuple[RunState, Tensor, Evaluation]:
-        return self.axis.over(self.step_of_one, states, breeding.through(batched), cases.through(batched))
 
     def stretch(self, given: Mapping[Search, RunState], count: int) -> dict[Search, tuple[RunState, list[Statistics]]]:
         """Where up to `count` generations take those searches from those states. No search is changed.
@@ -52,7 +50,7 @@ class Lockstep:
                 end = min(last, generation + every - generation % every) if every else last
                 states, more = self._advance(states, generation, end)
                 stretch, generation = stretch + more, end
-                if generation == last or (reviewed := self._reviewed(states, generation)) is None:
+                if generation == last or (reviewed := self._after_review(states, generation)) is None:
                     break
                 states = reviewed
         self.idle += (len(self.searches) - len(given)) * (generation - leader.generation)
@@ -68,7 +66,10 @@ class Lockstep:
 
     def _compile(self, states: RunState, generation: int) -> None:
         self._is_compiled = True
-        if not self.problem.compile_itself(self.compiler) and self.algorithm.compiles:
+        if self.problem.compile_itself(self.compiler):
+            for search in self.searches:  # For their validations. Nothing is built until it is used.
+                search.problem.compile_itself(search.compiler)
+        elif self.algorithm.compiles:
             loop = CompiledLoop(self.step, self.streams, states, generation, self.compiler)
             self._loop = loop if loop.run else None
 
@@ -84,7 +85,7 @@ class Lockstep:
             generation += len(statistics.failures)
         return states, stretch
 
-    def _reviewed(self, states: RunState, generation: int) -> RunState | None:
+    def _after_review(self, states: RunState, generation: int) -> RunState | None:
         """As `Restarts` would leave them; or None if a population restarts, since its state then has other shapes."""
         reviewed, restarts = self.axis.over(self.algorithm.review, states.algorithm)
         marks = restarts.tolist() if isinstance(restarts, Tensor) else [restarts] * len(self.searches)
@@ -92,11 +93,18 @@ class Lockstep:
             return None
         for n, (search, mark) in enumerate(zip(self.searches, marks)):
             if mark:
-                fresh = search.algorithm.init(search.restarts.initial(generation))
-                reviewed = mapped(lambda whole, own, n=n: whole.select_scatter(own, 0, n), reviewed, fresh)
+                own = mapped(lambda x, n=n: x[n], reviewed)
+                fresh = search.algorithm.restart(own, search.restarts.initial(generation))
+                reviewed = mapped(lambda whole, part, n=n: whole.select_scatter(part, 0, n), reviewed, fresh)
         return states._replace(algorithm=reviewed)
 
-    def _warn(self, message: str) -> None:
-        self.searches[0].problem.warn(message)
-        for search in self.searches[1:]:
-            search.problem.warnings = [*search.problem.warnings, message]
+
+def step_all(axis: RunAxis, step: Step, states: RunState, *draws: Draws) -> tuple[RunState, Tensor, Evaluation]:
+    return axis.over(step, states, *(some.through(batched) for some in draws))
+
+
+def warn_all(searches: Sequence[Search], message: str) -> None:
+    """It is said once, and kept among each run's notices."""
+    searches[0].problem.warn(message)
+    for search in searches[1:]:
+        search.problem.warnings = [*search.problem.warnings, message]

@@ -47,9 +47,7 @@ class Ranks:
         """Each rank breeds the population for itself. If they differed, scores would go to the wrong genomes."""
         if self.size == 1:
             return
-        # Sums of the bits, as whole numbers, which are the same in whatever order they are added.
-        words = [x.contiguous().view(-1).view(WORDS[x.element_size()]) for _, x in sorted(tensors.items())]
-        own = sum(x.sum().item() for x in words)
+        own = [_checksum(tensor) for _, tensor in sorted(tensors.items())]
         sums: list[Any] = [None] * self.size
         with _together():
             dist.all_gather_object(sums, own, self.group)
@@ -69,6 +67,12 @@ class Ranks:
         with _together():
             dist.all_gather_object(reasons, reason, self.group)
         return next(filter(None, reasons))
+
+
+def _checksum(tensor: Tensor) -> int:
+    """Of its bits as whole numbers, whose sum is the same on every device. Each row counts by its place."""
+    rows = torch.atleast_2d(tensor).flatten(1).contiguous().view(WORDS[tensor.element_size()]).sum(1)
+    return int((rows * torch.arange(1, len(rows) + 1, device=rows.device)).sum())
 
 
 ALONE = Ranks()

@@ -27,7 +27,8 @@ class Scorer:
         if precision != "float32" and (work.trained_weights or not problem.model):
             raise GaevoError(f"precision={precision} is for scoring evolved weights, and this problem has none.")
         # Block size changes rounding, so it depends on shapes and the device alone.
-        self.block_size = block or max(4, block_floats(device) // floats // 4 * 4)
+        self.block, self.floats = block, floats
+        self.block_size = self.block_size_on(device)
         self.least_blocks = ranks.size if (work.divisible or device.type == "cuda") and not block else 1
         whole = population * (work.footprint * work.own_cases + 4 * work.trained_weights)
         scoring = 4 * min(self.block_size, population) * floats + whole
@@ -62,6 +63,9 @@ class Scorer:
                 own_out.copy_(as_genomes(block.make()))
         genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out
         return genomes, Evaluation(ranks.all_reduce(scores), None if weights is None else ranks.all_reduce(weights))
+
+    def block_size_on(self, device: torch.device) -> int:
+        return self.block or max(4, block_floats(device) // self.floats // 4 * 4)
 
     def in_one_block(self) -> "Scorer":
         """For a compiled loop, in which survivors that are scored again join the block of the children."""

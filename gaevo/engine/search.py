@@ -86,7 +86,7 @@ class Search(Stateful):
         """Gives the reason that it stopped. Observers are sure to be called at each multiple of `pause_every`."""
         self.begin(observers)
         while not (reason := self.ranks.first_reason(interrupted() or stopping(self))):
-            self.go_on(stopping, observers, pause_every)
+            self.run_stretch(stopping, observers, pause_every)
         return reason
 
     def begin(self, observers: Sequence["Observer"]) -> None:
@@ -97,7 +97,7 @@ class Search(Stateful):
             self.stretch = on_host([last]) if self.generation else []
             self.validate_and_notify(observers)
 
-    def go_on(self, stopping: Stopping, observers: Sequence["Observer"], pause_every: int | None) -> None:
+    def run_stretch(self, stopping: Stopping, observers: Sequence["Observer"], pause_every: int | None) -> None:
         """One stretch, and what follows it."""
         count, self.stretch = self.length(stopping, pause_every, self.algorithm.review_every), []
         try:

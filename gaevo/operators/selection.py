@@ -1,7 +1,7 @@
 """Selection: from `costs` `[P]`, lower being better, the indices `[count]` of parents in random order."""
 
 import math
-from functools import lru_cache
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -49,7 +49,7 @@ def portion(share: float, total: int) -> int:
     return math.ceil(share * total * (1 - 1e-12))
 
 
-@lru_cache(maxsize=8)
+@cache  # None is ever dropped, since a CUDA graph may go on reading it.
 @untraced()
 def _tournament_wheel(population: int, size: int, device: torch.device) -> Tensor:
     """No tournament is held: rank r wins if it enters and no better one does."""

@@ -31,6 +31,7 @@ from gaevo.operators.calling import Operator
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
 from gaevo.problems.custom import Custom
+from gaevo.runs.figures import FEW_GENERATIONS
 from gaevo.runs.start import Given, starting_genomes
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind, supply
@@ -68,6 +69,11 @@ def build(
     algorithm = build_algorithm(settings, problem.space, problem.noisy, objectives, calls)
     if objectives > algorithm.objectives and not problem.workload.trained_weights:
         raise GaevoError(f"there are {objectives} objectives, and that takes algorithm=nsga2.")
+    if algorithm.islands > 1 and FEW_GENERATIONS * algorithm.size > calls:
+        problem.note(
+            f"Fewer than {FEW_GENERATIONS} generations of {algorithm.islands} islands fit in evaluations, so the "
+            "search will be mostly random. Lower islands."
+        )
     if stored is None:
         if "init" in code and isinstance(algorithm.on_an_island, Strategy) and not len(start.genomes):
             start.genomes = restarts.initial(0)(1)  # A strategy never scores its centre, and the user chose this one.

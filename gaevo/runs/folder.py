@@ -26,6 +26,18 @@ class WriteError(GaevoError):
     """The disk is full, or the folder cannot be written."""
 
 
+class BusyError(GaevoError):
+    """Another process has the folder."""
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with locked(folder):
+            return False
+    except BusyError:
+        return True
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other processes out. The system lets go of the lock when this one dies, however it dies."""
@@ -35,7 +47,7 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             lock.acquire()
         except Timeout:
-            raise GaevoError(f"another process is working on the run in {folder}. Let it end first.") from None
+            raise BusyError(f"another process is working on the run in {folder}. Let it end first.") from None
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 """Takes a batch of runs to their ends. Each has its own folder and limits, and leaves when it ends or fails."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,7 +48,8 @@ class _Together:
         self.batch, self.listener = Batch(variants), listener
         self.going: dict[Search, Run] = {}
         # Pictures and films take longer to draw than a batched run takes, so one seed of each variant stands for all.
-        self.shown = set({variant: search for search, variant in reversed(list(variants.items()))}.values())
+        firsts: dict[Hashable, Search] = {}
+        self.shown = {firsts.setdefault(variant, search) for search, variant in variants.items()}
 
     @contextmanager
     def guarded(self, search: Search, folder: Path | None = None) -> Iterator[None]:
@@ -68,7 +69,7 @@ class _Together:
         runs = [self.going[search] for search in group]
         if self.batch.goes_alone(group):
             with self.guarded(group[0]):
-                group[0].go_on(runs[0].stopping, [runs[0].recorder], runs[0].log_every)
+                group[0].run_stretch(runs[0].stopping, [runs[0].recorder], runs[0].log_every)
         elif self.batch.advance(group, min(run.search.length(run.stopping, run.log_every) for run in runs), everyone):
             scores = self._validation([search for search in group if search.time_to_validate], is_timed=True)
             for run in runs:
@@ -80,6 +81,10 @@ class _Together:
     def end_those_due(self) -> bool:
         """Gives whether any run goes on."""
         reasons = {search: reason for search, run in self.going.items() if (reason := run.reason())}
+        for search in reasons:
+            with self.guarded(search):  # First, since whoever sent a signal may not wait for the validation.
+                self.going[search].recorder.save()
+        reasons = {search: reason for search, reason in reasons.items() if search in self.going}
         scores = self._validation([search for search in reasons if has_news(search)], is_timed=False)
         champions = {}
         for search in reasons:
@@ -98,7 +103,10 @@ class _Together:
         return bool(self.going)
 
     def _validation(self, searches: Sequence[Search], is_timed: bool) -> dict[Search, Tensor]:
-        genomes = {search: contenders(search) for search in self.batch.worth_batching(searches)}
+        genomes = {}
+        for search in self.batch.worth_batching(searches):
+            with suppress(Exception):  # Its own validation will meet the same, and fail alone.
+                genomes[search] = contenders(search)
         return self.batch.held_out(lambda problem, genomes: problem.validate(genomes), genomes, is_timed)
 
 

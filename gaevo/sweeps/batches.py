@@ -22,26 +22,26 @@ from gaevo.runs.start import open_start
 from gaevo.runs.together import run_together
 from gaevo.settings.check import Settings
 from gaevo.settings.stored import users_code
+from gaevo.sweeps.families import families, variant_of
 from gaevo.sweeps.jobs import FAILURE, Job
-from gaevo.sweeps.kinship import families, variant_of
-from gaevo.sweeps.progress import Teller
+from gaevo.sweeps.progress import Reporter
 
 # Each run of a batch holds its lock file open.
 MOST_RUNS = min(1024, os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else 256)
 
 
-def run_jobs(jobs: Iterable[Job], teller: Teller) -> None:
+def run_jobs(jobs: Iterable[Job], reporter: Reporter) -> None:
     """Each job begins, or goes on from its checkpoint. A failure is written down, and costs no other job."""
     for family in families(jobs):
         waiting = deque(family)
         while waiting:
             with gaevo_mode(), ExitStack() as stack:
-                batch, variants = _opened_batch(waiting, stack, teller)
-                run_together(batch, variants, teller)
+                batch, variants = _opened_batch(waiting, stack, reporter)
+                run_together(batch, variants, reporter)
 
 
 @gaevo_mode()
-def foresee(family: Sequence[Job]) -> tuple[torch.device, int]:
+def forecast(family: Sequence[Job]) -> tuple[torch.device, int]:
     """The kind of device that those jobs will choose, and how many of them will make a batch."""
     settings = family[0].settings
     if not settings:
@@ -65,21 +65,21 @@ def _batch_size(search: Search, settings: Settings, device: torch.device, jobs: 
     return math.ceil(jobs / math.ceil(jobs / most))
 
 
-def _opened_batch(waiting: deque[Job], stack: ExitStack, teller: Teller) -> tuple[list[Opened], list[Hashable]]:
+def _opened_batch(waiting: deque[Job], stack: ExitStack, reporter: Reporter) -> tuple[list[Opened], list[Hashable]]:
     """The first job to open settles the device, and how many others join it."""
     batch, variants, size, device = list[Opened](), list[Hashable](), 1, None
     while waiting and len(batch) < size:
         job = waiting.popleft()
-        with teller.failing_alone(job.folder):
-            (job.folder / FAILURE).unlink(missing_ok=True)
+        with reporter.failing_alone(job.folder):
             opened = stack.enter_context(_opened(job, device, 1 + len(waiting)))
+            (job.folder / FAILURE).unlink(missing_ok=True)
             if opened.ending:
-                teller.ended(opened.ending)
+                reporter.ended(opened.ending)
                 continue
             if not batch:
                 device = opened.search.streams.device
                 size = _batch_size(opened.search, opened.settings, device, 1 + len(waiting))
-            teller.began(opened)
+            reporter.began(opened)
             batch.append(opened)
             variants.append(variant_of(job))
     return batch, variants

@@ -62,7 +62,8 @@ def lay_out(sweep: Path) -> None:
 
 
 def write_job(job: Job) -> None:
-    if (job.folder / JOB).exists():
+    """A job that has settings already keeps them."""
+    if (job.folder / JOB).exists() and read_job(job.folder)["settings"]:
         return
     with writing(job.folder):
         job.folder.mkdir(parents=True, exist_ok=True)
@@ -77,7 +78,7 @@ def read_job(folder: Path) -> dict[str, Any]:
     return job | {"settings": job["settings"] and migrated(job["settings"])}
 
 
-def taken_up(folder: Path, changes: Mapping[str, Any]) -> Job:
+def job_from(folder: Path, changes: Mapping[str, Any]) -> Job:
     """The job that was planned in that folder. `changes` are as for resuming, and name any code of the user's."""
     plan = read_job(folder)
     # A run that has begun has its starting genomes in its checkpoint.
@@ -115,6 +116,8 @@ def require_no_sweep(folder: Path) -> None:
 
 
 def require_few_enough(jobs: int) -> None:
+    if not jobs:
+        raise GaevoError("this sweep has no jobs, since one of its ranges is empty.")
     if jobs > MOST_JOBS:
         raise GaevoError(
             f"this sweep has more than {MOST_JOBS:,} jobs, which is the limit, since each has a folder of its own. "

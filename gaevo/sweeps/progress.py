@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from gaevo.core.errors import GaevoError, is_watched, say
-from gaevo.runs.folder import RESULT, write_text
+from gaevo.runs.folder import RESULT, BusyError, WriteError, write_text
 from gaevo.sweeps.jobs import FAILURE, Job
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ REDRAW = 0.2  # Seconds.
 LINE_EVERY = 30.0  # Seconds, where there is no bar and no job has ended.
 
 
-class Teller:
+class Reporter:
     """Tells of the jobs that one process runs. A notice that several have is said once."""
 
     def __init__(self) -> None:
@@ -33,11 +33,14 @@ class Teller:
     def failing_alone(self, folder: Path) -> Iterator[None]:
         try:
             yield
+        except BusyError as error:  # That is no failure of the job's, and its folder is the other's to write in.
+            say(str(error))
         except Exception as error:
             notes = "".join(f"{note}\n" for note in vars(error).pop("__notes__", ()))  # The last line is the cause.
             text = notes + (f"{error}\n" if isinstance(error, GaevoError) else traceback.format_exc())
             say(f"{folder.name} failed: {text.rstrip()}")
-            write_text(folder / FAILURE, text)
+            with suppress(WriteError):  # It may be its folder that failed. The job then counts as unfinished.
+                write_text(folder / FAILURE, text)
 
     def began(self, opened: "Opened") -> None:
         self._is_quiet = opened.settings["quiet"]
@@ -77,7 +80,7 @@ _BARS: list[Any] = []  # That of the sweep which this process shows, if any.
 def progress_bar(jobs: Sequence[Job]) -> Iterator[None]:
     """It counts the jobs that end by looking in their folders, and so serves whichever process runs them."""
     folders = [job.folder for job in jobs]
-    if all(job.settings["quiet"] for job in jobs if job.settings) or not is_watched():
+    if all(job.settings and job.settings["quiet"] for job in jobs) or not is_watched():
         yield
         return
     waiting, is_over = {folder: _endings(folder) for folder in folders}, Event()

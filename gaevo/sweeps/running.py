@@ -21,6 +21,7 @@ from gaevo.sweeps.jobs import (
     MOST_JOBS,
     Job,
     job_folder,
+    job_from,
     jobs_of,
     lay_out,
     planned,
@@ -29,10 +30,9 @@ from gaevo.sweeps.jobs import (
     require_no_sweep,
     require_one_process,
     resumable,
-    taken_up,
     write_plan,
 )
-from gaevo.sweeps.progress import Teller, progress_bar
+from gaevo.sweeps.progress import Reporter, progress_bar
 from gaevo.sweeps.table import Sweep, compare
 
 
@@ -43,7 +43,7 @@ def sweep(
     run_dir: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Sweep:
-    """Run every combination of the values in `over`, each with the other `settings`, which are those of `evolve`.
+    """Run each combination of the values in `over`, with the other `settings`: those of `evolve`, but no callbacks.
 
         sweep("adder", over={"algorithm": ["ga", "cma"], "seed": range(10)})
 
@@ -61,7 +61,7 @@ def sweep(
         jobs.append(planned(job_folder(folder, number, varied), varied, compose))
     with resumable(folder, shell=False):
         write_plan(folder, jobs)
-        _run([job for job in jobs if job.settings], Teller())
+        _run([job for job in jobs if job.settings], Reporter())
     return _closed(folder, settings)
 
 
@@ -72,13 +72,13 @@ def finish(folder: Path, changes: Mapping[str, Any], shell: bool) -> Sweep:
         checked_value(changes[name], CHANGEABLE[name], name)
     with resumable(folder, shell, changes):
         lay_out(folder)
-        jobs, teller = [], Teller()
+        jobs, reporter = [], Reporter()
         for place in jobs_of(folder):
             plan, unfinished = read_job(place), (place / FAILURE).exists() or not (place / RESULT).exists()
             if plan["settings"] and (unfinished or changes.keys() & STOPPING.keys()):
-                with teller.failing_alone(place):
-                    jobs.append(taken_up(place, share_of(changes, plan["settings"], plan["varied"])))
-        _run(jobs, teller)
+                with reporter.failing_alone(place):
+                    jobs.append(job_from(place, share_of(changes, plan["settings"], plan["varied"])))
+        _run(jobs, reporter)
     return _closed(folder, changes)
 
 
@@ -86,9 +86,9 @@ def _settings_for(*layers: Mapping[str, Any]) -> Settings:
     return from_keywords(*layers)[0]
 
 
-def _run(jobs: Sequence[Job], teller: Teller) -> None:
+def _run(jobs: Sequence[Job], reporter: Reporter) -> None:
     with progress_bar(jobs):
-        run_jobs(jobs, teller)
+        run_jobs(jobs, reporter)
 
 
 def _closed(folder: Path, settings: Mapping[str, Any]) -> Sweep:

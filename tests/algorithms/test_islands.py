@@ -69,6 +69,10 @@ def test_with_a_function_and_an_operator_of_your_own(evolve):
     assert result.objective < 0.01 and len(fitness.scores) <= 2000
 
 
+def test_a_budget_that_the_islands_would_swallow_is_pointed_out(evolve):
+    assert "Lower islands" in evolve(minimised(Counted(), genes=3), islands=16, evaluations=200).notices[0]
+
+
 def test_several_objectives_are_refused(evolve):
     problem = {"name": "custom", "fitness": lambda x: x, "genes": 2, "maximise": [False, False]}
     with pytest.raises(gaevo.GaevoError, match="one objective"):

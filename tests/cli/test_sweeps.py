@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
-import torch
 import yaml
-from everything import bowl
+from everything import assert_same, bowl
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 
 import gaevo
@@ -91,22 +90,48 @@ def test_separate_runs_are_grouped_by_what_differs(evolve):
     ]
 
 
-def test_ctrl_c_stops_the_whole_sweep_and_resume_finishes_it(command, evolve):
-    settings = ["-m", "problem=xor", "seed=range(3)", "stop_at=null", "generations=600", "hydra.sweep.dir=s"]
+@pytest.mark.parametrize(("launcher", "number"), [("basic", signal.SIGINT), ("joblib", signal.SIGTERM)])
+def test_a_signal_saves_the_whole_sweep_and_resume_finishes_it(command, evolve, launcher, number):
+    settings = [
+        "-m",
+        f"hydra/launcher={launcher}",
+        "problem=function",
+        "seed=range(4)",
+        "population=8,-1",
+        "generations=null",
+    ]
+    settings += ["compile=false", "hydra.sweep.dir=s", *["hydra.launcher.n_jobs=2"] * (launcher == "joblib")]
     process = subprocess.Popen([sys.executable, "-m", "gaevo", *settings], stderr=subprocess.PIPE, text=True)
-    while not list(Path().glob("s/2_*/events*")) and process.poll() is None:
-        time.sleep(0.005)
-    process.send_signal(signal.SIGINT)
-    assert "python -m gaevo resume s\n" in process.communicate()[1] and process.returncode == 130
-    assert len(results("s")) < 3
-    command("resume", "s")
-    assert [(result["seed"], result["generations"]) for result in results("s")] == [(seed, 600) for seed in range(3)]
-    assert torch.equal(gaevo.resume("s/1_seed=1").genome, evolve("xor", seed=1, stop_at=None, generations=600).genome)
+    while len(list(Path().glob("s/*/events*"))) < 4 and process.poll() is None:
+        time.sleep(0.01)
+    with pytest.raises(SystemExit):  # The jobs are taken, which is no failure of theirs.
+        command("resume", "s")
+    process.send_signal(number)
+    assert "python -m gaevo resume s\n" in process.communicate()[1] and process.returncode == 128 + number
+    assert len(list(Path().glob("s/*/champion.safetensors"))) == len(list(Path().glob("s/*/failure.txt"))) == 4
+
+    end = max(len(path.read_text().splitlines()) for path in Path().glob("s/*/history.csv"))
+    with pytest.raises(SystemExit, match="4 of"):
+        command("resume", "s", f"generations={end}")
+    assert [(result["seed"], result["generations"]) for result in results("s")] == [(seed, end) for seed in range(4)]
+    assert_same(gaevo.resume("s/2_seed=1,population=8"), evolve("function", population=8, seed=1, generations=end))
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_launcher_gives_the_same_results_and_lists_failures(evolve, launcher):
-    settings = ["-m", f"hydra/launcher={launcher}", "problem=phrase", "population=8,-1", "seed=3", "generations=5"]
+def test_a_job_can_take_its_number_as_its_seed(command):
+    command(
+        "-m",
+        "problem=function",
+        "algorithm.sigma=0.1,0.2",
+        "seed=${hydra:job.num}",
+        "generations=2",
+        "hydra.sweep.dir=s",
+    )
+    command("resume", "s", "generations=3")
+    assert [(result["seed"], result["generations"]) for result in results("s")] == [(0, 3), (1, 3)]
+
+
+def test_submitit_gives_the_same_results_and_lists_failures(evolve):
+    settings = ["-m", "hydra/launcher=submitit_local", "problem=phrase", "population=8,-1", "seed=3", "generations=5"]
     run = subprocess.run(
         [sys.executable, "-m", "gaevo", *settings, "hydra.sweep.dir=s"], capture_output=True, text=True
     )

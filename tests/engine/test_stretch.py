@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from everything import ALGORITHMS, assert_same, search_for, small
+from everything import ALGORITHMS, DISTINCT_ALGORITHMS, assert_same, search_for, small
 from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -126,7 +126,7 @@ def test_in_several_blocks_each_is_compiled_and_gives_the_same_costs():
     assert torch.allclose(eager.state.costs, compiled.state.costs, rtol=1e-3)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", DISTINCT_ALGORITHMS)
 def test_tracing_a_resumed_run_leaves_nothing_behind(evolve, monkeypatch, algorithm):
     """What is worked out on first use, and kept, may then be first used by the trace."""
 

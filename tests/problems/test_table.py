@@ -14,6 +14,7 @@ from gaevo.sklearn import EvolvedClassifier, EvolvedRegressor
 QUICK = {"population": 64, "generations": 150}
 
 
+@pytest.mark.pictures
 def test_iris_is_learnt_from_arrays_and_a_confusion_matrix_is_drawn(evolve):
     inputs, labels = load_iris(return_X_y=True)
     result = evolve({"name": "table", "data": (inputs, labels)}, **QUICK)

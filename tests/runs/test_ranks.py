@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import gaevo
+from gaevo.engine.ranks import Ranks
 
 SETTINGS = {"problem": "adder", "population": 45, "block": 8, "seed": 0, "stop_at": None}
 ARGUMENTS = ["problem=adder", "population=45", "block=8", "seed=0", "stop_at=null", "hydra.run.dir=shared"]
@@ -74,3 +75,18 @@ def test_two_ranks_share_a_budget_for_a_function_of_one_individual(evolve):
     shared, alone = gaevo.resume("shared", problem=problem), evolve({"name": "custom", **problem}, evaluations=61)
     assert calls == shared.calls <= 61
     assert (shared.objective, shared.calls, shared.evaluations) == (alone.objective, alone.calls, alone.evaluations)
+
+
+def test_ranks_that_have_bred_other_populations_stop(monkeypatch):
+    sums = []
+
+    def gathered(places, own, group):
+        sums.append(own)
+        places[:] = sums[0], own
+
+    monkeypatch.setattr(torch.distributed, "all_gather_object", gathered)
+    ranks, genomes = Ranks(1, 2), torch.tensor([[1.0, torch.nan], [3.0, 4.0]])
+    for _ in range(2):
+        ranks.require_same({"genomes": genomes.clone(), "is_flat": torch.tensor(True)})
+    with pytest.raises(gaevo.GaevoError, match="rank 1 has bred another population"):
+        ranks.require_same({"genomes": genomes.flip(0), "is_flat": torch.tensor(True)})

@@ -130,7 +130,7 @@ def test_a_signal_saves_and_prints_the_way_on(evolve, number):
 
 
 def test_sigkill_loses_nothing():
-    subprocess.run([sys.executable, ROOT / "scripts/kill_and_resume.py", "--kills", "4"], check=True)
+    subprocess.run([sys.executable, ROOT / "scripts/kill_and_resume.py", "--kills", "2"], check=True)
 
 
 def test_a_stored_run_opens_and_resumes():

@@ -1,4 +1,6 @@
 import json
+import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -10,14 +12,14 @@ from safetensors.torch import load_file
 import gaevo
 from gaevo.core.run_axis import RunAxis
 from gaevo.core.state import are_identical
-from gaevo.engine import batch
+from gaevo.engine import batch, lockstep
 from gaevo.engine.lockstep import Lockstep
 from gaevo.runs import recorder
 from gaevo.sweeps.jobs import jobs_of
 
 pytestmark = [
     pytest.mark.filterwarnings("error:There is a performance drop"),
-    pytest.mark.usefixtures("short_episodes", "no_pictures"),
+    pytest.mark.usefixtures("short_episodes"),
 ]
 
 
@@ -118,7 +120,7 @@ def stored(folder):
         small("function", {"name": "ga", "restart_after": 4, "restart_gain": 0.25}) | {"generations": 14},
         small("function", {"name": "pgpe", "restart_every": 4}) | {"generations": 14, "validate_every": 9},
         {"problem": {"name": "function", "dimensions": 1}, "generations": 290},  # CMA converges, and restarts.
-        {"problem": "xor", "population": 20, "validate_every": 2},
+        {"problem": "xor", "validate_every": 2},
         small("cartpole") | {"generations": 4},
         small("table") | {"generations": 4},
     ],
@@ -150,15 +152,16 @@ def test_a_setting_that_changes_a_shape_splits_the_batch(evolve, sizes):
 
 
 def test_a_batch_that_would_change_a_run_is_given_up(evolve, monkeypatch):
-    step = Lockstep.step
+    step = lockstep.step_all
 
     def spoilt(*arguments):
         states, *rest = step(*arguments)
         return states._replace(costs=states.costs * 1.001), *rest
 
-    monkeypatch.setattr(Lockstep, "step", spoilt)
+    monkeypatch.setattr(lockstep, "step_all", spoilt)
     sweep("xor", {"seed": [0, 1]}, generations=5)
-    assert stored(jobs_of(Path("s"))[0]) == stored(evolve("xor", generations=5).run_dir)
+    (result, *files), (_, *alone) = stored(jobs_of(Path("s"))[0]), stored(evolve("xor", generations=5).run_dir)
+    assert files == alone and "each goes on by itself" in result["notices"][0]
 
 
 def test_a_job_fails_alone(monkeypatch, sizes):
@@ -174,6 +177,18 @@ def test_a_job_fails_alone(monkeypatch, sizes):
     assert [folder.name for folder in table.failures] == ["1_seed=1"] and table.rows[0]["runs"] == 2 and sizes[-1] == 2
     monkeypatch.setattr(recorder.Recorder, "__call__", log)
     assert gaevo.resume("s").rows[0]["runs"] == 3
+
+
+def test_a_job_whose_folder_is_lost_costs_no_other(monkeypatch):
+    log = recorder.Recorder.__call__
+
+    def losing(self, search):
+        if search.streams.seed == 0 and search.generation == 2:
+            shutil.rmtree(self.folder)
+        log(self, search)
+
+    monkeypatch.setattr(recorder.Recorder, "__call__", losing)
+    assert sweep("function", {"seed": range(3)}, generations=30).rows[0]["runs"] == 2
 
 
 def test_a_jobs_time_is_its_share(monkeypatch):
@@ -195,6 +210,22 @@ def test_validation_and_the_test_are_batched(monkeypatch):
     monkeypatch.setattr(batch, "_over_problems", lambda *a: calls.append(len(result := over_problems(*a))) or result)
     gaevo.sweep(**small("cartpole"), over={"seed": range(4)}, generations=4, quiet=True)
     assert calls == [4, 4, 4]  # After 3 generations, at the end, and the test.
+
+
+@pytest.mark.pictures
+def test_the_first_seed_of_each_setting_has_pictures_in_tensorboard():
+    gaevo.sweep(**small("cartpole"), over={"algorithm.sigma": [0.1, 0.2], "seed": [0, 1]}, generations=1, run_dir="s")
+    events = [next(job.glob("events*")).read_bytes() for job in jobs_of(Path("s"))]
+    assert [b"test/picture" in x and b"test/episode" in x for x in events] == [True, False, True, False]
+
+
+def test_a_terminal_gets_one_bar_for_the_sweep_and_a_log_a_line_for_each_job(capsys, monkeypatch):
+    gaevo.sweep("xor", over={"seed": range(3)}, generations=2)
+    assert capsys.readouterr().err.count("on validation after") == 3
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    gaevo.sweep("xor", over={"seed": range(3)}, generations=2)
+    shown = capsys.readouterr().err
+    assert "0/3 jobs" in shown and "\n" not in shown
 
 
 def test_too_many_jobs_are_refused_at_once(command):

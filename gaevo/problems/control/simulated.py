@@ -75,7 +75,7 @@ class Simulated(Episodes):
         return report(self.test_returns(genome_of(champion).to(self.device)))
 
     def test_returns(self, genome: Tensor) -> Tensor:
-        """That of each test episode. They are played once, which would not repay compiling."""
+        """The return of each test episode. Those are played once, which would not repay compiling."""
         return self._play(advance, genome[None], self._first(self.test_starts, 1)).total[0]
 
     def _returns_from(self, starts: Tensor, genomes: Tensor, advance: Advance) -> Tensor:
