@@ -111,7 +111,7 @@ def ranks() -> None:
 def shares() -> None:
     """The share of a generation that ranks do not divide: all but `Problem.score`."""
     import gaevo
-    from gaevo.problems.control.episodes import Episodes
+    from gaevo.problems.control.simulated import Simulated
     from gaevo.problems.supervised import Supervised
 
     def timed(score: Callable[..., Any], spent: list[float]) -> Callable[..., Any]:
@@ -125,7 +125,7 @@ def shares() -> None:
     for kind, settings in [
         (Supervised, {"problem": "adder", "population": 100_000, "generations": 20}),
         (Supervised, {"problem": "adder", "population": 10_000, "problem.batch": 4096, "generations": 10}),
-        (Episodes, {"problem": "swingup", "population": 1024, "compile": False, "generations": 3}),
+        (Simulated, {"problem": "swingup", "population": 1024, "compile": False, "generations": 3}),
     ]:
         with patch.object(kind, "score", timed(kind.score, spent := list[float]())):
             seconds = gaevo.evolve(**settings, stop_at=None, seed=0, quiet=True).seconds

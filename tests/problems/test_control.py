@@ -88,6 +88,18 @@ def test_a_users_module_learns_in_a_users_environment(evolve, environment):
     assert result.objective > -1.2 and result.model(torch.tensor([[2.0], [-2.0]]))[:, 0].sign().tolist() == [-1, 1]
 
 
+@pytest.mark.parametrize("problem", ["cartpole", "swingup"])
+def test_dropping_those_whose_episodes_are_over_changes_no_return(monkeypatch, problem):
+    monkeypatch.setattr(Swinging, "steps", 90)
+    monkeypatch.setattr(Balancing, "steps", 90)
+    search = search_for(**small(problem))
+    genomes, cases = 3 * search.restarts.initial(0)(44), search.problem.draw_cases(44, search.streams.cases.at(1))
+    thinned = search.problem.score(genomes, cases)
+    monkeypatch.setattr("gaevo.problems.control.simulated.can_thin", lambda model: False)
+    torch.testing.assert_close(thinned, search.problem.score(genomes, cases), rtol=1e-3, atol=1e-4)
+    assert len(thinned.unique()) > 10
+
+
 def test_the_recurrent_model_matches_an_rnn_and_exports_with_its_memory(evolve):
     settings = small("cartpole") | {"model": "recurrent"}
     result, model = evolve(**settings, generations=1), search_for(**settings).problem.model

@@ -59,5 +59,11 @@ def _act(
         total = weights[0] * units[0] if bias is None else torch.addcmul(bias, weights[0], units[0])
         for weight, unit in zip(weights[1:], units[1:]):
             total.addcmul_(weight, unit)
-        hidden = ACTIVATIONS[activation][1](total)
+        hidden = _tanh(total) if activation == "tanh" else ACTIVATIONS[activation][1](total)
     return hidden, memory
+
+
+def _tanh(x: Tensor) -> Tensor:
+    """On many numbers this takes half the time of PyTorch's own. Beyond 10, tanh is 1 in float32."""
+    grown = x.clamp_(max=10).mul_(2).expm1_()
+    return grown.div_(grown + 2)
