@@ -202,7 +202,9 @@ class Search(Stateful):
                 for generation in range(self.generation + 1, self.generation + 1 + count):
                     state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
                     self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
-                    finished.append(Statistics(state.costs[None], state.failures[None], len(evaluation.scores)))
+                    finished.append(
+                        Statistics(state.costs.unsqueeze(0), state.failures.unsqueeze(0), len(evaluation.scores))
+                    )
         finally:
             if finished:
                 self._commit(state, on_host(finished))

@@ -49,6 +49,11 @@ def test_with_every_problem_too(problem):
     check_lockstep(small(problem) | {"population": 13}, generations=3)
 
 
+def test_with_a_regression_whose_scaling_follows_from_each_seeds_rows():
+    inputs = torch.randn(60, 3, generator=torch.Generator().manual_seed(0))
+    check_lockstep({"problem": {"name": "table", "data": (inputs, 7 * inputs.sum(1) + 2)}, "population": 13})
+
+
 @pytest.mark.parametrize("activation", ["sigmoid", "elu", "gelu", "silu", "tanh"])
 @pytest.mark.parametrize("problem", ["xor", "swingup"])
 def test_with_every_activation_too(problem, activation):
@@ -162,6 +167,18 @@ def test_a_batch_that_would_change_a_run_is_given_up(evolve, monkeypatch):
     sweep("xor", {"seed": [0, 1]}, generations=5)
     (result, *files), (_, *alone) = stored(jobs_of(Path("s"))[0]), stored(evolve("xor", generations=5).run_dir)
     assert files == alone and "each goes on by itself" in result["notices"][0]
+
+
+def test_a_batch_is_traced_as_one_loop_and_with_no_compiler_goes_on_eagerly(evolve, monkeypatch, sizes):
+    def no_compiler(*arguments):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr("gaevo.engine.loops._build", no_compiler)
+    monkeypatch.setattr("gaevo.engine.loops._cache", Path)
+    sweep("function", {"algorithm.learning_rate": [0.5, 1.0]}, algorithm="snes", seed=0, generations=5, compile=True)
+    result, history, _ = stored(jobs_of(Path("s"))[1])
+    assert set(sizes) == {2} and len(result["notices"]) == 1 and "C++ compiler" in result["notices"][0]
+    assert history == stored(evolve("function", algorithm="snes", generations=5).run_dir)[1]
 
 
 def test_a_job_fails_alone(monkeypatch, sizes):
