@@ -19,21 +19,24 @@ import torch
 import gaevo
 
 
-def kill_repeatedly(folder: Path, settings: list[str], kills: int) -> int:
-    """How many of the kills interrupted a save."""
-    checkpoint, moments, during_save = folder / "checkpoint.safetensors", random.Random(0), 0
-    arguments = [*settings, f"hydra.run.dir={folder}"]
+def last_save(folder: Path) -> int:
+    paths = [*folder.glob("checkpoint.safetensors"), *folder.glob("[0-9]*/checkpoint.safetensors")]
+    return max((path.stat().st_mtime_ns for path in paths), default=0)
+
+
+def kill_repeatedly(folder: Path, arguments: list[str], kills: int, within: float) -> int:
+    """Kill a run or a sweep `within` that many seconds of a save. Gives how many of the kills interrupted one."""
+    moments, during_save = random.Random(0), 0
     for _ in range(kills):
-        before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else None
-        process = subprocess.Popen([sys.executable, "-m", "gaevo", *arguments])
-        while not checkpoint.exists() or checkpoint.stat().st_mtime_ns == before:
+        before, process = last_save(folder), subprocess.Popen([sys.executable, "-m", "gaevo", *arguments])
+        while last_save(folder) == before:
             if process.poll() is not None:
-                sys.exit("The run did not go on.")
+                sys.exit("It has ended, or did not go on.")
             time.sleep(0.001)
-        time.sleep(moments.uniform(0, 0.1))
+        time.sleep(moments.uniform(0, within))
         process.kill()
         process.wait()
-        during_save += any(folder.glob(".*.draft"))
+        during_save += any(folder.rglob(".*.draft"))
         arguments = ["resume", str(folder)]
     return during_save
 
@@ -47,7 +50,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as root:
         broken, whole = Path(root, "broken"), Path(root, "whole")
-        during_save = kill_repeatedly(broken, [*settings, "generations=null", "checkpoint_every=0"], options.kills)
+        arguments = [*settings, "generations=null", "checkpoint_every=0", f"hydra.run.dir={broken}"]
+        during_save = kill_repeatedly(broken, arguments, options.kills, within=0.1)
         end = gaevo.resume(broken, generations=1).generations + 25
         ours = gaevo.resume(broken, generations=end)
         command = [sys.executable, "-m", "gaevo", *settings, f"generations={end}", f"hydra.run.dir={whole}"]

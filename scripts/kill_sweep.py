@@ -7,34 +7,15 @@ Jobs save after every stretch, one after another, so a kill leaves them at diffe
 
 import argparse
 import json
-import random
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from kill_and_resume import kill_repeatedly
 from safetensors.numpy import load_file
 
 GAEVO = [sys.executable, "-m", "gaevo"]
-
-
-def last_save(sweep: Path) -> int:
-    return max((path.stat().st_mtime_ns for path in sweep.glob("*/checkpoint.safetensors")), default=0)
-
-
-def kill_repeatedly(sweep: Path, arguments: list[str], kills: int) -> None:
-    moments = random.Random(0)
-    for _ in range(kills):
-        before, process = last_save(sweep), subprocess.Popen([*GAEVO, *arguments], stdout=subprocess.DEVNULL)
-        while last_save(sweep) == before:
-            if process.poll() is not None:
-                sys.exit("The sweep has ended too soon. Give it more generations.")
-            time.sleep(0.002)
-        time.sleep(moments.uniform(0, 0.6))
-        process.kill()
-        process.wait()
-        arguments = ["resume", str(sweep)]
 
 
 def content(run: Path) -> object:
@@ -56,7 +37,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as root:
         broken, whole, alone = (Path(root, name) for name in ("broken", "whole", "alone"))
-        kill_repeatedly(broken, [*sweep, "checkpoint_every=0", f"hydra.sweep.dir={broken}"], options.kills)
+        kill_repeatedly(broken, [*sweep, "checkpoint_every=0", f"hydra.sweep.dir={broken}"], options.kills, within=0.6)
         for arguments in (
             ["resume", str(broken)],
             [*sweep, f"hydra.sweep.dir={whole}"],
