@@ -60,9 +60,8 @@ class CompiledLoop:
         self.widths = {streams.breeding: draws[0].used, streams.cases: draws[1].used}
         self.capacity = MOST_GENERATIONS
         numbers = state.costs.numel() + state.failures.numel() * sum(used["normal"] for used in self.widths.values())
-        while (
-            self.capacity > 1 and self.capacity * numbers > block_floats(state.costs.device) // 2
-        ):  # Halves keep in step with validations.
+        most = block_floats(state.costs.device) // 2
+        while self.capacity > 1 and self.capacity * numbers > most:  # Halves keep in step with validations.
             self.capacity //= 2
         self._drawn: tuple[range, list[Tables]] = range(0), []
         example = self._arguments(state, generation + 1, 1)[1]
@@ -89,11 +88,8 @@ class CompiledLoop:
         rows = slice(first - start, min(self.capacity, first - start + count))
         # Filled in on the device, since a copy from the host would wait for the GPU.
         row, *ends = (torch.full((), x, device=state.costs.device) for x in (rows.start, start, rows.stop))
-        span, (costs, failures) = (
-            torch.stack(ends),
-            (x.new_empty(self.capacity, *x.shape) for x in (state.costs, state.failures)),
-        )
-        return rows, ((row, _in_order(state)), span, self._drawn[1], costs, failures)
+        costs, failures = (x.new_empty(self.capacity, *x.shape) for x in (state.costs, state.failures))
+        return rows, ((row, _in_order(state)), torch.stack(ends), self._drawn[1], costs, failures)
 
     def _tables(self, stream: Stream, generations: range) -> Tables:
         """The loop hashes faster than eager code does, but it has no quick way from there to a normal draw."""
