@@ -14,7 +14,7 @@ from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import as_offspring
-from gaevo.core.run_axis import RunAxis, batched, mapped, stacked
+from gaevo.core.run_axis import RunAxis, batched, mapped, one_run, stacked
 
 
 class Islands(Algorithm):
@@ -95,7 +95,7 @@ class Islands(Algorithm):
         return {name: x.where(marks.view(-1, *[1] * (x.dim() - 1)), state[name]) for name, x in fresh.items()}
 
     def relocate(self, state: State, initial: Initial) -> State:
-        islands = (mapped(lambda x, n=n: x[n], _inner(state)) for n in range(self.islands))
+        islands = (one_run(_inner(state), n) for n in range(self.islands))
         relocated = stacked([self.each.relocate(own, initial) for own in islands])
         return relocated | {name: x for name, x in state.items() if name.startswith("islands.")}
 
@@ -127,8 +127,7 @@ class Islands(Algorithm):
             )
         results = []
         for n in range(self.islands):
-            own = mapped(lambda x, n=n: x[n], arguments)
-            results.append(function(*own, *[draws.shared_out(self.islands, n)] if draws else []))
+            results.append(function(*one_run(arguments, n), *[draws.shared_out(self.islands, n)] if draws else []))
         if any(mapped(Tensor.size, result) != mapped(Tensor.size, results[0]) for result in results):
             raise GaevoError(
                 "islands lie in one tensor, so the algorithm must give each the same shapes. Use islands=1."

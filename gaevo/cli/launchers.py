@@ -15,10 +15,9 @@ import psutil
 
 from gaevo.cli.overrides import quoted
 from gaevo.runs.folder import is_locked
+from gaevo.runs.interrupts import SIGNALS, exit_for
 from gaevo.sweeps.families import families
 from gaevo.sweeps.jobs import Job, jobs_of
-
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Sharing(NamedTuple):
@@ -65,7 +64,7 @@ def stopping_gently(launcher: str, sweep: Path) -> Iterator[None]:
                 with suppress(psutil.NoSuchProcess):
                     worker.terminate()
             time.sleep(0.05)
-        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+        raise exit_for(number)
 
     def restore() -> None:
         for number, handler in handlers.items():

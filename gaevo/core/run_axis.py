@@ -5,8 +5,7 @@ numbers, once for each shape, and go run by run if they differ.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -57,6 +56,11 @@ def stacked(nests: Any) -> Any:
     return mapped(lambda *tensors: torch.stack(tensors), *nests)
 
 
+def one_run(nest: Any, index: int) -> Any:
+    """That run's part of a nest with a leading axis."""
+    return mapped(lambda tensor: tensor[index], nest)
+
+
 def batched(tensor: Tensor) -> Tensor:
     """A tensor `[runs, ...]` as code for one run sees it."""
     return _add_batch_dim(tensor, 0, LEVEL)
@@ -87,14 +91,9 @@ class RunAxis(TorchFunctionMode):
 
     def over(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function` for each run. Every tensor among the `arguments` and in the result has a leading axis of runs."""
-        with self._entered():
+        with vmap_increment_nesting(self.runs, "error"), transforming("batching"), self:
             result = function(*mapped(batched, arguments))
         return mapped(lambda x: _with_axis(x, self.runs).contiguous(), result)
-
-    @contextmanager
-    def _entered(self) -> Iterator[None]:
-        with vmap_increment_nesting(self.runs, "error"), transforming("batching"), self:
-            yield
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         name, keywords = _special_name(function), keywords or {}

@@ -72,7 +72,5 @@ def shapes_of(state: Any) -> tuple[Any, ...]:
 def are_identical(nest: Any, other: Any) -> bool:
     """Whether their tensors hold the same numbers. NaN equals NaN."""
     verdicts: list[bool] = []
-    mapped(
-        lambda a, b: verdicts.append(a.shape == b.shape and bool(((a == b) | (a != a) & (b != b)).all())), nest, other
-    )
+    mapped(lambda a, b: verdicts.append(a.shape == b.shape and a.allclose(b, 0, 0, equal_nan=True)), nest, other)
     return all(verdicts)

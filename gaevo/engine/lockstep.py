@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gaevo.core.draws import Draws, Stream
 from gaevo.core.evaluation import Evaluation
-from gaevo.core.run_axis import RunAxis, batched, mapped, stacked
+from gaevo.core.run_axis import RunAxis, batched, mapped, one_run, stacked
 from gaevo.engine.merging import merged
 from gaevo.engine.search import Search
 from gaevo.engine.step import RunState, Step
@@ -57,7 +57,7 @@ class Lockstep:
         stretch = on_host(stretch)
         return {
             search: (
-                mapped(lambda x, n=n: x.select(0, n).clone(), states),
+                mapped(torch.clone, one_run(states, n)),
                 [Statistics(x.costs[:, n], x.failures[:, n], x.evaluations) for x in stretch],
             )
             for n, search in enumerate(self.searches)
@@ -93,8 +93,7 @@ class Lockstep:
             return None
         for n, (search, mark) in enumerate(zip(self.searches, marks)):
             if mark:
-                own = mapped(lambda x, n=n: x[n], reviewed)
-                fresh = search.algorithm.restart(own, search.restarts.initial(generation))
+                fresh = search.algorithm.restart(one_run(reviewed, n), search.restarts.initial(generation))
                 reviewed = mapped(lambda whole, part, n=n: whole.select_scatter(part, 0, n), reviewed, fresh)
         return states._replace(algorithm=reviewed)
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -202,12 +203,11 @@ class Search(Stateful):
                 for generation in range(self.generation + 1, self.generation + 1 + count):
                     state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
                     self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
-                    finished.append(
-                        Statistics(state.costs.unsqueeze(0), state.failures.unsqueeze(0), len(evaluation.scores))
-                    )
+                    finished.append((state.costs, state.failures, len(evaluation.scores)))
         finally:
-            if finished:
-                self._commit(state, on_host(finished))
+            for (_, evaluations), alike in groupby(finished, lambda row: (len(row[0]), row[2])):
+                costs, failures, _ = zip(*alike)
+                self._commit(state, on_host([Statistics(torch.stack(costs), torch.stack(failures), evaluations)]))
             self.note_partial_generation()
 
     def _commit(self, state: RunState, stretch: list[Statistics]) -> None:

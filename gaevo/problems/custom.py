@@ -13,6 +13,7 @@ from gaevo.core.directions import direction
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure, costs_of
+from gaevo.core.state import are_identical
 from gaevo.models.base import ModelFactory
 from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of, mean_and_error
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
@@ -96,7 +97,7 @@ class Custom(Problem):
         draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
         if self.looks_for_noise:
-            self.noisy = draws or not _identical(answers, self._call(genomes, self.validation_seeds[1]))
+            self.noisy = draws or not are_identical(answers, self._call(genomes, self.validation_seeds[1]))
         if is_new:
             self.tried, self.answers = genomes, answers
         if self.model and function.batched:  # Blocks follow from this, so later calls must not change it.
@@ -146,7 +147,7 @@ class Custom(Problem):
             return False
         # A batch rounds otherwise than one row does, so there it takes more evidence.
         drew = not self.function.batched or self.function.has_drawn()
-        if not drew and _identical(again, self._call(best, self.seed)):
+        if not drew and are_identical(again, self._call(best, self.seed)):
             self.note(DEPENDS_ON_BATCH)
             return False
         self.noisy = True
@@ -220,7 +221,3 @@ class Custom(Problem):
         """A call from outside the search, which counts its own."""
         self.budget.spend(len(genomes), whatever_the_time)
         return self.function(genomes, seed)
-
-
-def _identical(one: Tensor, other: Tensor) -> bool:
-    return one.allclose(other, 0, 0, equal_nan=True)

@@ -5,13 +5,19 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def exit_for(number: int) -> BaseException:
+    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
     """Collects the first signal, and acts on it when the block is over. Ctrl-C again acts at once."""
     caught: list[int] = []
     on_main_thread = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
+    handlers = {number: signal.getsignal(number) for number in SIGNALS if on_main_thread}
     handlers = {number: handler for number, handler in handlers.items() if handler is not None}
 
     def catch(number: int, frame: object) -> None:
@@ -27,4 +33,4 @@ def deferred_signals() -> Iterator[list[int]]:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if caught:
-        raise KeyboardInterrupt if caught[0] == signal.SIGINT else SystemExit(128 + caught[0])
+        raise exit_for(caught[0])

@@ -35,7 +35,8 @@ def gains_by_gpu(search: Search, settings: Settings, runs: int) -> bool:
     if search.users_code - {"model"}:
         return False
     stopping = Stopping.of(settings)
-    generation = search.schedule.generation * min(runs, most_runs(search, stopping, torch.device("cuda")))
+    together = min(runs, most_runs(search, stopping, torch.device("cuda"))) if runs > 1 else 1
+    generation = together * search.schedule.generation
     generations = min(
         stopping.generations or math.inf,
         (stopping.evaluations or math.inf) / search.algorithm.size,

@@ -69,10 +69,13 @@ class Recorder:
         self._save_checkpoint()
         self._save_champion(self.closing or best_guess(self.search, self.search.archive))
 
-    def close(self, scores: Tensor | None = None) -> Archive:
-        """Save everything, and the champion after its closing validation, whose `scores` a batch may bring."""
+    def flush(self) -> None:
+        """Log the last generation, and save everything."""
         self.dashboard.log(self.search)
         self.save()
+
+    def close(self, scores: Tensor | None = None) -> Archive:
+        """After `flush`, save the champion of the closing validation, whose `scores` a batch may bring."""
         self.closing = closing_archive(self.search, scores)
         self._save_champion(self.closing)
         return self.closing

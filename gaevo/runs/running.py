@@ -1,8 +1,8 @@
 """Takes a search to its end in a run folder, and loses nothing on the way."""
 
 import signal
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -56,12 +56,9 @@ class Run:
         if self.search.ranks.size == 1:  # A rank cannot leave a generation alone.
             self.search.compiler.signals = signals
 
-    def __enter__(self) -> Self:
-        _ask_between_calls(self.search, self._is_interrupted)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _ask_between_calls(self.search, None)
+    def between_calls(self) -> AbstractContextManager[None]:
+        """While in this, a function of one individual is saved, and can be stopped, between its calls."""
+        return _between_calls(self.search, self._is_interrupted)
 
     def reason(self) -> str | None:
         return "signal" if self.signals else self.stopping(self.search)
@@ -106,7 +103,7 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
         more = f", with {scored:,} scores of the next" if (scored := int(search.unfinished.done.sum())) else ""
         say(f"Generation {own.recorder.saved_generation:,} is saved{more}. To go on: {command}")
 
-    with deferred_signals() as signals, Run(opened, signals) as own:
+    with deferred_signals() as signals, (own := Run(opened, signals)).between_calls():
         try:
             with ExitStack() as stack:
                 observers: list[Observer] = [own.recorder, users] if callbacks else [own.recorder]
@@ -116,6 +113,7 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
                     observers.append(progress := Progress(search, settings["generations"]))
                     stack.callback(progress.close)
                 reason = search.run(own.stopping, observers, asked_to_stop, 1 if callbacks else own.log_every)
+            own.recorder.flush()
             own.recorder.close()
             if not (ending := own.end(reason)):
                 tell_how_to_resume()
@@ -132,18 +130,23 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
 
 def _run_worker(search: Search, folder: Path) -> Ending:
     """The part of every rank but the first: it scores its share, and writes nothing."""
-    with deferred_signals() as signals:
-        _ask_between_calls(search, lambda: bool(signals))
+    with deferred_signals() as signals, _between_calls(search, lambda: bool(signals)):
         if search.run(Stopping(), [], lambda: "signal" if signals else None) == "signal":
             raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
         genome, figures = search.ranks.broadcast((search.archive.members, dict[str, Any]()))
         return Ending(search, genome, figures, folder, quiet=True)
 
 
-def _ask_between_calls(search: Search, interrupted: Callable[[], bool] | None) -> None:
+@contextmanager
+def _between_calls(search: Search, interrupted: Callable[[], bool]) -> Iterator[None]:
     """`interrupted` is asked before each call of a function of one individual."""
-    if search.problem.budget:
-        search.problem.budget.interrupted = interrupted
+    if budget := search.problem.budget:
+        budget.interrupted = interrupted
+    try:
+        yield
+    finally:
+        if budget:
+            budget.interrupted = None
 
 
 def _no_champion(search: Search) -> GaevoError:

@@ -33,7 +33,8 @@ def run_together(batch: Sequence[Opened], variants: Sequence[Hashable], listener
         try:
             for opened in batch:
                 with together.guarded(opened.search, opened.folder):
-                    run = together.going[opened.search] = stack.enter_context(Run(opened, signals))
+                    run = together.going[opened.search] = Run(opened, signals)
+                    stack.enter_context(run.between_calls())
                     opened.search.begin([run.recorder])
             while together.end_those_due():
                 together.advance()
@@ -83,7 +84,7 @@ class _Together:
         reasons = {search: reason for search, run in self.going.items() if (reason := run.reason())}
         for search in reasons:
             with self.guarded(search):  # First, since whoever sent a signal may not wait for the validation.
-                self.going[search].recorder.save()
+                self.going[search].recorder.flush()
         reasons = {search: reason for search, reason in reasons.items() if search in self.going}
         scores = self._validation([search for search in reasons if has_news(search)], is_timed=False)
         champions = {}

@@ -42,6 +42,7 @@ class Balancing(Cart):
         self.observations = len(self.scale)
 
     def start(self, episodes: int, draws: Draws) -> Tensor:
+        # In one operation, so that it rounds as `uniform_` does, which drew the held-out episodes of stored runs.
         return torch.full((), -0.05, device=self.device).add(draws.uniform(4, episodes), alpha=0.1)
 
     def observe(self, state: State) -> State:

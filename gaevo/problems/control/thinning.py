@@ -19,12 +19,8 @@ from gaevo.models.products import TINY
 from gaevo.problems.control.environment import Environment
 from gaevo.problems.control.episodes import CHECK_EVERY, Moment, advance
 
-EVEN = {
-    "identity",
-    "relu",
-    "leaky_relu",
-    "tanh",
-}  # The others round otherwise in the numbers after the last full vector.
+# The other activations round otherwise in the numbers after the last full vector.
+EVEN = {"identity", "relu", "leaky_relu", "tanh"}
 
 
 def can_thin(model: Model) -> bool:
