@@ -148,9 +148,9 @@ class Stream:
             width, self._widths[kind] = self._widths[kind], max(stop, self._widths[kind])
             if not 0 < stop <= width <= AHEAD // 2:
                 return self.table(kind, range(generation, generation + 1), start, stop)[0]
-            # Few at first, since the dashboard may want a single generation of a run that is in a batch.
-            fitting = AHEAD // (width * math.prod(self.key.shape[:-1]))
-            generations = range(generation, generation + max(1, min(MOST_AHEAD, fitting, 4 * len(generations))))
+            # Only generations that are read in order are worth making ahead. The dashboard may want one here and there.
+            fitting = AHEAD // (width * math.prod(self.key.shape[:-1])) if generation == generations.stop else 1
+            generations = range(generation, generation + max(1, min(MOST_AHEAD, fitting)))
             numbers = self.table(kind, generations, 0, width).movedim(0, -2).flatten(-2)
             self._ahead[kind] = generations, width, numbers
         return numbers.narrow_copy(-1, (generation - generations.start) * width + start, stop - start)
