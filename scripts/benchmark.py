@@ -57,20 +57,20 @@ def time_gaevo(workload: str, seconds: float, device: str, **manner: object) -> 
             return str(self.model(genome[None], self.validation[0][:, :1]).flatten().tolist())
 
     with tempfile.TemporaryDirectory() as folder:
-        result = gaevo.evolve(
+        evolve = partial(
+            gaevo.evolve,
             Rows,
             model={"name": "mlp", "hidden": layers[1:-1]},
             algorithm={"name": "simple_ga", "mutation": {"sigma": SIGMA}},
             init={"name": "normal", "sigma": 0.1},
             population=population,
-            generations=None,
-            time_limit=seconds,
             seed=0,
             device=device,
             quiet=True,
-            run_dir=folder,
-            **manner,
         )
+        if device != "cpu":  # A GPU loads each kernel when it is first used.
+            evolve(**manner | {"compile": False}, generations=2, run_dir=f"{folder}/first")
+        result = evolve(**manner, generations=None, time_limit=seconds, run_dir=f"{folder}/timed")
     clock = result.history["seconds"][2:]  # The first generations draw the population and claim its memory.
     return Timing(1e3 * (clock[-1] - clock[0]) / (len(clock) - 1), result.compile_seconds)
 

@@ -56,6 +56,9 @@ def test_after_a_capture_that_fails_the_gpu_still_works():
     with pytest.raises(RuntimeError):
         capture(lambda: ones.sum().item())
     assert torch.cuda.current_stream() == stream and (ones + torch.rand(3, device=CUDA)).min() >= 1
+    torch.cuda.empty_cache()
+    capture(lambda: ones.add_(1))()
+    assert ones.tolist() == [3, 3, 3]
 
 
 @pytest.mark.parametrize(("problem", "goal"), [("adder", 1), ("cartpole", 475)])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gaevo.core.errors import in_one_line
-from gaevo.engine.loops import OPTIONS, compiled_loop
+from gaevo.engine.loops import compiled_loop, options
 from gaevo.engine.schedule import COMPILING
 from gaevo.problems.budget import Halt
 
@@ -44,9 +44,12 @@ class Compiler:
         A call also says how many `turns` it takes. It may take fewer only if `check_every` is given, which divides
         them; then turns after its end must do no harm.
         """
+        return self._attempt(compiled_loop, condition, body, *arguments)
+
+    def _attempt(self, compile: Callable[..., Any], *arguments: Any) -> Any:
         start = time.perf_counter()
         try:
-            return compiled_loop(condition, body, *arguments, is_trusted=self.is_trusted) if self.works else None
+            return compile(*arguments, is_trusted=self.is_trusted) if self.works else None
         except Exception as error:  # Tracing and compiling fail in many ways, and none may end the run.
             self._report(error, can_go_on="C++ compiler" not in str(error))
             return None
@@ -76,7 +79,7 @@ class Compiler:
 
         self.graphs += 1
         try:
-            return compile(graph, inputs, dict(OPTIONS))
+            return compile(graph, inputs, options())
         except (exc.InductorError, exc.InvalidCxxCompiler, exc.TritonMissing, exc.GPUTooOldForTriton) as error:
             self._failures.append(error)
             return graph.forward

@@ -15,24 +15,35 @@ from gaevo.core.errors import in_one_line
 from gaevo.core.run_axis import mapped
 from gaevo.core.state import are_identical
 from gaevo.engine.compiling import Compiler
+from gaevo.engine.loops import compiled_body
 
 
 def capture(work: Callable[[], None]) -> Callable[[], None]:
     """Record the kernels that `work` launches. The result launches them again, on the same memory."""
-    graph, here = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    here = torch.cuda.current_stream()
     aside = _side_stream(here.device)
     aside.wait_stream(here)
     with torch.cuda.stream(aside), _without_collection():
         work()  # Libraries set themselves up for a stream on first use, which cannot be recorded.
         aside.synchronize()
-        # Not `torch.cuda.graph`, which stays on its own stream if the capture fails.
-        graph.capture_begin(capture_error_mode="thread_local")
         try:
-            work()
-        finally:
-            graph.capture_end()
+            graph = _recorded(work)
+        except RuntimeError:  # PyTorch's generator refuses to draw until some capture has ended well.
+            _recorded(partial(torch.zeros, 1, device=here.device))
+            raise
     here.wait_stream(aside)
     return graph.replay
+
+
+def _recorded(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    """Not by `torch.cuda.graph`, which stays on its own stream if the capture fails."""
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(capture_error_mode="thread_local")
+    try:
+        work()
+    finally:
+        graph.capture_end()
+    return graph
 
 
 @cache
@@ -93,6 +104,16 @@ class Graphs(Compiler):
     def function(self, function: Any) -> Callable[..., Any]:
         """Only loops are captured. A function that scores one of several blocks keeps the GPU busy already."""
         return function
+
+
+class FusedGraphs(Graphs):
+    """Compiles a loop's body into fewer kernels first. A compiled loop would ask the host at each turn whether to go on."""
+
+    cost, function = Compiler.cost, Compiler.function
+
+    def loop(self, condition: Any, body: Any, *arguments: Any, check_every: int | None = None) -> Any:
+        fused = self._attempt(compiled_body, body, *arguments)
+        return fused and super().loop(condition, fused, *arguments, check_every=check_every)
 
 
 class _Loop(NamedTuple):

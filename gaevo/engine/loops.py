@@ -25,10 +25,19 @@ OPTIONS = {
     "realize_opcount_threshold": 1000,
     "cpp.enable_loop_tail_vec": LANES == 16,  # Before AVX-512, part of a vector is slower than single numbers.
     "cpp.min_chunk_size": 8192,  # Less than this is not worth sharing out among threads.
+    "deterministic": True,  # A GPU's sums are not tuned by timing them, which would change their rounding.
     # These two only save time in compiling.
     "cpp.vec_isa_ok": True,
     "aot_inductor.enable_line_tables": False,
 }
+
+
+def options() -> dict[str, Any]:
+    """Those of the `OPTIONS` that this PyTorch has. It refuses any other."""
+    from torch._inductor import list_options
+
+    known = list_options()
+    return {name: value for name, value in OPTIONS.items() if name in known}
 
 
 class Packing:
@@ -69,9 +78,8 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trust
     def nested(flat: Sequence[Tensor]) -> list[Any]:
         return [packing.unpack(flat[:count]), *tree_unflatten(flat[count : count + len(leaves)], layout)]
 
-    def traced_body() -> tuple[Any, list[Tensor]]:
-        graph = _traced(lambda *flat: tuple(x.clone() for x in packing.pack(body(*nested(flat)))), inputs)
-        return graph, _lift_constants(graph)
+    def turn(*flat: Tensor) -> tuple[Tensor, ...]:
+        return tuple(tensor.clone() for tensor in packing.pack(body(*nested(flat))))
 
     def whole(*flat: Tensor) -> Any:
         places = step.graph.find_nodes(op="placeholder")
@@ -82,11 +90,7 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trust
 
     logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)
     with transforming("compiling"), warnings.catch_warnings(action="ignore"):
-        step, constants = traced_body()
-        if not is_trusted:
-            again, others = traced_body()
-            if again.code != step.code or not all(torch.allclose(*pair, 0, 0, True) for pair in zip(constants, others)):
-                raise ValueError("it does something else each time, by a counter or a generator of its own")
+        step, constants = _traced_purely(turn, inputs, is_trusted)
         inputs += constants
         going = _traced(lambda *flat: condition(*nested(flat)), inputs)
         shapes = [(x.shape, x.dtype, x.stride(), x.device) for x in inputs]
@@ -107,6 +111,27 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trust
     return run
 
 
+def compiled_body(body: Any, *arguments: Any, is_trusted: bool) -> Callable[..., Any]:
+    """One turn of a loop as a few fused kernels, for a CUDA graph to repeat."""
+    from torch._inductor import compile
+
+    leaves, layout = tree_flatten(arguments)
+    inputs, carried = [tensor.contiguous() for tensor in leaves], tree_flatten(arguments[0])[1]
+
+    def turn(*flat: Tensor) -> list[Tensor]:
+        return [tensor.contiguous() for tensor in tree_flatten(body(*tree_unflatten(flat, layout)))[0]]
+
+    with transforming("compiling"), warnings.catch_warnings(action="ignore"):
+        step, constants = _traced_purely(turn, inputs, is_trusted)
+        compiled = compile(step, [tensor.clone() for tensor in inputs] + constants, options())
+
+    def run(*arguments: Any) -> Any:
+        return tree_unflatten(compiled(*[x.contiguous() for x in tree_flatten(arguments)[0]], *constants), carried)
+
+    run(*tree_map(torch.clone, arguments))
+    return run
+
+
 def _joined(pieces: list[Tensor]) -> Tensor:
     """`torch.cat`, for which a compiled loop would make a view of each piece, at a higher cost than a small copy."""
     if not is_compiling() or (size := sum(map(len, pieces))) > 512:
@@ -122,6 +147,16 @@ def _traced(function: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
 
     examples = [torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device) for x in inputs]
     return make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)(*examples)
+
+
+def _traced_purely(function: Any, inputs: Sequence[Tensor], is_trusted: bool) -> tuple[Any, list[Tensor]]:
+    """Its graph, and the tensors that it closes over. Unless it `is_trusted`, a second trace must give the same."""
+    constants = _lift_constants(graph := _traced(function, inputs))
+    if not is_trusted:
+        others = _lift_constants(again := _traced(function, inputs))
+        if again.code != graph.code or not all(torch.allclose(*pair, 0, 0, True) for pair in zip(constants, others)):
+            raise ValueError("it does something else each time, by a counter or a generator of its own")
+    return graph, constants
 
 
 def _lift_constants(graph: Any) -> list[Tensor]:
@@ -148,7 +183,7 @@ def _build(graph: Any, inputs: list[Tensor], folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent) as draft:
         (made := Path(draft, "made")).mkdir()
-        aot_compile(graph, tuple(inputs), options=OPTIONS | {"aot_inductor.output_path": f"{draft}/loop.so"})
+        aot_compile(graph, tuple(inputs), options=options() | {"aot_inductor.output_path": f"{draft}/loop.so"})
         Path(draft, "loop.so").rename(made / "loop.so")
         for calls in Path(draft).glob("*.wrapper.json"):  # It lists those that go back to PyTorch, as Cholesky does.
             calls.rename(made / "loop.json")

@@ -17,7 +17,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.space import Space
 from gaevo.engine.archives import Best, Front
 from gaevo.engine.compiling import Compiler
-from gaevo.engine.graphs import Graphs
+from gaevo.engine.graphs import FusedGraphs, Graphs
 from gaevo.engine.ranks import ALONE, Ranks
 from gaevo.engine.restarts import Restarts
 from gaevo.engine.schedule import Schedule
@@ -82,7 +82,7 @@ def build(
     scorer = _build_scorer(settings, problem, algorithm, ranks)
     archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code))
     schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm, code))
-    compiler = (Graphs if _captures(settings, device) else Compiler)(problem.warn, is_trusted=not code)
+    compiler = (Compiler if device.type == 'cpu' else Graphs if _captures(settings, device) else FusedGraphs)(problem.warn, is_trusted=not code)
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
     if isinstance(problem, Custom):
         search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
