@@ -2,7 +2,16 @@
 
 import pytest
 import torch
-from everything import ALGORITHMS, ON_THE_HOST, PROBLEMS, assert_same, passed_again, search_for, small
+from everything import (
+    ALGORITHMS,
+    DISTINCT_ALGORITHMS,
+    ON_THE_HOST,
+    PROBLEMS,
+    assert_same,
+    passed_again,
+    search_for,
+    small,
+)
 
 import gaevo
 from gaevo.engine.graphs import capture
@@ -49,6 +58,27 @@ def test_a_graph_is_captured_and_changes_nothing(evolve, problem, algorithm):
     captured = evolve(**keywords | {"compile": "auto"})
     assert not any("graph" in notice for notice in captured.notices)
     assert_same(captured, evolve(**keywords))
+
+
+@pytest.mark.parametrize(
+    ("problem", "algorithm"),
+    [
+        *(("adder", name) for name in DISTINCT_ALGORITHMS),
+        *((name, None) for name in PROBLEMS if name not in (*ON_THE_HOST, "adder")),
+    ],
+)
+def test_a_fused_graph_scores_as_eager_code_does_and_resumes(evolve, short_episodes, problem, algorithm):
+    keywords = small(problem, algorithm) | {"device": "cuda", "compile": True}
+    straight, eager = evolve(**keywords, generations=12), evolve(**keywords | {"compile": False}, generations=2)
+    assert straight.compile_seconds > 0 and straight.notices == eager.notices
+    assert straight.history["median"][:2] == pytest.approx(eager.history["median"], rel=0.01)
+    assert_same(straight, gaevo.resume(evolve(**keywords, generations=5), generations=12, **passed_again(keywords)))
+
+
+def test_a_large_population_has_the_history_that_it_has_on_the_cpu(evolve):
+    here, there = (evolve("function", population=5000, generations=1, device=name) for name in ("cpu", "cuda"))
+    for column in ("best", "mean", "median", "worst"):
+        assert there.history[column] == pytest.approx(here.history[column], rel=1e-4)
 
 
 def test_after_a_capture_that_fails_the_gpu_still_works():

@@ -1,7 +1,8 @@
-"""Captures a loop's body as a CUDA graph, so that its many small kernels are one launch. No compiler takes part."""
+"""Captures a loop's body as a CUDA graph, so that its many small kernels are one launch."""
 
 import gc
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -92,10 +93,10 @@ class Graphs(Compiler):
             try:
                 graph = _Graph(eager, carried, twins)
                 if not are_identical([graph(carried, twins, turns), twins], [result, given]):
-                    raise ValueError("its first replay differs from the eager code")
+                    raise ValueError("its first replay differs from that")
             except Exception as error:  # Capturing fails in many ways, and none may end the run.
                 self.works, graph = False, None
-                self.warn(f"A CUDA graph cannot be used here, so the run goes on eagerly. {in_one_line(error)}")
+                self.warn(f"A CUDA graph cannot be used here, so kernels are launched one by one. {in_one_line(error)}")
             self.seconds += time.perf_counter() - began
             return result
 
@@ -107,7 +108,7 @@ class Graphs(Compiler):
 
 
 class FusedGraphs(Graphs):
-    """Compiles a loop's body into fewer kernels first. A compiled loop would ask the host at each turn whether to go on."""
+    """Fuses the body's kernels first. A compiled loop would ask the host at each turn whether to go on."""
 
     cost, function = Compiler.cost, Compiler.function
 
@@ -147,17 +148,30 @@ class _Graph:
         self.written = [n for n, tensor in enumerate(tree_leaves(self.given)) if tensor._version != versions[n]]
 
     def __call__(self, carried: Any, given: Any, turns: int) -> Any:
-        mapped(Tensor.copy_, (self.carried, self.given), (carried, given))
+        _copy((self.carried, self.given), (carried, given))
         self.loop(self.carried, self.given, turns, self._replay)
         for index in self.written:
             tree_leaves(given)[index].copy_(tree_leaves(self.given)[index])
         return mapped(torch.clone, self.carried)
 
     def _work(self) -> None:
-        # Copies first, since one result may be a view of the memory that another is about to be written into.
-        after = mapped(torch.clone, self.loop.advance(self.carried, self.given))
-        mapped(Tensor.copy_, self.carried, after)
+        # A result may be a view of the memory that another is about to be written into.
+        own = {_memory(tensor) for tensor in tree_leaves(self.carried)}
+        after = self.loop.advance(self.carried, self.given)
+        _copy(self.carried, mapped(lambda tensor: tensor.clone() if _memory(tensor) in own else tensor, after))
 
     def _replay(self, carried: Any, given: Any) -> Any:
         self.launch()
         return carried
+
+
+def _copy(targets: Any, sources: Any) -> None:
+    """From one nest of tensors into another, with one kernel for each dtype."""
+    pairs: defaultdict[torch.dtype, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+    mapped(lambda target, source: pairs[target.dtype].append((target, source)), targets, sources)
+    for alike in pairs.values():
+        torch._foreach_copy_(*zip(*alike))
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()

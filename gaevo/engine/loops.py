@@ -98,7 +98,7 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trust
         folder = _cache() / hashlib.sha256(repr((step.code, going.code, shapes, machine)).encode()).hexdigest()[:32]
         if not folder.exists():
             _build(_traced(whole, inputs), [x.clone() for x in inputs], folder)
-    runner = _runner(folder / "loop.so", inputs[0].device)
+    runner = _runner(folder / "loop.so")
 
     def run(carried: Any, *given: Any, turns: int | None = None) -> Any:
         flat = packing.pack(carried) + [tensor.contiguous() for tensor in tree_flatten(given)[0]] + constants
@@ -197,8 +197,6 @@ def _cache() -> Path:
     return Path(cache_dir(), "gaevo")
 
 
-def _runner(path: Path, device: torch.device) -> Any:
+def _runner(path: Path) -> Any:
     runners: Any = torch._C._aoti
-    if device.type == "cpu":
-        return runners.AOTIModelContainerRunnerCpu(str(path), 1)
-    return runners.AOTIModelContainerRunnerCuda(str(path), 1, str(device))
+    return runners.AOTIModelContainerRunnerCpu(str(path), 1)

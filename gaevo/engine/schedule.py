@@ -12,6 +12,9 @@ GENE = 5e-10  # Breeding one.
 CALLS = 5e-4  # PyTorch's overhead in an eager generation, or in a validation.
 COMPILED_CALLS = 5e-6
 COMPILING = 20.0
+GPU_LEAD = 200  # How many times as fast a GPU breeds and multiplies.
+GPU_CALLS = 1e-4  # The kernels of a generation in a graph.
+GPU_WAITS = 2e-3  # What a validation costs a GPU in kernels and in trips to the host.
 
 FIRST_GAP = 10  # Generations between two validations.
 MOST_DOUBLINGS = 7
@@ -23,9 +26,11 @@ class Schedule:
     def __init__(self, problem: Problem, algorithm: Algorithm, validate_every: Any, compile: Any) -> None:
         """`validate_every` and `compile` are the settings, either of which may be "auto"."""
         work, genes = problem.workload, problem.space.size
-        generation = self.generation = COMPILED_CALLS + algorithm.size * genes * (GENE + work.cases * PRODUCT)
-        """Roughly how many seconds one takes on a CPU, compiled."""
-        validation = CALLS + 8 * genes * work.validation_cases * PRODUCT
+        is_cpu = problem.space.device.type == "cpu"
+        lead, calls, waits = (1, COMPILED_CALLS, CALLS) if is_cpu else (GPU_LEAD, GPU_CALLS * work.steps, GPU_WAITS)
+        generation = self.generation = calls + algorithm.size * genes * (GENE + work.cases * PRODUCT) / lead
+        """Roughly how many seconds one takes, compiled."""
+        validation = waits + 8 * genes * work.validation_cases * PRODUCT / lead
         self.gap = 1 if work.trained_weights else FIRST_GAP if validate_every == "auto" else validate_every
         self.doublings = 0
         if validate_every == "auto" and work.cases and not work.trained_weights:

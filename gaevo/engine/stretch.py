@@ -23,6 +23,7 @@ Tables = dict[Kind, Tensor]
 AnyStep = Callable[[RunState, Draws, Draws], tuple[RunState, Tensor, Evaluation]]
 
 MOST_GENERATIONS = 1280
+MOST_SENT = 512  # Costs of a generation. A GPU keeps those of a larger population, since it sorts them sooner.
 
 
 class Statistics(NamedTuple):
@@ -37,15 +38,16 @@ class Statistics(NamedTuple):
 
 
 def on_host(stretch: Sequence[Statistics]) -> list[Statistics]:
-    """The same on the CPU, with generations that are alike joined. This is the one wait for a GPU in a stretch."""
-    tensors, evaluations = [], []
-    for (_, count), alike in groupby(stretch, lambda statistics: (statistics.costs.shape[1:], statistics.evaluations)):
-        costs, failures, _ = zip(*alike)
-        tensors += [torch.cat(pieces) if pieces[1:] else pieces[0] for pieces in (costs, failures)]
-        evaluations.append(count)
-    # Copies are made in order, so waiting for the last is waiting for all.
-    tensors = [x.to("cpu", non_blocking=n + 1 < len(tensors)) for n, x in enumerate(tensors)]
-    return list(map(Statistics, tensors[::2], tensors[1::2], evaluations))
+    """The same for the host to read, with generations that are alike joined. This is a stretch's one wait for a GPU."""
+    groups = [list(alike) for _, alike in groupby(stretch, lambda x: (x.costs.shape[1:], x.evaluations))]
+    joined = []
+    for alike in groups:
+        every_cost, every_failure, (evaluations, *_) = zip(*alike)
+        costs, failures = (torch.cat(pieces) if pieces[1:] else pieces[0] for pieces in (every_cost, every_failure))
+        costs = costs.to("cpu", non_blocking=True) if costs.shape[-1] <= MOST_SENT else costs
+        # Copies are made in order, so waiting for the last is waiting for all.
+        joined.append(Statistics(costs, failures.to("cpu", non_blocking=alike is not groups[-1]), evaluations))
+    return joined
 
 
 class CompiledLoop:

@@ -52,7 +52,7 @@ class MLP(Model):
     def _for_the_compiler(self, genomes: Tensor, inputs: Tensor) -> Tensor:
         """The same on whole vectors of rows, with the last layers as one loop where they are small."""
         rows, layers = inputs.shape[-1], list(self.unpack(genomes))
-        is_padded = rows > 4 and rows % LANES > 0  # A vector that is partly full is slow.
+        is_padded = genomes.is_cpu and rows > 4 and rows % LANES > 0  # A vector that is partly full is slow.
         hidden = materialised(F.pad(inputs, (0, -rows % LANES))) if is_padded else inputs
         hidden = materialised(_forward(layers[: self.first_fused], hidden)) if self.first_fused else hidden
         if self.first_fused < len(layers):

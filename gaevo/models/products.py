@@ -11,6 +11,7 @@ from gaevo.core.tracing import is_compiling, materialised
 
 TINY = 64  # Weights in a layer for which calling a matrix library costs more than the arithmetic.
 WRITTEN_OUT = 48  # Inputs to a unit, up to which the compiler's own sums are faster than a matrix library.
+WRITTEN_OUT_ON_GPU = 16
 LARGE = 2**22  # Multiplications that repay oneDNN's time to set up.
 
 
@@ -23,7 +24,7 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
         return _low_rank_affine(weight, bias, inputs)
     count, outputs, fan_in = weight.shape
     inputs = inputs if inputs.dtype == weight.dtype else inputs.to(weight.dtype)
-    if is_compiling() and fan_in <= WRITTEN_OUT:
+    if is_compiling() and fan_in <= (WRITTEN_OUT if weight.is_cpu else WRITTEN_OUT_ON_GPU):
         inputs = materialised(inputs)
         terms = [weight[:, :, k, None] * inputs[..., k, None, :] for k in range(fan_in)]
         return sum(terms[1:], terms[0] if bias is None else terms[0] + bias.unsqueeze(2))
@@ -35,6 +36,8 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
     if shared and bias is not None and outputs * fan_in <= TINY and rows < 32:  # One call, not one for each network.
         return torch.addmm(bias.reshape(-1, 1), weight.reshape(-1, fan_in), inputs).view(count, outputs, rows)
     inputs = inputs.expand(count, -1, -1) if shared else inputs
+    if bias is not None and is_compiling() and not weight.is_cpu:  # The sum is fused with what follows.
+        return torch.bmm(weight, inputs) + bias.unsqueeze(2)
     return torch.bmm(weight, inputs) if bias is None else torch.baddbmm(bias.unsqueeze(2), weight, inputs)
 
 

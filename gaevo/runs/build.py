@@ -82,7 +82,8 @@ def build(
     scorer = _build_scorer(settings, problem, algorithm, ranks)
     archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code))
     schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm, code))
-    compiler = (Compiler if device.type == 'cpu' else Graphs if _captures(settings, device) else FusedGraphs)(problem.warn, is_trusted=not code)
+    on_a_gpu = Graphs if _captures(settings, device) else FusedGraphs
+    compiler = (Compiler if device.type == "cpu" else on_a_gpu)(problem.warn, is_trusted=not code)
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
     if isinstance(problem, Custom):
         search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)

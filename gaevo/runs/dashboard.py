@@ -58,7 +58,7 @@ class Dashboard:
     def log(self, search: Search) -> None:
         if search.generation == self.generation:
             return
-        problem, costs, archive = search.problem, search.state.costs.cpu().numpy(), search.archive
+        problem, costs, archive = search.problem, search.state.costs.cpu(), search.archive
         figures = summarise(costs[None], problem.fitness)[0].tolist()
         scalars = {f"fitness/{name}": figure for name, figure in zip(FITNESS, figures)}
         statistics = search.algorithm.statistics(
@@ -72,7 +72,7 @@ class Dashboard:
         if archive.score is not None:
             scalars["validation/champion"] = archive.score
         summary = _scalars(scalars)
-        scores = problem.fitness.flip(costs.astype(float))
+        scores = problem.fitness.flip(costs.double().numpy())
         if len(scores := np.sort(scores[np.isfinite(scores)])):
             summary.value.add(tag="fitness/histogram", histo=_histogram(scores))
         if archive.score is not None and archive.members is not self.shown:

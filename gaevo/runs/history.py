@@ -6,7 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from gaevo.core.devices import block_floats
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure
 from gaevo.engine.search import Search
@@ -21,17 +24,17 @@ MOST_PENDING = MOST_GENERATIONS  # Rows.
 TURNS = np.arange(1.0, MOST_PENDING + 1)[:, None]
 
 
-def summarise(costs: np.ndarray, fitness: Measure) -> np.ndarray:
+def summarise(costs: Tensor, fitness: Measure) -> np.ndarray:
     """The `FITNESS` figures `[generations, 5]` of the finite ones among `costs` `[generations, P]`."""
-    ordered, rows = np.sort(costs), np.arange(len(costs))
-    if ordered[:, -1].max() < math.inf:
-        count, total = np.full(len(costs), costs.shape[1]), ordered.sum(1, dtype=float)
-    else:
-        count, total = (ordered < math.inf).sum(1), ordered.sum(1, dtype=float, where=ordered < math.inf)
-    last = np.maximum(count - 1, 0)
-    best, below, above, worst = (ordered[rows, place].astype(float) for place in (0, last // 2, count // 2, last))
-    figures = np.stack([best, total / np.maximum(count, 1), (below + above) / 2, worst, total], 1)
-    return fitness.flip(np.where(count[:, None] > 0, figures, math.nan))
+    # On a CPU, NumPy's sort is many times as fast.
+    ordered = torch.from_numpy(np.sort(costs.numpy())) if costs.is_cpu else costs.sort().values
+    count = torch.searchsorted(ordered, ordered.new_full((len(costs), 1), math.inf))
+    last = (count - 1).clamp(min=0)
+    places = torch.cat([0 * last, last // 2, count // 2, last], 1)
+    best, below, above, worst = ordered.gather(1, places).double().split(1, 1)
+    total = ordered.nan_to_num_(posinf=0).sum(1, keepdim=True, dtype=torch.float64)
+    figures = torch.cat([best, total / count, (below + above) / 2, worst, total], 1)
+    return fitness.flip(figures.where(count > 0, math.nan).cpu().numpy())
 
 
 class History:
@@ -42,7 +45,7 @@ class History:
         self.seconds = self.written_at = search.seconds
         self.score, self.pending = search.archive.score, 0
         # Made once. Small arrays kept from each generation would split up the memory that blocks are scored in.
-        self.costs, self.table = np.empty((0, 0)), np.empty((MOST_PENDING, len(COLUMNS)))
+        self.costs, self.table = torch.empty(0, 0), np.empty((MOST_PENDING, len(COLUMNS)))
 
     def __call__(self, search: Search) -> None:
         """A stretch's time is shared out evenly among its generations, and its validation belongs to the last."""
@@ -50,7 +53,7 @@ class History:
         evaluations = search.evaluations - sum(len(x.failures) * x.evaluations for x in search.stretch)
         pace, before = (search.seconds - self.seconds) / max(1, ahead), math.nan if self.score is None else self.score
         for statistics in search.stretch:
-            costs, failures = statistics.costs.numpy(), statistics.failures.tolist()
+            costs, failures = statistics.costs, statistics.failures.tolist()
             rows = self._room_for(costs)
             first = search.generation - ahead, evaluations, search.seconds - ahead * pace, before
             self.table[rows, :4] = TURNS[: len(costs)] * (1, statistics.evaluations, pace, 0) + first
@@ -69,12 +72,13 @@ class History:
         with writing(self.path), self.path.open("ab") as file:
             os.fsync(file.fileno())
 
-    def _room_for(self, costs: np.ndarray) -> slice:
+    def _room_for(self, costs: Tensor) -> slice:
         count, size = costs.shape
         if size != self.costs.shape[1] or self.pending + count > len(self.costs):
             self._write()
         if size != self.costs.shape[1] or count > len(self.costs):
-            self.costs = np.empty((max(count, min(MOST_PENDING, 2**18 // size)), size), costs.dtype)
+            fitting = block_floats(costs.device) // 8 // size
+            self.costs = costs.new_empty(max(count, min(MOST_PENDING, fitting)), size)
         self.pending += count
         return slice(self.pending - count, self.pending)
 
