@@ -1,6 +1,6 @@
 # @package problem
 # The settings that say what a table is, for problem=table and problem=tune.
-path: null       # CSV, TSV, Parquet or xlsx
+path: null       # CSV or TSV, perhaps gzipped; Parquet; or xlsx
 data: null       # or from Python: a DataFrame, or (inputs, targets)
 target: null
 task: null       # classification or regression; null: infer it
@@ -15,10 +15,13 @@ time: null       # split by this column: the latest rows are the test
 group: null      # or by this one: rows of one group stay together
 split_seed: 0
 
-missing: []      # more words that stand for no value
+missing: []      # more words or numbers that stand for no value
 decimal: null    # "." or ","; null: as the file shows
 day_first: null  # whether 01/02/2024 is in February; null: as the file shows
 sheet: null      # of a workbook
+header: null     # whether a row names the columns; null: as the file shows
+names: []        # of the columns, where no header has them; without these they are 1, 2, 3, ...
+legacy: false    # read the table by the rules of 0.1.0, as a run that was stored then does
 
 extra: []        # columns to hand to a metric of your own, which are not inputs
 maximise: null   # for a metric of your own that does not declare it

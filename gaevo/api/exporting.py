@@ -42,7 +42,8 @@ def export(
     else:
         if example is None:
             example = torch.zeros(3, *metadata["input_shape"], dtype=torch.int64 if metadata.get("integers") else None)
-        _write_onnx(champion, example.float() if example.is_floating_point() else example, path)
+        floats = torch.float64 if "offsets" in metadata else torch.float32
+        _write_onnx(champion, example.to(floats) if example.is_floating_point() else example, path)
     if "table" not in metadata:
         return [path]
     schema = path.with_suffix(".schema.json")

@@ -16,6 +16,7 @@ from gaevo.problems.metrics import CLASSIFICATION, REGRESSION
 from gaevo.problems.table import chosen_metric
 from gaevo.settings.parts import bind
 from gaevo.tables.columns import encode, extra_columns
+from gaevo.tables.from_arrays import blanked
 from gaevo.tables.reading import read
 from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import drop_unlabelled, encode_target
@@ -27,7 +28,7 @@ def predict(
 ) -> pd.DataFrame:
     """A row for each row of `data`, a file or a DataFrame: its identifiers, each class's chance, and `prediction`.
 
-    `spelling` is `decimal`, `day_first`, `missing` or `sheet`, as in problem=table.
+    `spelling` is `decimal`, `day_first`, `missing`, `sheet`, `header` or `names`, as in problem=table.
     """
     network, metadata = _open(run_dir, model, member)
     identifiers = {}
@@ -36,7 +37,8 @@ def predict(
         outputs, labels = _outputs(network, sheet, schema), schema["target"]["labels"]
         identifiers = {name: sheet[name].array for name in schema["identifiers"] if sheet.find(name)}
     elif list(np.shape(data)[1:]) == metadata["input_shape"] and np.ndim(data):
-        inputs = torch.as_tensor(np.array(data), dtype=torch.int64 if metadata["integers"] else torch.float32)
+        dtype = torch.int64 if metadata["integers"] else torch.float64 if "offsets" in metadata else torch.float32
+        inputs = torch.as_tensor(blanked(np.array(data), Spelling(missing=metadata.get("missing", []))), dtype=dtype)
         outputs, labels = outputs_for(network, inputs), metadata["labels"]
     else:
         raise GaevoError(f"this run learnt from arrays, so it takes one of shape {['rows', *metadata['input_shape']]}.")
@@ -92,6 +94,11 @@ def _read(data: Any, schema: dict[str, Any], more: Sequence[str], spelling: dict
     wanted = [*(column["name"] for column in schema["columns"]), *more]
     given = Spelling.checked(spelling)
     given.missing = [*given.missing, *schema["missing"]]
+    given.legacy = schema.get("legacy", True)
+    if not given.names and not given.header:
+        given.names, given.optional = schema.get("names", []), schema["target"]["name"]
+    if given.header is None and (schema.get("header") or not given.names):
+        given.header = True  # The training table had one, even if its names look like numbers.
     sheet = read(data, wanted, given)
     sheet.habit = Spelling(decimal=schema["decimal"], day_first=schema["day_first"])
     return sheet

@@ -42,6 +42,19 @@ class Rescale(nn.Module):
         return inputs * self.scale + self.shift
 
 
+class Centre(nn.Module):
+    """`inputs - offset`, for float64 inputs that vary too little for their size to become float32 first."""
+
+    offset: Tensor
+
+    def __init__(self, offset: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("offset", offset.to("cpu", torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs.double() - self.offset).to(self.offset.dtype)
+
+
 class Standardise(nn.Module):
     """`(inputs - mean) * scale`, with the mean in place of a NaN."""
 
@@ -96,6 +109,7 @@ PLAIN: dict[str, type[nn.Module]] = {"flatten": nn.Flatten} | {name: pair[0] for
 LAYERS: dict[str, type[nn.Module]] = {
     "linear": nn.Linear,
     "rescale": Rescale,
+    "centre": Centre,
     "standardise": Standardise,
     "select": Select,
     "reshape": Reshape,

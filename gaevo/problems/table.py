@@ -14,7 +14,7 @@ from gaevo.core.directions import direction
 from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import as_alone
 from gaevo.models.base import ModelFactory
-from gaevo.models.layers import Rescale, Standardise
+from gaevo.models.layers import Centre, Rescale, Standardise
 from gaevo.models.source import Source
 from gaevo.problems.dataset import Dataset, fingerprint
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, unless_broken
@@ -43,7 +43,7 @@ class Table(Dataset):
         smoothing: Share,
         **table: Unpack[TableSettings],
     ) -> None:
-        rows = load_rows(table, source.metadata.get("table") if source else None)
+        rows = load_rows(table, source.metadata if source else None, centre=not model.own and not table["legacy"])
         self.fingerprint = fingerprint(*rows.training, *rows.validation, *rows.test)
         earlier = source.tensors.get("row_marks") if source else None
         if earlier is not None:
@@ -54,6 +54,7 @@ class Table(Dataset):
         """Which part each row is in, for a later run that starts from this one."""
         if table["extra"] and not callable(metric):
             raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
+        self.centring = [] if rows.offsets is None else [Centre(torch.from_numpy(rows.offsets))]
         inputs, targets, *_ = rows.training
         as_they_are = model.own and rows.schema is None
         if as_they_are and any(part[0].isnan().any() for part in rows[:3]):
@@ -74,6 +75,8 @@ class Table(Dataset):
             "integers": as_they_are and not inputs.is_floating_point(),
         }
         self.metadata |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
+        self.metadata |= {} if rows.schema or table["legacy"] else {"missing": table["missing"]}
+        self.metadata |= {} if rows.offsets is None else {"offsets": rows.offsets.tolist()}
         self.notices = [_announcement(rows, flat.shape[1]), *rows.notices]
         stride = math.ceil(len(rows.validation[0]) / MOST_VALIDATION)
         rows = rows._replace(validation=tuple(column[::stride] for column in rows.validation))
@@ -91,12 +94,15 @@ class Table(Dataset):
 
     def champion(self, genome: Tensor) -> nn.Sequential:
         closing = [] if (self.scale, self.shift) == (1, 0) else [Rescale(self.scale, self.shift)]
-        return nn.Sequential(*deepcopy(self.opening), *super().champion(genome), *closing).eval()
+        return nn.Sequential(*deepcopy([*self.centring, *self.opening]), *super().champion(genome), *closing).eval()
+
+    def test_outputs(self, champion: Any) -> Tensor:
+        return super().test_outputs(champion[1:] if self.centring else champion)  # The test rows are centred already.
 
     def _keep_scaling(self, source: Source, rows: Rows) -> None:
         if "labels" in source.metadata and source.metadata["labels"] != rows.labels:
             raise GaevoError(f"start was evolved for the classes {source.metadata['labels']}, and not {rows.labels}.")
-        if self.opening and (standardiser := source.layer(len(self.opening) - 1, Standardise)):
+        if self.opening and (standardiser := source.layer(len(self.centring) + len(self.opening) - 1, Standardise)):
             if (before := len(standardiser.mean)) != (now := rows.training[0][0].numel()):
                 raise GaevoError(f"start was evolved on {before:,} features, but this table has {now:,}.")
             self.opening[-1], closing = standardiser, source.layer(-1, Rescale)
@@ -106,8 +112,8 @@ class Table(Dataset):
         return nn.Sequential(*self.opening)(inputs.float()).reshape(len(inputs), -1)
 
 
-def load_rows(settings: TableSettings, schema: dict[str, Any] | None = None) -> Rows:
-    """With the `schema` of an earlier run, columns become the features that they did there."""
+def load_rows(settings: TableSettings, earlier: dict[str, Any] | None = None, centre: bool = True) -> Rows:
+    """With the metadata of an `earlier` run, columns become the features that they did there."""
     path, data = settings["path"], settings["data"]
     if (path is None) == (data is None):
         raise GaevoError("set problem.path to a CSV, TSV, Parquet or xlsx file; or from Python, problem.data.")
@@ -116,8 +122,8 @@ def load_rows(settings: TableSettings, schema: dict[str, Any] | None = None) -> 
         data = _joined(data, name)
         settings = settings | {"target": name, "test": _joined(test, name) if isinstance(test, tuple | list) else test}
     if data is None or isinstance(data, pd.DataFrame | str):
-        return from_sheet(path or data, settings, schema)
-    return from_arrays(data, settings)
+        return from_sheet(path or data, settings, earlier.get("table") if earlier else None)
+    return from_arrays(data, settings, earlier, centre)
 
 
 def chosen_metric(metric: Any, maximise: bool | None, labels: list[str] | None) -> tuple[str, Metric]:

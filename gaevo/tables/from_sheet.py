@@ -7,60 +7,51 @@ import pandas as pd
 
 from gaevo.core.errors import GaevoError
 from gaevo.tables import splitting
-from gaevo.tables.columns import (
-    Description,
-    Values,
-    describe,
-    encode,
-    extra_columns,
-    identifies,
-    infer,
-    stack,
-    values_as,
-)
+from gaevo.tables.columns import Description, describe, encode, extra_columns, identifies, infer, stack, values_as
 from gaevo.tables.reading import read
-from gaevo.tables.rows import Rows, TableSettings, share_for_test, take, words
+from gaevo.tables.rows import Rows, TableSettings, share_for_test, take
 from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import describe_target, drop_unlabelled, encode_target
 
 
 def from_sheet(source: Any, settings: TableSettings, earlier: dict[str, Any] | None = None) -> Rows:
-    spelling = Spelling(settings["decimal"], settings["day_first"], words(settings["missing"]), None, "problem.")
-    spelling.sheet = None if settings["sheet"] is None else str(settings["sheet"])
-    spelling.missing = [*dict.fromkeys([*spelling.missing, *(earlier["missing"] if earlier else ())])]
+    given: Any = {name: value for name, value in settings.items() if name in Spelling.__annotations__}
+    spelling, legacy = Spelling(**given, prefix="problem."), settings["legacy"]
+    if earlier:
+        spelling.missing = [*dict.fromkeys([*spelling.missing, *earlier["missing"]])]
+        spelling.legacy = earlier.get("legacy", True)
     named = [] if settings["target"] is None else [str(settings["target"])]
     sheet = read(source, named, spelling)
     if not named:
         raise GaevoError(f"which column is to be predicted? Set problem.target to one of: {', '.join(sheet.frame)}.")
     name = sheet.require(named[0])
-    sheet.verbatim = {*map(sheet.require, words(settings["categorical"]))}
+    sheet.verbatim = {*map(sheet.require, settings["categorical"])}
     if earlier:
         _read_as_before(sheet, name, settings, earlier)
-    drop_unlabelled(sheet, name)
-    target = earlier["target"] if earlier else describe_target(sheet, name, settings["task"])
+    drop_unlabelled(sheet, name, legacy)
+    target = earlier["target"] if earlier else describe_target(sheet, name, settings["task"], may_count=not legacy)
     targets = encode_target(sheet, target)
     training, validation, test = _split(sheet, targets if target["labels"] else np.zeros(len(targets)), settings)
 
-    extra = [sheet.require(column) for column in words(settings["extra"])]
+    extra = [sheet.require(column) for column in settings["extra"]]
     if earlier:
         columns, identifiers = earlier["columns"], earlier["identifiers"]
         inputs = encode(sheet, columns)
     else:
-        columns, values, identifiers = _inputs(sheet, training, {name, *extra}, settings)
-        inputs = stack(columns, values)
+        columns, inputs, identifiers = _inputs(sheet, training, targets, {name, *extra}, settings)
     everything = [inputs, targets, *extra_columns(sheet, extra)]
     schema = {"columns": columns, "target": target, "extra": extra, "identifiers": identifiers}
     day_first = sheet.habit.day_first if spelling.day_first is None else spelling.day_first
     habits = {"decimal": sheet.spelling.decimal, "day_first": day_first, "missing": spelling.missing}
+    names = spelling.names or ([*sheet.frame] if spelling.header is False else [])
+    habits |= {"header": spelling.header, "names": names, "legacy": spelling.legacy}
     testing = take(everything, test)
     if not share_for_test(settings):
         other = read(settings["test"], [name], spelling)
-        other.habit, other.verbatim, other.notices = (
-            Spelling(sheet.spelling.decimal, day_first),
-            sheet.verbatim,
-            sheet.notices,
-        )
-        drop_unlabelled(other, name)
+        sheet.notices += other.notices
+        other.habit = Spelling(sheet.spelling.decimal, day_first)
+        other.verbatim, other.notices = sheet.verbatim, sheet.notices
+        drop_unlabelled(other, name, legacy)
         testing = take([encode(other, columns), encode_target(other, target), *extra_columns(other, extra)])
     parts = take(everything, training), take(everything, validation), testing
     return Rows(*parts, target["labels"], schema | habits, sheet.notices)
@@ -72,11 +63,10 @@ def _read_as_before(sheet: Sheet, name: str, settings: TableSettings, earlier: d
     task = "classification" if target["labels"] else "regression"
     if sheet.find(target["name"]) != name or settings["task"] not in (None, task):
         raise GaevoError(f'start was evolved for the {task} of "{target["name"]}", which is not this run\'s task.')
-    if ignored := [column for column in map(sheet.require, words(settings["ignore"])) if column in kinds]:
+    if ignored := [column for column in map(sheet.require, settings["ignore"]) if column in kinds]:
         raise GaevoError(f'start was evolved with the column "{ignored[0]}", so that cannot be ignored.')
-    if changed := [
-        column for column, kind in _forced_kinds(sheet, settings).items() if kinds.get(column, kind) != kind
-    ]:
+    forced = _forced_kinds(sheet, settings)
+    if changed := [column for column, kind in forced.items() if kinds.get(column, kind) != kind]:
         raise GaevoError(f'start was evolved with "{changed[0]}" as a {kinds[changed[0]]}, so that cannot change.')
     sheet.verbatim |= {name} if target.get("verbatim") else set()
     sheet.habit = Spelling(decimal=earlier["decimal"], day_first=earlier["day_first"])
@@ -84,7 +74,7 @@ def _read_as_before(sheet: Sheet, name: str, settings: TableSettings, earlier: d
 
 
 def _forced_kinds(sheet: Sheet, settings: TableSettings) -> dict[str, str]:
-    numeric = map(sheet.require, words(settings["numeric"]))
+    numeric = map(sheet.require, settings["numeric"])
     return dict.fromkeys(sheet.verbatim, "category") | dict.fromkeys(numeric, "number")
 
 
@@ -95,7 +85,7 @@ def _split(sheet: Sheet, strata: np.ndarray, settings: TableSettings) -> splitti
     if time is not None and group is not None:
         raise GaevoError("rows are split by problem.time or by problem.group. Set only one.")
     name = str(group if time is None else time)
-    if (absent := sheet.cells(name).isna().to_numpy()).any():
+    if (absent := values_as("category", sheet, name).isna().to_numpy()).any():
         raise sheet.complain(name, int(absent.argmax()), "but splitting by this column needs a value in every row.")
     if time is None:
         codes, groups = values_as("category", sheet, name).factorize(sort=True)
@@ -108,23 +98,26 @@ def _split(sheet: Sheet, strata: np.ndarray, settings: TableSettings) -> splitti
 
 
 def _inputs(
-    sheet: Sheet, training: np.ndarray, taken: set[str], settings: TableSettings
-) -> tuple[list[Description], list[Values], list[str]]:
-    """The inputs' descriptions and values, and the names of the identifiers."""
-    splitters = [str(name) for name in (settings["time"], settings["group"]) if name is not None]
-    unwanted = taken | {*map(sheet.require, [*words(settings["ignore"]), *splitters])}
-    forced = _forced_kinds(sheet, settings)
+    sheet: Sheet, training: np.ndarray, targets: np.ndarray, taken: set[str], settings: TableSettings
+) -> tuple[list[Description], np.ndarray, list[str]]:
+    """The inputs' descriptions and features, and the names of the identifiers."""
+    splitters = [name for name in (settings["time"], settings["group"]) if name is not None]
+    unwanted = taken | {*map(sheet.require, [*settings["ignore"], *splitters])}
+    forced, legacy = _forced_kinds(sheet, settings), settings["legacy"]
     names = [name for name in sheet.frame if name not in unwanted]
-    columns, values, identifiers, empty = [], [], [], []
+    identifiers: list[str] = []
+    columns, values, empty = [], [], []
     for name in names:
-        kind, cells = (forced[name], values_as(forced[name], sheet, name)) if name in forced else infer(sheet, name)
+        kind = forced.get(name)
+        kind, cells = (kind, values_as(kind, sheet, name)) if kind else infer(sheet, name, may_be_code=True)
         own = cells.iloc[training] if kind == "category" else cells[training]
-        if name not in forced and identifies(name, kind, cells, name == sheet.frame.columns[0] and len(names) > 1):
+        is_first = name == sheet.frame.columns[0 if legacy else len(identifiers)] and name != names[-1]
+        if name not in forced and identifies(name, kind, cells, is_first, legacy):
             identifiers.append(name)
         elif pd.isna(own).all():
             empty.append(name)
         else:
-            columns.append(describe(name, kind, own, name in sheet.verbatim))
+            columns.append(describe(sheet, name, kind, own, targets[training]))
             values.append(cells)
     if identifiers:
         keep = "To keep one, name it in problem.numeric or problem.categorical."
@@ -136,4 +129,4 @@ def _inputs(
     for kind, noun in [("category", "Categories"), ("date", "Dates"), ("yes_no", "Yes or no")]:
         if alike := [str(column["name"]) for column in columns if column["kind"] == kind]:
             sheet.notices.append(f"{noun}: {', '.join(alike[:12])}{', ...' * (len(alike) > 12)}.")
-    return columns, values, identifiers
+    return columns, stack(columns, values), identifiers

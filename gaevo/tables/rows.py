@@ -27,6 +27,9 @@ class TableSettings(TypedDict):
     decimal: Literal[".", ","] | None
     day_first: bool | None
     sheet: Column | None
+    header: bool | None
+    names: Words
+    legacy: bool
 
 
 class Rows(NamedTuple):
@@ -40,11 +43,8 @@ class Rows(NamedTuple):
     """How to read new rows, where they came with names."""
 
     notices: list[str]
-
-
-def words(setting: Any) -> list[str]:
-    """A checked setting of the kind `Words`."""
-    return list(setting)
+    offsets: np.ndarray | None = None
+    """What has been subtracted from each row of inputs that came as an array."""
 
 
 def take(columns: list[np.ndarray], rows: np.ndarray | slice = slice(None)) -> tuple[Tensor, ...]:

@@ -12,6 +12,7 @@ from gaevo.settings.kinds import Column, Words
 
 TEXT = "string[pyarrow]"
 MISSING = {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "missing", r"\n", *"?.-–—", "--"}
+ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"}  # A formula's.
 
 
 @dataclass
@@ -22,12 +23,21 @@ class Spelling:
     day_first: bool | None = None
     missing: list[str] = field(default_factory=list)
     sheet: str | None = None
+    header: bool | None = None
+    names: list[str] = field(default_factory=list)
+    optional: str | None = None
+    """The one of `names` that a file may lack."""
+
+    legacy: bool = False
+    """Whether to read by the rules that runs were stored with before this setting came."""
+
     prefix: str = ""
     """What the names of these settings start with, for messages."""
 
     @classmethod
     def checked(cls, given: dict[str, Any]) -> Self:
         kinds = {"decimal": Literal[".", ","], "day_first": bool, "missing": Words, "sheet": Column}
+        kinds |= {"header": bool, "names": Words}
         for name in given.keys() - kinds.keys():
             raise unknown("setting", name, kinds)
         return cls(**{name: checked_value(value, kinds[name], name) for name, value in given.items()})
@@ -40,7 +50,8 @@ class Sheet:
     name: str
     frame: pd.DataFrame
     spelling: Spelling
-    dots_are_decimal: bool
+    notices: list[str]
+    dots_are_decimal: bool = True
     """Whether 1.234 is a fraction for want of other evidence, as it is where commas separate the cells."""
 
     habit: Spelling = field(default_factory=Spelling)
@@ -48,11 +59,6 @@ class Sheet:
 
     verbatim: set[str] = field(default_factory=set)
     """Columns in which only an empty cell is missing."""
-
-    voted: bool = False
-    """Whether the columns have been asked for the decimal mark."""
-
-    notices: list[str] = field(default_factory=list)
 
     def find(self, name: str) -> str | None:
         if name in self.frame:
@@ -62,28 +68,18 @@ class Sheet:
             raise GaevoError(f'in {self.name}, "{name}" could be any of the columns {", ".join(alike)}.')
         return alike[0] if alike else None
 
-    def require(self, name: str) -> str:
-        if (found := self.find(name)) is None:
-            raise unknown(f"column in {self.name} named", name, self.frame.columns[:200])
+    def require(self, name: str | float) -> str:
+        if (found := self.find(str(name))) is None:
+            raise unknown(f"column in {self.name} named", str(name), self.frame.columns[:200])
         return found
 
     def __getitem__(self, name: str) -> pd.Series:
         return self.frame[self.require(name)]
 
-    def cells(self, name: str, words: frozenset[str] = frozenset()) -> pd.Series:
-        """The column, with null for every spelling of "missing" but these `words`."""
-        cells = self[name]
-        spellings = {word.lower() for word in self.spelling.missing}
-        if name not in self.verbatim:
-            spellings |= MISSING - words
-        if cells.dtype == TEXT:
-            return cells.mask(cells.str.lower().isin(spellings))
-        codes = [float(word) for word in spellings if re.fullmatch(r"-?\d+(\.\d+)?", word)]
-        return cells.mask(cells.isin(codes)) if codes and cells.dtype.kind in "iuf" else cells
-
     def complain(self, name: str, row: int, fault: str) -> GaevoError:
         """`row` is a position."""
-        where = f'row {self.frame.index[row]:,} below the header has "{self[name].iloc[row]}"'
+        below = "" if self.spelling.header is False else " below the header"
+        where = f'row {self.frame.index[row]:,}{below} has "{self[name].iloc[row]}"'
         return GaevoError(f'in column "{name}" of {self.name}, {where}, {fault}')
 
 
