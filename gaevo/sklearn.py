@@ -18,6 +18,8 @@ from gaevo.runs.build import build
 from gaevo.runs.placing import placed
 from gaevo.runs.start import open_start
 from gaevo.settings.compose import from_keywords
+from gaevo.tables.from_arrays import blanked
+from gaevo.tables.sheet import Spelling
 
 
 class _Evolved(BaseEstimator):  # type: ignore[misc]
@@ -50,6 +52,7 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
             **({"population": self.population} if self.population else {}),
         }
         settings = from_keywords(keywords, self.settings or {})[0]
+        self._spelling = Spelling(missing=settings["problem"]["missing"])
         make = partial(build, settings, given=open_start(settings["start"]))
         with gaevo_mode(), placed(make, settings, settings["device"]) as search:
             search.run(Stopping.of(settings))
@@ -64,7 +67,7 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> torch.Tensor:
         check_is_fitted(self)
         inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C", ensure_all_finite="allow-nan")
-        return outputs_for(self.model_, torch.tensor(inputs))
+        return outputs_for(self.model_, torch.tensor(blanked(inputs, self._spelling)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -81,7 +84,7 @@ class EvolvedClassifier(ClassifierMixin, _Evolved):  # type: ignore[misc]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, so there is nothing to learn.")
-        return self._evolve(inputs, codes, "classification")
+        return self._evolve(inputs, codes + 0.5, "classification")  # So that problem.missing=[0] drops no class.
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._outputs(X).softmax(1).numpy()
