@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from everything import ALGORITHMS, PROBLEMS, ROOT, needs, passed_again
@@ -76,3 +77,14 @@ def test_one_that_was_started_from_another_goes_on():
     start = json.loads(Path("run/result.json").read_text())["start"]
     result = gaevo.resume("run", generations=45)
     assert result.start == start > result.validation
+
+
+def test_a_table_that_is_read_otherwise_today_keeps_the_encoding_that_it_had(evolve):
+    """It has an identifier, leading zeros, 118 stores, -200.0, error cells, padded quotes, counts and a totals row."""
+    shutil.copytree(STORED / "17825ed/messy_table", "run")
+    old, problem = json.loads(Path("run/result.json").read_text()), {"path": "run/messy.csv", "target": "y"}
+    answers = gaevo.predict("run", "run/messy.csv")
+    assert answers["p(0)"].tolist() == pytest.approx(pd.read_csv("run/predicted.csv")["p(0)"].tolist(), abs=1e-4)
+    started = evolve({"name": "table", **problem}, model={"hidden": [2]}, start="run", population=4, generations=1)
+    assert started.start == pytest.approx(old["validation"])
+    assert gaevo.resume("run", **{"problem.path": "run/messy.csv"}).data_checksum == old["data_checksum"]
