@@ -99,7 +99,7 @@ def test_if_a_graph_fails_the_run_goes_on_eagerly_and_says_so(gpu, evolve, monke
     keywords = small("xor") | {"device": "cuda", "generations": 7}
     result = evolve(**keywords | {"compile": "auto"})
     assert_same(result, evolve(**keywords))
-    assert len(result.notices) == 1 and fault in result.notices[0] and "eagerly" in capsys.readouterr().err
+    assert len(result.notices) == 1 and fault in result.notices[0] and "one by one" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("problem", ["xor", "cartpole"])

@@ -93,7 +93,7 @@ class Graphs(Compiler):
             try:
                 graph = _Graph(eager, carried, twins)
                 if not are_identical([graph(carried, twins, turns), twins], [result, given]):
-                    raise ValueError("its first replay differs from that")
+                    raise ValueError("its first replay differs from the eager code")
             except Exception as error:  # Capturing fails in many ways, and none may end the run.
                 self.works, graph = False, None
                 self.warn(f"A CUDA graph cannot be used here, so kernels are launched one by one. {in_one_line(error)}")
@@ -170,7 +170,7 @@ def _copy(targets: Any, sources: Any) -> None:
     pairs: defaultdict[torch.dtype, list[tuple[Tensor, Tensor]]] = defaultdict(list)
     mapped(lambda target, source: pairs[target.dtype].append((target, source)), targets, sources)
     for alike in pairs.values():
-        torch._foreach_copy_(*zip(*alike))
+        torch._foreach_copy_([target for target, _ in alike], [source for _, source in alike])
 
 
 def _memory(tensor: Tensor) -> int:
