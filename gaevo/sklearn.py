@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.stopping import Stopping
 from gaevo.engine.validation import closing_archive
+from gaevo.models.layers import leaning_of
 from gaevo.problems.dataset import outputs_for
 from gaevo.runs.build import build
 from gaevo.runs.placing import placed
@@ -27,11 +28,11 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        hidden: tuple[int, ...] = (64,),
+        hidden: tuple[int, ...] | str = "auto",
         activation: str = "relu",
         algorithm: str | None = None,
         population: int | None = None,
-        generations: int = 1500,
+        generations: int | str = "auto",
         metric: Any = None,
         device: str = "auto",
         random_state: Any = None,
@@ -55,7 +56,7 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
         self._spelling = Spelling(missing=settings["problem"]["missing"])
         make = partial(build, settings, given=open_start(settings["start"]))
         with gaevo_mode(), placed(make, settings, settings["device"]) as search:
-            search.run(Stopping.of(settings))
+            search.run(Stopping.of(settings, search))
             archive = closing_archive(search)
             if archive.score is None:
                 raise ValueError("no network had a finite validation score.")
@@ -87,7 +88,7 @@ class EvolvedClassifier(ClassifierMixin, _Evolved):  # type: ignore[misc]
         return self._evolve(inputs, codes + 0.5, "classification")  # So that problem.missing=[0] drops no class.
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._outputs(X).softmax(1).numpy()
+        return (self._outputs(X) - leaning_of(self.model_)).softmax(1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         guesses = self._outputs(X).argmax(1).numpy()

@@ -8,8 +8,13 @@ defaults:
 
 problem:
   _target_: gaevo.problems.table.Table
-  metric: null    # null: a smooth loss steers, and accuracy or squared error picks the champion
-  batch: 64
-  smoothing: 0.1  # of the labels, in the smooth loss
+  metric: null    # It picks the champion. null: squared error, accuracy, or d2 where classes are uneven
+  steer: auto     # loss or metric; auto: the loss, unless the metric is your own
+  smoothing: 0.0  # of the labels, in the loss
 
-default_generations: 1500
+  # auto: as suits the table.
+  batch: auto
+  penalty: auto   # on squared weights
+  tame: auto      # whether far-out inputs are drawn in
+
+default_generations: auto

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from gaevo.api.loading import Module, Place, stored
 from gaevo.core.errors import GaevoError, say, unknown
 from gaevo.core.users_code import gaevo_mode
+from gaevo.models.layers import leaning_of
 from gaevo.problems.dataset import outputs_for
-from gaevo.problems.metrics import CLASSIFICATION, REGRESSION
+from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, standard_scores
 from gaevo.problems.table import chosen_metric
 from gaevo.settings.parts import bind
 from gaevo.tables.columns import encode, extra_columns
@@ -45,7 +46,8 @@ def predict(
     if labels is None:
         answers = {"prediction": outputs[:, 0].numpy()}
     else:
-        answers = {f"p({label})": probabilities.numpy() for label, probabilities in zip(labels, outputs.softmax(1).T)}
+        chances = (outputs - leaning_of(network)).softmax(1)
+        answers = {f"p({label})": column.numpy() for label, column in zip(labels, chances.T)}
         answers["prediction"] = pd.Series(labels).to_numpy()[outputs.argmax(1).numpy()]
     index = data.index if isinstance(data, pd.DataFrame) else None
     return pd.DataFrame({name: x for name, x in identifiers.items() if name not in answers} | answers, index=index)
@@ -72,14 +74,13 @@ def evaluate(
     targets = torch.from_numpy(encode_target(sheet, target))
     outputs = _outputs(network, sheet, schema).T[None]
     standard = CLASSIFICATION if labels else REGRESSION
-    scores = {"rows": len(targets)} | {name: m.function(outputs, targets).item() for name, m in standard.items()}
+    scores = {"rows": len(targets)} | standard_scores(outputs, targets, leaning_of(network))
     if metric is not None and metric not in standard:
         if isinstance(metric, str) and "." not in metric:
             raise unknown("metric", metric, standard)
         name, own = chosen_metric(bind("metric", {"_target_": metric}), maximise, labels)
-        scores[name] = own.function(
-            outputs, targets, *map(torch.from_numpy, extra_columns(sheet, schema["extra"]))
-        ).item()
+        extra = map(torch.from_numpy, extra_columns(sheet, schema["extra"]))
+        scores[name] = own.function(outputs - leaning_of(network)[:, None], targets, *extra).item()
     return scores
 
 

@@ -70,5 +70,21 @@ class LowRank:
         return torch.cat(changes, 1).add_(self.centre)
 
 
+def squared_weights(individuals: Tensor | LowRank, space: Space) -> Tensor:
+    """`[P]`: the sum of each one's squared weights, without its biases."""
+    individuals = individuals.to(torch.float32)
+    views = individuals.views() if isinstance(individuals, LowRank) else space.views(individuals)
+    totals = []
+    for segment, view in zip(space.segments, views):
+        if isinstance(view, Change):
+            across = ((view.left @ view.centre) * view.right).sum(1)
+            totals.append(
+                view.centre.square().sum() + 2 * across + view.left.square().sum(1) * view.right.square().sum(1)
+            )
+        elif segment.role == "weight":
+            totals.append(view.flatten(1).square().sum(1))
+    return sum(totals, torch.zeros(len(individuals), device=space.device))
+
+
 def as_genomes(individuals: Tensor | LowRank) -> Tensor:
     return individuals.written_out() if isinstance(individuals, LowRank) else individuals

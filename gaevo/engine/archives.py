@@ -52,7 +52,7 @@ class Archive(Stateful, ABC):
         # A broken network can still have a finite accuracy.
         costs, is_broken = costs.cpu(), ~candidates.isfinite().all(1).cpu().view(-1, *[1] * (costs.dim() - 1))
         everyones, old = torch.cat([self.costs, costs.masked_fill(is_broken, math.inf)]), len(self.members)
-        kept, has_improved = self._select(everyones)
+        kept, has_improved = self._select(everyones, generation)
         if not kept or kept == list(range(old)):
             return
         if self.keeps_witnesses and (new := kept[0] - old) >= 0:
@@ -69,16 +69,18 @@ class Archive(Stateful, ABC):
         return members
 
     @abstractmethod
-    def _select(self, costs: Tensor) -> tuple[list[int], bool]:
+    def _select(self, costs: Tensor, generation: int) -> tuple[list[int], bool]:
         """Which to keep, from the `costs` of the members and then the candidates, and whether that is progress."""
 
 
 class Best(Archive):
     """The champion alone."""
 
-    def _select(self, costs: Tensor) -> tuple[list[int], bool]:
+    def _select(self, costs: Tensor, generation: int) -> tuple[list[int], bool]:
         old, before = len(self.members), self.cost
         cost, index = (x.item() for x in costs[old:].min(0))
+        if self.improved_at:
+            before += self.problem.handicap(self.improved_at) - self.problem.handicap(generation)
         # A network that ties has trained for longer, but other genes have only drifted. The start must be beaten.
         wins_tie = cost == before < math.inf and self.improved_at > 0 and self.problem.space.is_network
         return [old + int(index)] if cost < before or wins_tie else [], cost < before
@@ -91,7 +93,7 @@ class Front(Archive):
         super().__init__(problem, keeps_witnesses)
         self.size = size
 
-    def _select(self, costs: Tensor) -> tuple[list[int], bool]:
+    def _select(self, costs: Tensor, generation: int) -> tuple[list[int], bool]:
         kept, ranks = survivors(costs, self.size)
         kept = kept[ranks == 0]
         return kept[costs[kept, 0].argsort(stable=True)].tolist(), bool((kept >= len(self.members)).any())

@@ -36,9 +36,10 @@ class Schedule:
         if validate_every == "auto" and work.cases and not work.trained_weights:
             wanted = math.ceil(math.log2(validation / (VALIDATION_SHARE * generation * FIRST_GAP)))
             self.doublings = max(0, min(MOST_DOUBLINGS, wanted))
-        # Compiling waits until running eagerly has lost as much time as that will take.
+        # Compiling waits until running eagerly has lost as much time as that will take, and a planned run is over.
         loss = CALLS * max(1, work.steps / 2) + generation / 5
-        self.compile_from = math.ceil(COMPILING / loss) if compile == "auto" else 1 if compile else math.inf
+        repaid_from = max(math.ceil(COMPILING / loss), problem.generations or 0)
+        self.compile_from = repaid_from if compile == "auto" else 1 if compile else math.inf
         """How many generations run eagerly."""
 
     def until_validation(self, generation: int) -> int:

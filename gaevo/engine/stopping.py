@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 if TYPE_CHECKING:
     from gaevo.engine.search import Search
 
+USUAL_GENERATIONS = 1000
+
 
 @dataclass
 class Stopping:
@@ -20,8 +22,11 @@ class Stopping:
     patience: int | None = None
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> Self:
-        return cls(*(settings[field.name] for field in fields(cls)))
+    def of(cls, settings: Mapping[str, Any], search: "Search") -> Self:
+        limits = cls(*(settings[field.name] for field in fields(cls)))
+        if settings["generations"] == "auto":
+            limits.generations = search.problem.generations or USUAL_GENERATIONS
+        return limits
 
     def __call__(self, search: "Search") -> str | None:
         archive = search.archive

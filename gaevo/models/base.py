@@ -70,6 +70,14 @@ class ModelFactory(Protocol):
     """Whether the model is a module of the user's, which is given inputs in their own shape."""
 
     def __call__(
-        self, inputs: int | None, outputs: int | None, example: Tensor | None = None, raw: bool = False
+        self,
+        inputs: int | None,
+        outputs: int | None,
+        example: Tensor | None = None,
+        raw: bool = False,
+        hidden: Sequence[int] = (32,),
     ) -> Model:
-        """`example` is a few rows of inputs, where they are not flat float32. With `raw`, nothing will be scaled."""
+        """`example` is a few rows of inputs, where they are not flat float32. With `raw`, nothing will be scaled.
+
+        `hidden` is what `model.hidden=auto` stands for.
+        """

@@ -1,5 +1,6 @@
 """From the model's settings to a model, once the problem knows its inputs and outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -27,12 +28,19 @@ class Factory:
     source: Source | None = None
 
     def __call__(
-        self, inputs: int | None, outputs: int | None, example: Tensor | None = None, raw: bool = False
+        self,
+        inputs: int | None,
+        outputs: int | None,
+        example: Tensor | None = None,
+        raw: bool = False,
+        hidden: Sequence[int] = (32,),
     ) -> Model:
         if wants(self.part, "inputs") and not (inputs and outputs):
             raise GaevoError("this model needs to know its size. Set problem.inputs and problem.outputs.")
         if not self.own:
-            return self.part(inputs, outputs, self.device)
+            widths = self.source.hidden if self.source else hidden
+            sized = {"hidden": widths} if self.part.keywords.get("hidden") == "auto" else {}
+            return self.part(inputs, outputs, self.device, **sized)
         module = make_module(self.part, inputs, outputs, self.seed)
         if not raw and any(isinstance(layer, SCALING) for layer in module.modules()):
             raise GaevoError(

@@ -70,6 +70,38 @@ class Standardise(nn.Module):
         return torch.where(inputs.isnan(), 0, (inputs - self.mean) * self.scale)
 
 
+class Tame(nn.Module):
+    """Keeps the standardised inputs that `is_wild` marks within ±3, so that no far-out cell decides an answer."""
+
+    is_wild: Tensor
+
+    def __init__(self, is_wild: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("is_wild", is_wild)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.where(self.is_wild, 3 * (inputs / 3).tanh(), inputs)
+
+
+class Lean(nn.Module):
+    """Adds `offsets` to calibrated logits, so that the highest is the best guess for the run's metric."""
+
+    offsets: Tensor
+
+    def __init__(self, offsets: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("offsets", offsets.to("cpu", torch.float32, copy=True))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs + self.offsets
+
+
+def leaning_of(champion: nn.Module | Tensor) -> Tensor:
+    """What to subtract from a classifier's outputs `[rows, classes]` before a softmax."""
+    last = champion[-1] if isinstance(champion, nn.Sequential) else None
+    return last.offsets if isinstance(last, Lean) else torch.zeros(1)
+
+
 class Select(nn.Module):
     """Keeps these columns."""
 
@@ -111,6 +143,8 @@ LAYERS: dict[str, type[nn.Module]] = {
     "rescale": Rescale,
     "centre": Centre,
     "standardise": Standardise,
+    "tame": Tame,
+    "lean": Lean,
     "select": Select,
     "reshape": Reshape,
     **PLAIN,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -88,10 +88,11 @@ def perceptron(
     outputs: int,
     device: torch.device,
     *,
-    hidden: list[Count],
+    hidden: list[Count] | Literal["auto"],
     activation: Activation,
     output_activation: Activation,
     bias: bool,
 ) -> MLP:
+    assert not isinstance(hidden, str)  # The problem has chosen by now.
     sizes, activations = [inputs, *hidden, outputs], [activation] * len(hidden) + [output_activation]
     return MLP([Layer(n, m, bias, name) for n, m, name in zip(sizes, sizes[1:], activations)], device)

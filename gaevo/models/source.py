@@ -28,12 +28,21 @@ class Source(NamedTuple):
         """Of its layers."""
         return (self.note["layers"] or [])[1:]
 
+    @property
+    def hidden(self) -> list[int]:
+        """The widths of its linear layers but the last."""
+        return [len(self.tensors[f"{index}.weight"]) for index, name in enumerate(self.names) if name == "linear"][:-1]
+
     def layer(self, index: int, kind: type[Layer]) -> Layer | None:
         """Its layer at `index`, if it has one of that kind there."""
         if not -len(self.names) <= index < len(self.names) or self.names[index] == OWN:
             return None
         layer = make_layer(self.names[index], tensors_of_layer(self.tensors, index % len(self.names)))
         return layer if isinstance(layer, kind) else None
+
+    def only(self, name: str, kind: type[Layer]) -> Layer | None:
+        """Its layer of that name, if it has one."""
+        return self.layer(self.names.index(name), kind) if name in self.names else None
 
     def fill(self, module: nn.Module) -> None:
         """Give the user's module the champion's frozen weights and buffers too, if it is the same module."""
@@ -59,5 +68,6 @@ def _outline(names: list[str], tensors: dict[str, Tensor]) -> str:
         if name == "linear":
             outputs, inputs = tensors[f"{index}.weight"].shape
             name = f"linear {inputs} to {outputs}" + ("" if f"{index}.bias" in tensors else " with no bias")
-        words.append("your module" if name == OWN else name)
+        if name != "lean":  # It follows from the genome and the metric, and another run may have another.
+            words.append("your module" if name == OWN else name)
     return ", ".join(words)

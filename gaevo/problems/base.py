@@ -84,6 +84,8 @@ class Problem(Stateful, ABC):
     model: Model | None = None
     """What a genome means, if it is a network."""
     workload = Workload()
+    generations: int | None = None
+    """How many a run needs, if the problem can tell. It is what `generations=auto` stands for."""
     budget: Budget | None = None
     """Where the score is a function of the user's, what may be spent on it."""
     metadata: Mapping[str, Any] = {}
@@ -121,6 +123,10 @@ class Problem(Stateful, ABC):
     def validate(self, genomes: Tensor) -> Tensor:
         """The objective `[P]` of a few genomes, on cases that never change."""
         return exact_mean(self._held_out_scores(genomes, VALIDATION_ROUNDS).movedim(0, -1))
+
+    def handicap(self, generation: int) -> float:
+        """How much better a champion of that generation must have validated, to stand against a finished network."""
+        return 0.0
 
     def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
         """What the user takes away, on the CPU: a network in eval mode, or else the genome."""

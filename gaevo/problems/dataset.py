@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
@@ -11,8 +10,9 @@ from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure
 from gaevo.models.base import Model
+from gaevo.models.layers import leaning_of
 from gaevo.problems.base import Cases, Report
-from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy
+from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy, standard_scores
 from gaevo.problems.supervised import Supervised
 
 RESAMPLES = 200  # For the bootstrap's standard error.
@@ -49,7 +49,6 @@ class Dataset(Supervised):
         batch: int,
         labels: Sequence[str] | None,
         metric: tuple[str, Metric] | None = None,
-        smoothing: float = 0.0,
     ) -> None:
         """With no `metric`, a smooth loss steers the search, and accuracy or squared error picks the champion."""
         if labels and model.gives_probabilities:
@@ -63,7 +62,7 @@ class Dataset(Supervised):
         self.fitness = self.objective = Measure(name.replace("_", " "), self.metric.maximise)
         self.steer = self.metric.function
         if labels and not metric:
-            self.fitness, self.steer = Measure("cross entropy", False), partial(cross_entropy, smoothing=smoothing)
+            self.fitness, self.steer = Measure("cross entropy", False), cross_entropy
 
     def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
         if entries.get(f"{prefix}fingerprint", self.fingerprint) != self.fingerprint:
@@ -73,9 +72,12 @@ class Dataset(Supervised):
     def draw_cases(self, count: int, draws: Draws) -> Cases:
         inputs, *columns = self.training
         if self.noisy:
-            rows = draws.integers(len(inputs), self.batch)
+            rows = self.draw_rows(draws)
             inputs, *columns = (column.index_select(0, rows) for column in self.training)
         return inputs.T.contiguous(), *columns
+
+    def draw_rows(self, draws: Draws) -> Tensor:
+        return draws.integers(len(self.training[0]), self.batch)
 
     def loss(self, outputs: Tensor, *columns: Tensor) -> Tensor:
         return self.steer(outputs, *columns)
@@ -87,14 +89,14 @@ class Dataset(Supervised):
         outputs, *columns = (
             tensor.to(self.space.device) for tensor in (self.test_outputs(champion), *self.testing[1:])
         )
-        targets, generator, rows = columns[0], Generator().manual_seed(0), outputs.shape[2]
+        measure, generator, rows = self.metric.function, Generator().manual_seed(0), outputs.shape[2]
         # Resamples of a large test set are smaller than it, and their spread is scaled to match.
         resamples = torch.randint(rows, (RESAMPLES, min(rows, 5000)), generator=generator)
-        scores = torch.cat([self.judge(outputs[:, :, r], *(column[r] for column in columns)) for r in resamples])
+        scores = torch.cat([measure(outputs[:, :, r], *(column[r] for column in columns)) for r in resamples])
         error = scores[scores.isfinite()].double().std().item() * (resamples.shape[1] / rows) ** 0.5
-        metrics = {name: metric.function(outputs, targets).item() for name, metric in self.standard.items()}
-        baseline = self.judge(self._blind_guess().expand_as(outputs).clone(), *columns).item()
-        return Report(self.judge(outputs, *columns).item(), error, {"baseline": baseline, **metrics})
+        metrics = standard_scores(outputs, columns[0], leaning_of(champion))
+        baseline = measure(self._blind_guess().expand_as(outputs).clone(), *columns).item()
+        return Report(measure(outputs, *columns).item(), error, {"baseline": baseline, **metrics})
 
     def test_outputs(self, champion: nn.Module) -> Tensor:
         return outputs_for(champion, self.testing[0]).T[None]

@@ -45,10 +45,13 @@ class Supervised(Problem):
         return self.loss(self._in_pieces(genomes, cases[0], MOST_ROWS), *cases[1:])
 
     def validate(self, genomes: Tensor) -> Tensor:
-        rows = max(64, block_floats(self.space.device) // (len(genomes) * self.model.width))
-        outputs = self._in_pieces(genomes, self.validation[0], rows)
+        outputs = self.validation_outputs(genomes)
         is_whole = are_finite(outputs)  # Asked first, since judging may overwrite them.
         return self.judge(outputs, *self.validation[1:]).where(is_whole, math.nan)
+
+    def validation_outputs(self, genomes: Tensor) -> Tensor:
+        rows = max(64, block_floats(self.space.device) // (len(genomes) * self.model.width))
+        return self._in_pieces(genomes, self.validation[0], rows)
 
     def _in_pieces(self, genomes: Tensor, inputs: Tensor, rows: int) -> Tensor:
         if inputs.shape[-1] <= rows:

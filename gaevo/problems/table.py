@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,16 @@ from gaevo.core.directions import direction
 from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import as_alone
 from gaevo.models.base import ModelFactory
-from gaevo.models.layers import Centre, Rescale, Standardise
+from gaevo.models.layers import Centre, Lean, Rescale, Tame
 from gaevo.models.source import Source
-from gaevo.problems.dataset import Dataset, fingerprint
+from gaevo.problems.base import Cases
+from gaevo.problems.dataset import fingerprint
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, unless_broken
-from gaevo.settings.kinds import Code, Count, MetricName, Share
+from gaevo.problems.scaling import rescaling, standardising, taming
+from gaevo.problems.steering import Steered
+from gaevo.problems.strata import even_slots, fixed_sample, slots_for_rare_classes
+from gaevo.problems.survey import Plan, plan_for
+from gaevo.settings.kinds import Code, Count, MetricName, NonNegative, Share
 from gaevo.settings.parts import dotted_name
 from gaevo.tables.from_arrays import from_arrays
 from gaevo.tables.from_sheet import from_sheet
@@ -26,11 +31,16 @@ from gaevo.tables.overlap import kept_apart, marks_of
 from gaevo.tables.rows import Rows, TableSettings
 
 MOST_VALIDATION = 10_000  # Rows. More would choose no better, and a generation would cost more on a larger table.
+UNEVEN = 1.5  # How many times as common as the rarest class the commonest must be.
+RAREST_IN_BATCH, LARGEST_BATCH = 4, 4096  # Rows, where a metric steers, since that takes no weights.
 UNKNOWN_ROWS = "start does not say which rows it trained on. If any are in this test, they flatter its score."
 
 
-class Table(Dataset):
+class Table(Steered):
     """Inputs and a numeric target are scaled by the training rows. Only arrays for a user's own module are not."""
+
+    evolves_weights = True
+    scale: float
 
     def __init__(
         self,
@@ -39,11 +49,82 @@ class Table(Dataset):
         *,
         metric: MetricName | Code | None,
         maximise: bool | None,
-        batch: Count,
+        steer: Literal["auto", "loss", "metric"],
+        batch: Count | Literal["auto"],
+        penalty: NonNegative | Literal["auto"],
+        tame: bool | Literal["auto"],
         smoothing: Share,
         **table: Unpack[TableSettings],
     ) -> None:
-        rows = load_rows(table, source.metadata if source else None, centre=not model.own and not table["legacy"])
+        rows = self._read(table, source, centre=not model.own and not table["legacy"])
+        if table["extra"] and not callable(metric):
+            raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
+        inputs, targets, *_ = rows.training
+        as_they_are, labels = model.own and rows.schema is None, rows.labels and [str(x) for x in rows.labels]
+        _require_usable(rows, as_they_are)
+        self.metadata = {**self.metadata, "integers": as_they_are and not inputs.is_floating_point()}
+        counts = targets.bincount(minlength=len(labels)).clamp(min=1) if labels else torch.ones(1)
+        shares, stratifies = (counts / counts.sum())[:, None], bool(labels) and not table["legacy"]
+        is_uneven = stratifies and self.evolves_weights and bool(counts.max() > UNEVEN * counts.min())
+        by_loss = not metric or steer == "loss" or (steer == "auto" and not callable(metric))
+        if not by_loss and penalty not in ("auto", 0):
+            raise GaevoError("problem.penalty is added to the loss, but the metric steers. Set problem.steer=loss.")
+        if is_uneven and not metric:
+            self.note("The classes are uneven, so d2 picks the champion: 0 for a blind guess, and 1 at best.")
+        metric = metric or ("d2" if is_uneven else "accuracy" if labels else "mse")
+
+        self.opening: list[nn.Module] = []
+        features, plan = (self._prepared(inputs), Plan()) if as_they_are else self._open(inputs, targets, source, tame)
+        if batch == "auto":
+            needed = 0 if by_loss else min(LARGEST_BATCH, math.ceil(RAREST_IN_BATCH / shares.min().item()))
+            batch = max(plan.batch, len(counts), needed)
+        validation, weights = _validation_sample(rows.validation, stratifies, takes_weights=not callable(metric))
+        example = inputs[:3] if as_they_are else features[:3]
+        super().__init__(
+            model(features.shape[1], len(counts), example, raw=as_they_are, hidden=plan.hidden),
+            (features, *rows.training[1:]),
+            (self._prepared(validation[0]), *validation[1:]),
+            rows.test if as_they_are else (rows.test[0].float(), *rows.test[1:]),
+            batch,
+            labels,
+            chosen_metric(metric, maximise, labels),
+        )
+
+        device, self.generations = self.space.device, plan.generations
+        self.scale, shift = (1, 0) if as_they_are else rescaling(targets, shares if is_uneven else None, source)
+        self.shift = shift.to(device) if isinstance(shift, Tensor) else shift
+        self.shares, self.validation_weights = shares.to(device), tuple(x.to(device) for x in weights)
+        if by_loss:
+            planned = 0 if model.own else plan.penalty  # A module's own weights may be meant to be large.
+            self.steer_by_loss(metric, targets, smoothing, planned if penalty == "auto" else penalty)
+        if stratifies and self.noisy:
+            self.stratify(targets)
+
+    def outputs(self, genomes: Tensor, inputs: Tensor) -> Tensor:
+        outputs = self.model(genomes, inputs)
+        return outputs.mul_(self.scale).add_(self.shift) if self._rescales else outputs
+
+    def champion(self, genome: Tensor) -> nn.Sequential:
+        closing: list[nn.Module] = []
+        if self._rescales:
+            closing.append(Rescale(self.scale, self.shift[:, 0] if isinstance(self.shift, Tensor) else self.shift))
+        if self.leaning:
+            outputs = self.validation_outputs(genome[None].to(self.space.device))
+            closing.append(Lean(self.leaning(outputs, self.shares, *self.validation_weights).flatten()))
+        return nn.Sequential(*deepcopy([*self.centring, *self.opening]), *super().champion(genome), *closing).eval()
+
+    def test_outputs(self, champion: Any) -> Tensor:
+        return super().test_outputs(champion[1:] if self.centring else champion)  # The test rows are centred already.
+
+    @property
+    def _rescales(self) -> bool:
+        return isinstance(self.shift, Tensor) or (self.scale, self.shift) != (1, 0)
+
+    def _read(self, table: TableSettings, source: Source | None, centre: bool) -> Rows:
+        """The rows, in parts that agree with those of the `source`."""
+        rows = load_rows(table, source.metadata if source else None, centre)
+        if source and "labels" in source.metadata and source.metadata["labels"] != rows.labels:
+            raise GaevoError(f"start was evolved for the classes {source.metadata['labels']}, and not {rows.labels}.")
         self.fingerprint = fingerprint(*rows.training, *rows.validation, *rows.test)
         earlier = source.tensors.get("row_marks") if source else None
         if earlier is not None:
@@ -52,61 +133,24 @@ class Table(Dataset):
             rows.notices.append(UNKNOWN_ROWS)
         self.row_marks = marks_of(rows, earlier)
         """Which part each row is in, for a later run that starts from this one."""
-        if table["extra"] and not callable(metric):
-            raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
         self.centring = [] if rows.offsets is None else [Centre(torch.from_numpy(rows.offsets))]
-        inputs, targets, *_ = rows.training
-        as_they_are = model.own and rows.schema is None
-        if as_they_are and any(part[0].isnan().any() for part in rows[:3]):
-            raise GaevoError("the inputs have NaN in them, and a module of your own is given them as they are.")
-        flat = inputs.reshape(len(inputs), -1).float()
-        self.opening = [] if as_they_are else [*[nn.Flatten()] * (inputs.dim() > 2), _standardiser(flat)]
-        if inputs.dim() == 1 and not as_they_are:
-            raise GaevoError("the inputs need a column axis: [rows, 1], and not [rows].")
-        scaled = not rows.labels and not as_they_are
-        self.scale, self.shift = (
-            (targets.double().std(correction=0).item(), targets.double().mean().item()) if scaled else (1, 0)
-        )
-        if source:
-            self._keep_scaling(source, rows)
-
-        self.metadata = {
-            "input_shape": list(inputs.shape[1:]),
-            "integers": as_they_are and not inputs.is_floating_point(),
-        }
+        self.metadata = {"input_shape": list(rows.training[0].shape[1:])}
         self.metadata |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
         self.metadata |= {} if rows.schema or table["legacy"] else {"missing": table["missing"]}
         self.metadata |= {} if rows.offsets is None else {"offsets": rows.offsets.tolist()}
-        self.notices = [_announcement(rows, flat.shape[1]), *rows.notices]
-        stride = math.ceil(len(rows.validation[0]) / MOST_VALIDATION)
-        rows = rows._replace(validation=tuple(column[::stride] for column in rows.validation))
-        training, validation = ((self._prepared(part[0]), *part[1:]) for part in (rows.training, rows.validation))
-        test = rows.test if as_they_are else (rows.test[0].float(), *rows.test[1:])
-        example = inputs[:3] if as_they_are else training[0][:3]
-        network = model(flat.shape[1], len(rows.labels or "y"), example, raw=as_they_are)
-        labels = rows.labels and [str(label) for label in rows.labels]
-        chosen = chosen_metric(metric, maximise, labels) if metric else None
-        super().__init__(network, training, validation, test, batch, labels, chosen, smoothing)
+        self.notices = [_announcement(rows, rows.training[0][0].numel()), *rows.notices]
+        return rows
 
-    def outputs(self, genomes: Tensor, inputs: Tensor) -> Tensor:
-        outputs = self.model(genomes, inputs)
-        return outputs if (self.scale, self.shift) == (1, 0) else outputs.mul_(self.scale).add_(self.shift)
-
-    def champion(self, genome: Tensor) -> nn.Sequential:
-        closing = [] if (self.scale, self.shift) == (1, 0) else [Rescale(self.scale, self.shift)]
-        return nn.Sequential(*deepcopy([*self.centring, *self.opening]), *super().champion(genome), *closing).eval()
-
-    def test_outputs(self, champion: Any) -> Tensor:
-        return super().test_outputs(champion[1:] if self.centring else champion)  # The test rows are centred already.
-
-    def _keep_scaling(self, source: Source, rows: Rows) -> None:
-        if "labels" in source.metadata and source.metadata["labels"] != rows.labels:
-            raise GaevoError(f"start was evolved for the classes {source.metadata['labels']}, and not {rows.labels}.")
-        if self.opening and (standardiser := source.layer(len(self.centring) + len(self.opening) - 1, Standardise)):
-            if (before := len(standardiser.mean)) != (now := rows.training[0][0].numel()):
-                raise GaevoError(f"start was evolved on {before:,} features, but this table has {now:,}.")
-            self.opening[-1], closing = standardiser, source.layer(-1, Rescale)
-            self.scale, self.shift = (closing.scale.item(), closing.shift.item()) if closing else (1, 0)
+    def _open(self, inputs: Tensor, targets: Tensor, source: Source | None, tame: Any) -> tuple[Tensor, Plan]:
+        """Settle the layers before the network. Gives what they make of the `inputs`, and what suits those."""
+        self.opening = standardising(inputs, source)
+        features = self._prepared(inputs)
+        plan = plan_for(features, targets) if self.evolves_weights else Plan()
+        wants_taming = plan.tame if tame == "auto" else tame
+        tamer = source.only("tame", Tame) if source else taming(features) if wants_taming else None
+        if tamer and tamer.is_wild.any():
+            self.opening, features = [*self.opening, tamer], tamer(features)
+        return features, plan
 
     def _prepared(self, inputs: Tensor) -> Tensor:
         return nn.Sequential(*self.opening)(inputs.float()).reshape(len(inputs), -1)
@@ -157,16 +201,21 @@ def _joined(pair: Any, name: str) -> pd.DataFrame:
     return inputs.assign(**{name: targets})
 
 
-def _standardiser(inputs: Tensor) -> Standardise:
-    """Features that are only ever 0 or 1 keep their scale, or a rare one would drown the rest."""
-    means, scales = [], []
-    for columns in inputs.split(max(1, 2**23 // len(inputs)), 1):
-        values = columns.double()
-        means.append(values.nanmean(0).nan_to_num())
-        spread = (values - means[-1]).square_().nanmean(0).sqrt().nan_to_num()
-        binary = ((values == 0) | (values == 1) | values.isnan()).all(0)
-        scales.append(torch.where(spread > 1e-30, torch.where(binary, 1, 1 / spread), 0))
-    return Standardise(torch.cat(means), torch.cat(scales))
+def _require_usable(rows: Rows, as_they_are: bool) -> None:
+    if as_they_are and any(part[0].isnan().any() for part in rows[:3]):
+        raise GaevoError("the inputs have NaN in them, and a module of your own is given them as they are.")
+    if rows.training[0].dim() == 1 and not as_they_are:
+        raise GaevoError("the inputs need a column axis: [rows, 1], and not [rows].")
+
+
+def _validation_sample(columns: Cases, stratifies: bool, takes_weights: bool) -> tuple[Cases, Cases]:
+    """As many of the validation rows as are used, and their weights if they need any."""
+    targets = columns[1]
+    if len(targets) <= MOST_VALIDATION or not stratifies:
+        return tuple(column[:: math.ceil(len(targets) / MOST_VALIDATION)] for column in columns), ()
+    slots = (slots_for_rare_classes if takes_weights else even_slots)(targets, MOST_VALIDATION)
+    rows, weights = fixed_sample(targets, slots)
+    return tuple(column[rows] for column in columns), (weights,) if takes_weights else ()
 
 
 def _announcement(rows: Rows, features: int) -> str:

@@ -46,7 +46,7 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "stop_reason": reason,
         "seed": search.streams.seed,
         "device": str(problem.space.device),
-        "notices": [*notices_of(search), *_closing_notices(search, archive, reason)],
+        "notices": [*notices_of(search), *_closing_notices(search, archive, test, reason)],
     }
 
 
@@ -66,7 +66,7 @@ def _is_flat(search: Search) -> bool:
     return bool((problem.fitness.cost(problem.answers) == search.state.record.cost).all())
 
 
-def _closing_notices(search: Search, archive: Archive, reason: str) -> list[str]:
+def _closing_notices(search: Search, archive: Archive, test: Report, reason: str) -> list[str]:
     """These describe one ending, so a resumed run does not keep them."""
     notices, start = [], search.start
     if start.cost == math.inf:
@@ -75,6 +75,9 @@ def _closing_notices(search: Search, archive: Archive, reason: str) -> list[str]
         notices.append("Nothing was better than the start, so it is the champion.")
     elif search.generation and _is_flat(search):
         notices.append("Nothing beat the first genome tried. If the score is flat there, set bounds or start.")
+    cost = search.problem.objective.flip
+    if cost(test.objective) >= cost(test.metrics.get("baseline", math.nan)):
+        notices.append("On the test rows, the champion is no better than a guess that ignores the inputs.")
     if reason == "time_limit" and search.problem.budget and search.generation < FEW_GENERATIONS:
         notices.append(
             f"Fewer than {FEW_GENERATIONS} generations of {search.algorithm.size:,} fitted in the time, so the search "

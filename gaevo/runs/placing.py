@@ -34,7 +34,7 @@ def gains_by_gpu(search: Search, settings: Settings, runs: int) -> bool:
     """Any code of the user's but a module may hold tensors on the CPU, which gaevo cannot move."""
     if search.users_code - {"model"}:
         return False
-    stopping = Stopping.of(settings)
+    stopping = Stopping.of(settings, search)
     together = min(runs, most_runs(search, stopping, torch.device("cuda"))) if runs > 1 else 1
     generation = together * search.schedule.generation
     generations = min(

@@ -39,7 +39,7 @@ class Recorder:
         self._save_checkpoint()
         if not search.generation:
             rewind_history(folder / HISTORY, 0)
-        if not Stopping.of(settings)(search):
+        if not Stopping.of(settings, search)(search):
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)
         write_text(folder / CONFIG, as_yaml(settings))

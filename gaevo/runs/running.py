@@ -51,7 +51,8 @@ class Run:
 
     def __init__(self, opened: Opened, signals: list[int]) -> None:
         self.search, self.settings, self.folder, _ = opened
-        self.stopping, self.log_every, self.signals = Stopping.of(self.settings), self.settings["log_every"], signals
+        self.stopping = Stopping.of(self.settings, self.search)
+        self.log_every, self.signals = self.settings["log_every"], signals
         self.recorder = Recorder(self.folder, self.search, as_data(self.settings))
         if self.search.ranks.size == 1:  # A rank cannot leave a generation alone.
             self.search.compiler.signals = signals
@@ -110,7 +111,7 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
                 if not settings["quiet"]:
                     for notice in said:
                         say(notice)
-                    observers.append(progress := Progress(search, settings["generations"]))
+                    observers.append(progress := Progress(search, own.stopping.generations))
                     stack.callback(progress.close)
                 reason = search.run(own.stopping, observers, asked_to_stop, 1 if callbacks else own.log_every)
             own.recorder.flush()

@@ -16,7 +16,7 @@ from gaevo.settings.registry import builtin_targets
 Settings = dict[str, Any]
 
 STOPPING: dict[str, Any] = {
-    "generations": Count | None,
+    "generations": Count | Literal["auto"] | None,
     "evaluations": Count | None,
     "time_limit": Positive | None,
     "stop_at": Number | None,
@@ -36,7 +36,7 @@ TOP: dict[str, Any] = {
     "algorithm": Part,
     "init": Part,
     "start": Start | None,
-    "default_generations": Count | None,
+    "default_generations": Count | Literal["auto"] | None,
     "population": Size | None,
     "islands": Count,
     "migrate_every": Count,

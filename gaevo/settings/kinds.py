@@ -86,7 +86,7 @@ Code = Annotated[
 """The user's own. It is stored as a part, so that resuming treats it as it does any other code."""
 # Gymnasium would import whatever comes before a colon.
 GymId = Annotated[str, Rule("an id such as Acrobot-v1", re.compile(r"[\w/-]+|[\w./-]+-v\d+").fullmatch)]
-MetricName = Literal["accuracy", "balanced_accuracy", "f1", "auc", "cross_entropy", "mse", "mae", "r2"]
+MetricName = Literal["accuracy", "balanced_accuracy", "f1", "auc", "cross_entropy", "d2", "mse", "mae", "r2"]
 Directions = Annotated[list[bool], Rule("a list of those, one for each objective", len)]
 GeneKind = Literal["real", "integer", "binary"]
 Device = Annotated[str, Rule("auto, cpu, cuda or cuda:N", re.compile(r"auto|cpu|cuda(:(0|[1-9]\d?))?").fullmatch)]

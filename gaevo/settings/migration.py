@@ -8,8 +8,8 @@ from gaevo.settings.registry import groups
 
 LATER: dict[str, dict[str, Any]] = {
     "config": {"start": None, "default_generations": None, "islands": 1, "migrate_every": 50},
-    "problem/table": {"header": True, "names": [], "legacy": True},
-    "problem/tune": {"header": True, "names": [], "legacy": True},
+    "problem/table": {"header": True, "names": [], "legacy": True, "steer": "metric", "penalty": 0, "tame": False},
+    "problem/tune": {"header": True, "names": [], "legacy": True, "folds": 1},
 }
 """The settings that a stored run may lack, each with the value that keeps that run the same.
 

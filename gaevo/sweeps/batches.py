@@ -61,7 +61,7 @@ def forecast(family: Sequence[Job]) -> tuple[torch.device, int]:
 
 def _batch_size(search: Search, settings: Settings, device: torch.device, jobs: int) -> int:
     """That of the fewest batches for this many jobs, all of about one size."""
-    most = min(MOST_RUNS, most_runs(search, Stopping.of(settings), device))
+    most = min(MOST_RUNS, most_runs(search, Stopping.of(settings, search), device))
     return math.ceil(jobs / math.ceil(jobs / most))
 
 

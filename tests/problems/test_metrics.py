@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from everything import seeded
@@ -6,22 +8,29 @@ from sklearn import metrics
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 4])
-def test_classification_metrics_match_scikit_learn(classes):
+def test_classification_metrics_match_scikit_learn(classes, is_weighted):
     outputs = torch.randn(3, classes, 50, generator=seeded()).double()
     outputs[:, :, :10] = outputs[:, :, :1]  # Ties.
     labels = torch.randint(classes, (50,), generator=seeded(1))
+    weights = (labels + 0.5) / (labels + 0.5).double().mean() if is_weighted else None
     for index, chances in enumerate(outputs.softmax(1).mT):
-        guesses = chances.argmax(1)
-        expected = {
-            "accuracy": metrics.accuracy_score(labels, guesses),
-            "balanced_accuracy": metrics.balanced_accuracy_score(labels, guesses),
-            "f1": metrics.f1_score(labels, guesses, average="binary" if classes == 2 else "macro"),
-            "auc": metrics.roc_auc_score(labels, chances[:, 1] if classes == 2 else chances, multi_class="ovr"),
-            "cross_entropy": metrics.log_loss(labels, chances),
+        guesses, scores = chances.argmax(1), chances[:, 1] if classes == 2 else chances
+        references = {
+            "accuracy": partial(metrics.accuracy_score, labels, guesses),
+            "balanced_accuracy": partial(metrics.balanced_accuracy_score, labels, guesses),
+            "f1": partial(metrics.f1_score, labels, guesses, average="binary" if classes == 2 else "macro"),
+            "auc": partial(metrics.roc_auc_score, labels, scores, multi_class="ovr"),
+            "cross_entropy": partial(metrics.log_loss, labels, chances),
+            "d2": partial(metrics.d2_log_loss_score, labels, chances),
         }
-        found = {name: metric.function(outputs, labels)[index].item() for name, metric in CLASSIFICATION.items()}
-        assert found == pytest.approx(expected)
+        found = {name: each.function(outputs, labels, weights)[index].item() for name, each in CLASSIFICATION.items()}
+        expected = {
+            name: reference(sample_weight=weights.numpy() if is_weighted else None)
+            for name, reference in references.items()
+        }
+        assert found == pytest.approx(expected, rel=1e-5)
 
 
 def test_regression_metrics_match_scikit_learn():

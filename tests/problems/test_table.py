@@ -31,9 +31,10 @@ def test_a_regression_answers_in_the_targets_units(evolve):
     assert result.metrics["r2"] > 0.97 and (result.model(inputs)[:, 0] - targets).abs().mean() < 100
 
 
+@pytest.mark.parametrize("steer", ["auto", "metric"])
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "f1", "auc"])
-def test_each_metric_steers_the_search(evolve, metric):
-    result = evolve({"name": "table", "data": orders(), "target": "size", "metric": metric}, **QUICK)
+def test_each_metric_is_served_whatever_steers(evolve, metric, steer):
+    result = evolve({"name": "table", "data": orders(), "target": "size", "metric": metric, "steer": steer}, **QUICK)
     assert result.objective == result.metrics[metric] > 0.75
 
 

@@ -66,7 +66,7 @@ def test_it_opens_whole_and_goes_on(run):
 def test_a_table_still_predicts_and_serves_as_a_start(evolve, release, problem):
     keywords, _ = copied(f"{release}/problem_{problem}")
     answers = gaevo.predict("run", path := needs(problem)["problem.path"])
-    started = evolve(**keywords, start="run", generations=1)
+    started = evolve(**keywords, **{"problem.folds": 1} if problem == "tune" else {}, start="run", generations=1)
     assert started.start == pytest.approx(json.loads(Path("run/result.json").read_text())["validation"], rel=1e-3)
     gaevo.export("run", "champion.safetensors")
     assert len(answers) == 150 and answers.equals(gaevo.predict("champion.safetensors", path))
@@ -85,6 +85,6 @@ def test_a_table_that_is_read_otherwise_today_keeps_the_encoding_that_it_had(evo
     old, problem = json.loads(Path("run/result.json").read_text()), {"path": "run/messy.csv", "target": "y"}
     answers = gaevo.predict("run", "run/messy.csv")
     assert answers["p(0)"].tolist() == pytest.approx(pd.read_csv("run/predicted.csv")["p(0)"].tolist(), abs=1e-4)
-    started = evolve({"name": "table", **problem}, model={"hidden": [2]}, start="run", population=4, generations=1)
+    started = evolve({"name": "table", "metric": "accuracy", **problem}, start="run", population=4, generations=1)
     assert started.start == pytest.approx(old["validation"])
     assert gaevo.resume("run", **{"problem.path": "run/messy.csv"}).data_checksum == old["data_checksum"]

@@ -1,3 +1,3 @@
 # @package _global_
 model:
-  hidden: [64]
+  hidden: auto

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+from everything import search_for, seeded
+
+import gaevo
+from gaevo.core.low_rank import LowRank, factor_sizes, squared_weights
+from gaevo.problems.survey import plan_for
+
+
+def test_a_noisy_line_gets_a_small_network_held_back_and_a_curve_a_deep_and_free_one():
+    inputs, noise = torch.randn(300, 2, generator=seeded()), torch.randn(300, generator=seeded(1))
+    line, curve = plan_for(inputs, inputs[:, 0] + noise), plan_for(inputs, (3 * inputs[:, 0]).sin())
+    assert (len(line.hidden), len(curve.hidden)) == (1, 2) and line.penalty >= 10 * curve.penalty
+
+
+def test_a_larger_table_gets_a_larger_batch_and_a_longer_run(evolve):
+    inputs = torch.randn(2000, 2, generator=seeded())
+    small, large = (plan_for(rows, rows[:, 0]) for rows in (inputs[:20], inputs))
+    assert small.batch < large.batch and small.generations < large.generations
+    result = evolve({"name": "table", "data": (inputs[:30], inputs[:30, 0])}, population=4)
+    assert (result.generations, result.stop_reason) == (small.generations, "generations")
+
+
+@pytest.mark.parametrize("adds_up", [False, True])
+def test_heavy_tails_are_tamed_unless_they_add_up_to_the_target(evolve, adds_up):
+    amounts = np.random.default_rng(0).lognormal(size=(500, 2))
+    targets = amounts.sum(1) if adds_up else np.log(amounts).sum(1)
+    result = evolve({"name": "table", "data": (amounts, targets)}, population=32, generations=200)
+    far, further = gaevo.predict(result, np.array([[1e3, 1], [1e4, 1]]))["prediction"]
+    assert further > 5 * far > 0 if adds_up else further == pytest.approx(far)
+
+
+def test_the_penalty_is_the_same_whether_or_not_weights_are_written_out():
+    space = search_for(problem="xor").problem.space
+    factors = torch.randn(4, sum(sum(factor_sizes(segment)) for segment in space.segments), generator=seeded())
+    individuals = LowRank(space, torch.randn(space.size, generator=seeded(1)), factors, {})
+    expected = (individuals.written_out() * ~space.is_bias.bool()).square().sum(1)
+    assert torch.allclose(squared_weights(individuals, space), expected)
+    assert torch.allclose(squared_weights(individuals.written_out(), space), expected)
