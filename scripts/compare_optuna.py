@@ -29,7 +29,7 @@ METHODS = {"gaevo": None, "TPE": optuna.samplers.TPESampler, "random": optuna.sa
 
 
 def one_at_a_time(keywords: dict[str, Any], sampler: Any, seconds: float) -> tuple[float, float]:
-    settings = from_keywords(keywords)[0]
+    settings = from_keywords(keywords, {"problem.folds": 1})[0]
     space, problem, best = settings["problem"], build(settings, torch.device("cpu")).problem, {}
     inputs, targets, outputs = problem.training[0], problem.course.targets, problem.designs.outputs
     loss = nn.functional.cross_entropy if problem.labels else lambda y, t: nn.functional.mse_loss(y[:, 0], t)

@@ -17,10 +17,11 @@ problem:
   dropout: [0.0, 0.5]
   select_columns: true            # a binary gene for each column
 
+  folds: auto      # of cross-validation; auto: 5 for a small table; 1: the validation rows alone
   epochs: 20
   max_steps: 2000  # for a large table, this comes first
   batch: 64
-  metric: null     # on the validation rows; null: cross-entropy or squared error
+  metric: null     # null: cross-entropy or squared error
 
 population: 64
-default_generations: 60
+default_generations: auto

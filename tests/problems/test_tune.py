@@ -12,7 +12,7 @@ import gaevo
 from gaevo.models.layers import ACTIVATIONS
 
 
-def trained_alone(design, course):
+def trained_alone(design, course, left_out=0):
     layers = nn.ModuleList(nn.Linear(inputs - 1, outputs) for outputs, inputs in design.shapes)
     for depth, layer in enumerate(layers):
         start = course.starting_layer(design, depth)
@@ -25,9 +25,10 @@ def trained_alone(design, course):
             hidden = ACTIVATIONS[design.activation][0]()(layer(hidden)) * kept / (1 - design.dropout)
         outputs = layers[-1](hidden)
         optimiser.zero_grad()
-        (F.mse_loss(outputs[:, 0], targets) if design.outputs == 1 else F.cross_entropy(outputs, targets)).backward()
+        loss, outputs = (F.mse_loss, outputs[:, 0]) if design.outputs == 1 else (F.cross_entropy, outputs)
+        (loss(outputs, targets, reduction="none") * (course.folds[rows] != left_out)).mean().backward()
         optimiser.step()
-    return layers
+    return nn.Sequential(*(x for layer in layers for x in (layer, ACTIVATIONS[design.activation][0]())))[:-1]
 
 
 @pytest.mark.parametrize("regression", [False, True])
@@ -45,8 +46,38 @@ def test_a_network_in_the_padded_batch_matches_one_trained_alone_and_divergence_
         design, champion = problem.designs.read(row.tolist()), problem.champion(row)
         for ours, theirs in zip(champion.parameters(), trained_alone(design, problem.course).parameters(), strict=True):
             assert torch.allclose(ours, theirs, atol=2e-4)
-        score = problem.judge(problem.outputs(row[None], problem.validation[0]), problem.validation[1])
-        assert own.tolist() == pytest.approx([score.item(), sum(p.numel() for p in champion.parameters())], rel=1e-4)
+        assert own[1] == sum(p.numel() for p in champion.parameters())
+        assert own.tolist() == pytest.approx(problem.validate(row[None])[0].tolist(), rel=1e-4)
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_design_is_scored_by_networks_that_never_saw_the_rows(folds):
+    search = search_for(**small("tune") | {"problem.folds": folds, "problem.epochs": 10})
+    problem, genomes = search.problem, search.restarts.initial(0)(3)
+    (inputs, labels), course = problem.validation, problem.course
+    assert len(labels) == (120 if folds > 1 else 23)
+    for genome, score in zip(genomes, problem.score(genomes, ()).scores[:, 0]):
+        design, loss = problem.designs.read(genome.tolist()), 0
+        for fold in range(1, folds + 1) if folds > 1 else [0]:
+            rows = course.folds == fold if fold else slice(None)
+            outputs = trained_alone(design, course, fold)(inputs.T[rows][:, design.features])
+            loss += F.cross_entropy(outputs, labels[rows], reduction="sum").item()
+        assert score.item() == pytest.approx(loss / len(labels), rel=1e-3)
+
+
+def test_folds_do_not_mix_groups_or_times():
+    frame = load_diabetes(as_frame=True).frame.assign(day=range(442))
+    for split in ("group", "time"):
+        problem = {"name": "tune", "data": frame, "target": "target", split: "day"}
+        assert search_for(problem=problem).problem.course.copies == 1
+        with pytest.raises(gaevo.GaevoError, match="would mix"):
+            search_for(problem=problem | {"folds": 5})
+
+
+@pytest.mark.parametrize("metric", ["f1", "balanced_accuracy"])
+def test_a_metric_that_is_maximised_picks_the_best_design(evolve, metric):
+    result = evolve(**small("tune") | {"problem.metric": metric, "problem.epochs": 10}, generations=2)
+    assert result.validation == pytest.approx(result.history["best"].max()) and result.objective > 0.8
 
 
 def test_any_member_of_the_front_can_be_used(evolve, command):

@@ -51,6 +51,12 @@ class Course(NamedTuple):
     draws: Tensor
     """Uniform, `[depth, width, DRAWS + batch]`."""
 
+    folds: Tensor
+    """Each row's fold, from 1."""
+
+    copies: int
+    """Networks for each design. Each leaves out the fold of its own number, so the first trains on every row."""
+
     def starting_layer(self, design: Design, depth: int) -> Tensor:
         outputs, inputs = design.shapes[depth]
         table = self.starts[-1 if depth == len(design.hidden) else depth]
@@ -61,33 +67,37 @@ class Course(NamedTuple):
 
 
 class Batch:
-    """`designs` have one depth, and come sorted by activation."""
+    """`designs` have one depth, and come sorted by activation. A design's copies lie side by side."""
 
     def __init__(self, designs: Sequence[Design], course: Course) -> None:
-        self.designs, self.course, count = designs, course, len(designs)
+        self.designs, self.course, count = designs, course, len(designs) * course.copies
         self.widths = [*map(max, zip(*(design.hidden for design in designs))), designs[0].outputs]
         fan_ins = [course.inputs.shape[1], *(width + 1 for width in self.widths[:-1])]
         self.shapes = [(count, width, fan_in) for width, fan_in in zip(self.widths, fan_ins)]
         self.flat, self.rates, self.kept = course.inputs.new_zeros(3, sum(map(math.prod, self.shapes)))
         self.weights, rates, kept = map(self._layers, (self.flat, self.rates, self.kept))
-        for index, design in enumerate(designs):
+        for number, design in enumerate(designs):
+            index = slice(number * course.copies, (number + 1) * course.copies)
             for depth, (outputs, _) in enumerate(design.shapes):
                 columns = self._columns(design, depth)
                 self.weights[depth][index, :outputs, columns] = course.starting_layer(design, depth)
                 rates[depth][index, :outputs, columns] = design.learning_rate
                 kept[depth][index] = 1 - design.learning_rate * design.weight_decay
-        self.runs = [(name, len(list(run))) for name, run in groupby(design.activation for design in designs)]
+        runs = groupby(design.activation for design in designs)
+        self.runs = [(name, len(list(run)) * course.copies) for name, run in runs]
 
     def train(self) -> None:
         course, weights, new = self.course, self.weights, self.flat.new_empty
-        count, rows, depths = len(self.designs), course.batches.shape[1], range(len(self.widths) - 1)
+        count, rows, depths = len(weights[0]), course.batches.shape[1], range(len(self.widths) - 1)
         gradient, mean, square = self.flat.new_zeros(3, len(self.flat))
         gradients = self._layers(gradient)
         sums, outputs, deltas, masks = ([new(count, width, rows) for width in self.widths] for _ in range(4))
         passed = [self.flat.new_ones(count, width + 1, rows) for width in self.widths[:-1]]
         units, backward = [x[:, :-1] for x in passed], [layer[:, :, :-1].mT for layer in weights]
         pieces = [self._by_activation(*buffers) for buffers in zip(sums, outputs, deltas)]
-        dropout = self.flat.new_tensor([design.dropout for design in self.designs]).view(-1, 1, 1)
+        dropout = self.flat.new_tensor([design.dropout for design in self.designs for _ in range(course.copies)])
+        dropout = dropout.view(-1, 1, 1)
+        left_out = torch.arange(count, device=dropout.device).view(-1, 1, 1) % course.copies
         boost = 1 / (1 - dropout)
 
         for step, batch in enumerate(course.batches):
@@ -100,7 +110,7 @@ class Batch:
                 torch.mul(outputs[depth], masks[depth], out=units[depth])
                 torch.bmm(weights[depth + 1], passed[depth], out=sums[depth + 1])
 
-            delta = _loss_gradient(sums[-1], targets)
+            delta = _loss_gradient(sums[-1], targets).mul_(course.folds.index_select(0, batch) != left_out)
             for depth in reversed(depths):
                 torch.bmm(delta, passed[depth].mT, out=gradients[depth + 1])
                 delta = torch.bmm(backward[depth + 1], delta, out=deltas[depth]).mul_(masks[depth])
@@ -118,7 +128,7 @@ class Batch:
             )
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """Outputs `[designs, outputs, rows]` for `inputs` `[features, rows]`, with no dropout."""
+        """Outputs `[designs * copies, outputs, rows]` for `inputs` `[features, rows]`, with no dropout."""
         hidden = inputs
         for layer in self.weights:
             hidden = (layer[:, :, :-1] @ hidden).contiguous().add_(layer[:, :, -1:])
@@ -127,10 +137,10 @@ class Batch:
         return hidden
 
     def trained(self, index: int) -> Tensor:
-        """One design's layers, without the padding."""
+        """The layers of one design's first copy, without the padding."""
         design = self.designs[index]
         layers = [
-            self.weights[depth][index, :outputs, self._columns(design, depth)]
+            self.weights[depth][index * self.course.copies, :outputs, self._columns(design, depth)]
             for depth, (outputs, _) in enumerate(design.shapes)
         ]
         return torch.cat([layer.flatten() for layer in layers])
