@@ -131,8 +131,8 @@ def _checksum(tensors: Mapping[str, Tensor]) -> int:
     checksum = 0
     for name in sorted(tensors):
         checksum = zlib.crc32(name.encode(), checksum)
-        if tensors[name].numel():
-            checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+        if size := tensors[name].numel():  # A lone number counts as contiguous whatever its stride.
+            checksum = zlib.crc32(tensors[name].as_strided((size,), (1,)).view(torch.uint8).numpy().data, checksum)
     return checksum
 
 

@@ -93,3 +93,9 @@ def test_any_member_of_the_front_can_be_used(evolve, command):
     assert command("predict", "small.safetensors", path) == command("predict", result.run_dir, path, "member=2")
     with pytest.raises(gaevo.GaevoError, match="members are 0 to"):
         gaevo.load(result.run_dir, member=99)
+
+
+def test_a_design_for_regression_is_saved_and_predicts(evolve):
+    inputs, targets = load_diabetes(return_X_y=True)
+    result = evolve({"name": "tune", "data": (inputs, targets), "width": [4, 8]}, population=8, generations=1)
+    assert np.corrcoef(gaevo.predict(result.run_dir, inputs)["prediction"], targets)[0, 1] > 0.6
