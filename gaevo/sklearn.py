@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.stopping import Stopping
 from gaevo.engine.validation import closing_archive
-from gaevo.models.layers import leaning_of
+from gaevo.models.layers import adjustment_of
 from gaevo.problems.dataset import outputs_for
 from gaevo.runs.build import build
 from gaevo.runs.placing import placed
@@ -25,6 +25,8 @@ from gaevo.tables.sheet import Spelling
 
 class _Evolved(BaseEstimator):  # type: ignore[misc]
     """The parameters are the settings of problem=table. `settings` holds any others, by dotted name."""
+
+    _spelling = Spelling()
 
     def __init__(
         self,
@@ -54,6 +56,8 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
         }
         settings = from_keywords(keywords, self.settings or {})[0]
         self._spelling = Spelling(missing=settings["problem"]["missing"])
+        inputs = blanked(inputs, self._spelling)  # Here, since no class number may be taken for a missing code.
+        settings["problem"] |= {"data": (inputs, targets), "missing": []}
         make = partial(build, settings, given=open_start(settings["start"]))
         with gaevo_mode(), placed(make, settings, settings["device"]) as search:
             search.run(Stopping.of(settings, search))
@@ -85,10 +89,10 @@ class EvolvedClassifier(ClassifierMixin, _Evolved):  # type: ignore[misc]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, so there is nothing to learn.")
-        return self._evolve(inputs, codes + 0.5, "classification")  # So that problem.missing=[0] drops no class.
+        return self._evolve(inputs, codes, "classification")
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return (self._outputs(X) - leaning_of(self.model_)).softmax(1).numpy()
+        return (self._outputs(X) - adjustment_of(self.model_)).softmax(1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         guesses = self._outputs(X).argmax(1).numpy()

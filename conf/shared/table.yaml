@@ -21,7 +21,7 @@ day_first: null  # whether 01/02/2024 is in February; null: as the file shows
 sheet: null      # of a workbook
 header: null     # whether a row names the columns; null: as the file shows
 names: []        # of the columns, where no header has them; without these they are 1, 2, 3, ...
-legacy: false    # read the table by the rules of 0.1.0, as a run that was stored then does
+legacy: false    # read, sample and judge rows by the rules of 0.1.0, as the runs that it stored do
 
 extra: []        # columns to hand to a metric of your own, which are not inputs
 maximise: null   # for a metric of your own that does not declare it

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from gaevo.api.loading import Module, Place, stored
 from gaevo.core.errors import GaevoError, needs_extra
 from gaevo.core.users_code import gaevo_mode
-from gaevo.models.layers import leaning_of
+from gaevo.models.layers import adjustment_of
 from gaevo.models.recurrent import Remembering
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, write_text
 from gaevo.runs.storage import write_champion
@@ -48,8 +48,8 @@ def export(
     if "table" not in metadata:
         return [path]
     schema = path.with_suffix(".schema.json")
-    leaning = leaning_of(champion).tolist()
-    described = metadata["table"] | ({"leaning": leaning} if leaning[1:] else {})
+    adjustment = adjustment_of(champion).tolist()
+    described = metadata["table"] | ({"adjustment": adjustment} if adjustment[1:] else {})
     write_text(schema, json.dumps(described, indent=2, ensure_ascii=False) + "\n")
     return [path, schema]
 

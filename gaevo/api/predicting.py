@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gaevo.api.loading import Module, Place, stored
 from gaevo.core.errors import GaevoError, say, unknown
 from gaevo.core.users_code import gaevo_mode
-from gaevo.models.layers import leaning_of
+from gaevo.models.layers import adjustment_of
 from gaevo.problems.dataset import outputs_for
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, standard_scores
 from gaevo.problems.table import chosen_metric
@@ -46,8 +46,8 @@ def predict(
     if labels is None:
         answers = {"prediction": outputs[:, 0].numpy()}
     else:
-        chances = (outputs - leaning_of(network)).softmax(1)
-        answers = {f"p({label})": column.numpy() for label, column in zip(labels, chances.T)}
+        probabilities = (outputs - adjustment_of(network)).softmax(1)
+        answers = {f"p({label})": column.numpy() for label, column in zip(labels, probabilities.T)}
         answers["prediction"] = pd.Series(labels).to_numpy()[outputs.argmax(1).numpy()]
     index = data.index if isinstance(data, pd.DataFrame) else None
     return pd.DataFrame({name: x for name, x in identifiers.items() if name not in answers} | answers, index=index)
@@ -74,13 +74,13 @@ def evaluate(
     targets = torch.from_numpy(encode_target(sheet, target))
     outputs = _outputs(network, sheet, schema).T[None]
     standard = CLASSIFICATION if labels else REGRESSION
-    scores = {"rows": len(targets)} | standard_scores(outputs, targets, leaning_of(network))
+    scores = {"rows": len(targets)} | standard_scores(outputs, targets, adjustment_of(network))
     if metric is not None and metric not in standard:
         if isinstance(metric, str) and "." not in metric:
             raise unknown("metric", metric, standard)
         name, own = chosen_metric(bind("metric", {"_target_": metric}), maximise, labels)
         extra = map(torch.from_numpy, extra_columns(sheet, schema["extra"]))
-        scores[name] = own.function(outputs - leaning_of(network)[:, None], targets, *extra).item()
+        scores[name] = own.function(outputs - adjustment_of(network)[:, None], targets, *extra).item()
     return scores
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ class Archive(Stateful, ABC):
     A member is a genome, followed by the weights that scoring trained for it, if there are any.
     """
 
-    remembered = ("members", "costs", "improved_at", "witnesses", "witness_costs")
+    remembered: ClassVar[tuple[str, ...]] = ("members", "costs", "improved_at", "witnesses", "witness_costs")
 
     def __init__(self, problem: Problem, keeps_witnesses: bool) -> None:
         self.problem, self.keeps_witnesses, self.improved_at = problem, keeps_witnesses, 0
@@ -76,14 +77,24 @@ class Archive(Stateful, ABC):
 class Best(Archive):
     """The champion alone."""
 
+    remembered = (*Archive.remembered, "chosen_at")
+    chosen_at = 0
+
+    def __init__(self, problem: Problem, keeps_witnesses: bool, has_start: bool) -> None:
+        """With a start there is no handicap, since it could leave a champion that validates worse than the start."""
+        super().__init__(problem, keeps_witnesses)
+        self.has_start = has_start
+
     def _select(self, costs: Tensor, generation: int) -> tuple[list[int], bool]:
         old, before = len(self.members), self.cost
         cost, index = (x.item() for x in costs[old:].min(0))
-        if self.improved_at:
-            before += self.problem.handicap(self.improved_at) - self.problem.handicap(generation)
+        allowance = 0.0 if self.has_start else self.problem.handicap(self.chosen_at) - self.problem.handicap(generation)
         # A network that ties has trained for longer, but other genes have only drifted. The start must be beaten.
         wins_tie = cost == before < math.inf and self.improved_at > 0 and self.problem.space.is_network
-        return [old + int(index)] if cost < before or wins_tie else [], cost < before
+        if not (cost < before + allowance or wins_tie):
+            return [], False
+        self.chosen_at = generation
+        return [old + int(index)], cost < before
 
 
 class Front(Archive):

@@ -83,7 +83,7 @@ class Tame(nn.Module):
         return torch.where(self.is_wild, 3 * (inputs / 3).tanh(), inputs)
 
 
-class Lean(nn.Module):
+class LogitAdjustment(nn.Module):
     """Adds `offsets` to calibrated logits, so that the highest is the best guess for the run's metric."""
 
     offsets: Tensor
@@ -96,10 +96,10 @@ class Lean(nn.Module):
         return inputs + self.offsets
 
 
-def leaning_of(champion: nn.Module | Tensor) -> Tensor:
+def adjustment_of(champion: nn.Module | Tensor) -> Tensor:
     """What to subtract from a classifier's outputs `[rows, classes]` before a softmax."""
     last = champion[-1] if isinstance(champion, nn.Sequential) else None
-    return last.offsets if isinstance(last, Lean) else torch.zeros(1)
+    return last.offsets if isinstance(last, LogitAdjustment) else torch.zeros(1)
 
 
 class Select(nn.Module):
@@ -144,7 +144,7 @@ LAYERS: dict[str, type[nn.Module]] = {
     "centre": Centre,
     "standardise": Standardise,
     "tame": Tame,
-    "lean": Lean,
+    "logit_adjustment": LogitAdjustment,
     "select": Select,
     "reshape": Reshape,
     **PLAIN,

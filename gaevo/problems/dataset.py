@@ -10,7 +10,7 @@ from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure
 from gaevo.models.base import Model
-from gaevo.models.layers import leaning_of
+from gaevo.models.layers import adjustment_of
 from gaevo.problems.base import Cases, Report
 from gaevo.problems.metrics import CLASSIFICATION, REGRESSION, Metric, cross_entropy, standard_scores
 from gaevo.problems.supervised import Supervised
@@ -94,8 +94,8 @@ class Dataset(Supervised):
         resamples = torch.randint(rows, (RESAMPLES, min(rows, 5000)), generator=generator)
         scores = torch.cat([measure(outputs[:, :, r], *(column[r] for column in columns)) for r in resamples])
         error = scores[scores.isfinite()].double().std().item() * (resamples.shape[1] / rows) ** 0.5
-        metrics = standard_scores(outputs, columns[0], leaning_of(champion))
-        baseline = measure(self._blind_guess().expand_as(outputs).clone(), *columns).item()
+        metrics = standard_scores(outputs, columns[0], adjustment_of(champion))
+        baseline = measure(self.blind_guess().expand_as(outputs).clone(), *columns).item()
         return Report(measure(outputs, *columns).item(), error, {"baseline": baseline, **metrics})
 
     def test_outputs(self, champion: nn.Module) -> Tensor:
@@ -110,7 +110,7 @@ class Dataset(Supervised):
         chance, guess = outputs.softmax(0).max(0)
         return f"predicted {self.labels[int(guess)]!r} ({chance:.0%}) for {self.labels[int(targets[row])]!r}"
 
-    def _blind_guess(self) -> Tensor:
+    def blind_guess(self) -> Tensor:
         """The outputs `[outputs, 1]` of always guessing the commonest class, or the mean."""
         targets = self.training[1]
         if self.labels:

@@ -85,11 +85,11 @@ OF_GUESSES = ("accuracy", "balanced_accuracy", "f1")  # The others are of probab
 REGRESSION = {f.__name__: Metric(f, f is r2) for f in (mse, mae, r2)}
 
 
-def standard_scores(outputs: Tensor, targets: Tensor, leaning: Tensor) -> dict[str, float]:
-    """Every metric that suits the `targets`, for one network whose outputs have that `leaning`."""
+def standard_scores(outputs: Tensor, targets: Tensor, adjustment: Tensor) -> dict[str, float]:
+    """Every metric that suits the `targets`, for one network whose outputs have that `adjustment`."""
     if targets.is_floating_point():
         return {name: metric.function(outputs, targets).item() for name, metric in REGRESSION.items()}
-    calibrated = outputs - leaning.to(outputs.device)[:, None]
+    calibrated = outputs - adjustment.to(outputs.device)[:, None]
     return {
         name: metric.function(outputs if name in OF_GUESSES else calibrated, targets).item()
         for name, metric in CLASSIFICATION.items()

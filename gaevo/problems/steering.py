@@ -13,7 +13,7 @@ from gaevo.problems.base import Cases
 from gaevo.problems.dataset import Dataset
 from gaevo.problems.metrics import OF_GUESSES, cross_entropy, mae, mse
 from gaevo.problems.strata import even_slots, picked, slots_for_rare_classes
-from gaevo.problems.thresholds import LEANINGS, Leaning
+from gaevo.problems.thresholds import ADJUSTMENTS, Adjustment
 
 LEAST_ERROR, LEAST_ENTROPY = 1e-6, 0.1  # Shares of a blind guess's loss. Less than this is not worth larger weights.
 
@@ -27,9 +27,9 @@ class Steered(Dataset):
     batch_weights: tuple[Tensor, ...] = ()
     validation_weights: tuple[Tensor, ...] = ()
     """Each is empty, or the weights of rows that favour rare classes."""
-    leaning: Leaning | None = None
+    adjustment: Adjustment | None = None
     by_loss = is_penalised = False
-    luck = 0.0
+    standard_error = 0.0
     """About the largest standard error that a validation score can have, if it is a count of rows."""
 
     def steer_by_loss(self, metric: Any, targets: Tensor, smoothing: float, penalty: float) -> None:
@@ -40,12 +40,13 @@ class Steered(Dataset):
             entropy = max(1e-6, -(shares * shares.log()).sum().item())  # With a rare class, each row tells less.
             self.penalty, self.least_loss = penalty / (2 * entropy * len(targets)), LEAST_ENTROPY * entropy
             if penalty and metric in (*OF_GUESSES, "auc"):
-                self.luck = 0.5 / math.sqrt(len(shares) * shares.min().item() * len(self.validation[1]))
+                share_that_counts = 1 if metric == "accuracy" else len(shares) * shares.min().item()
+                self.standard_error = 0.5 / math.sqrt(share_that_counts * len(self.validation[1]))
         else:
             name, self.steer = ("mae", mae) if metric == "mae" else ("mse", mse)
             blind = self.steer(targets.mean().view(1, 1, 1), targets).item()
             self.penalty, self.least_loss = penalty / len(targets), LEAST_ERROR * blind
-        self.by_loss, self.is_penalised, self.leaning = True, penalty > 0, LEANINGS.get(str(metric))
+        self.by_loss, self.is_penalised, self.adjustment = True, penalty > 0, ADJUSTMENTS.get(str(metric))
         self.fitness = Measure(f"penalised log {name}" if penalty else name, maximise=False)
 
     def stratify(self, labels: Tensor) -> None:
@@ -70,10 +71,18 @@ class Steered(Dataset):
         return self.steer(outputs, *(columns[:1] + self.batch_weights if self.by_loss else columns))
 
     def judge(self, outputs: Tensor, *columns: Tensor) -> Tensor:
-        if self.leaning:
-            outputs = outputs + self.leaning(outputs, self.shares, *self.validation_weights)
+        outputs = outputs + self.offsets(outputs) if self.adjustment else outputs
         return super().judge(outputs, *columns, *self.validation_weights)
+
+    def offsets(self, outputs: Tensor) -> Tensor:
+        """The logit adjustment `[P, classes, 1]`, from `outputs` on the validation rows."""
+        assert self.adjustment
+        return self.adjustment(outputs, self.shares, *self.validation_weights)
+
+    def blind_guess(self) -> Tensor:
+        guess = super().blind_guess()
+        return guess + self.adjustment(guess[None], self.shares)[0] if self.adjustment else guess
 
     def handicap(self, generation: int) -> float:
         """A count of a few rows is so rough that some half-trained network would top it by luck."""
-        return self.luck * max(0, 1 - 2 * generation / (self.generations or 1))
+        return self.standard_error * max(0, 1 - 2 * generation / (self.generations or 1))

@@ -17,17 +17,18 @@ RIDGES = torch.logspace(-6, 1, 15, dtype=torch.float64, device="cpu")  # Times t
 SHARPNESSES = (0.5, 4.0)  # Of Gaussian kernels, in units of the mean squared distance.
 CLEARLY = 0.8  # An error that is less than this share of another is no accident.
 MANY = 1000  # Rows.
-STRONGEST, WEAKEST = 20.0, 1.0  # Penalties, for a table that is linear and for one that is far from that.
+STRONGEST, WEAKEST = 20, 1  # Penalties, for a table that is linear and for one that is far from that.
 ROWS_FOR_PENALTY = 15  # For each unit of it. More would flatten a small table's network altogether.
 
 
 class Plan(NamedTuple):
-    """The defaults are for inputs that gaevo does not look into."""
+    """The defaults are for a table that is not surveyed."""
 
     tame: bool = False
-    hidden: tuple[int, ...] = ()
+    width: int = 64
+    depth: int = 1
     batch: int = 64
-    penalty: float = 0
+    penalty: int = 0
     generations: int = 1500
 
 
@@ -45,10 +46,10 @@ def plan_for(inputs: Tensor, targets: Tensor) -> Plan:
     left = min(1.0, curved / linear) if linear else 1.0  # The share of a linear fit's error that curves leave.
 
     is_large, is_curved = len(inputs) >= MANY, left < CLEARLY
-    width = 64 if is_large and wanted.shape[1] > 16 else 32
     return Plan(
         tame=raw >= CLEARLY * linear,  # Amounts that add up to the target must stay as they are.
-        hidden=(width, width) if is_large or is_curved else (width,),
+        width=64 if is_large and wanted.shape[1] > 16 else 32,
+        depth=2 if is_large or is_curved else 1,
         batch=256 if len(inputs) >= 10 * MANY else 128 if is_large else 64,
         penalty=max(WEAKEST, round(min(STRONGEST * left**2, len(inputs) / ROWS_FOR_PENALTY))),
         generations=min(8000, 500 * math.ceil(math.sqrt(len(inputs)) / 4.5)),

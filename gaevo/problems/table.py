@@ -1,6 +1,7 @@
 """Classification or regression on the user's own rows."""
 
 import math
+from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any, Literal, Unpack
@@ -10,11 +11,14 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gaevo.core.devices import CPU
 from gaevo.core.directions import direction
 from gaevo.core.errors import GaevoError
+from gaevo.core.state import restored
 from gaevo.core.users_code import as_alone
 from gaevo.models.base import ModelFactory
-from gaevo.models.layers import Centre, Lean, Rescale, Tame
+from gaevo.models.layers import Centre, LogitAdjustment, Rescale, Tame
+from gaevo.models.mlp import MLP
 from gaevo.models.source import Source
 from gaevo.problems.base import Cases
 from gaevo.problems.dataset import fingerprint
@@ -39,6 +43,7 @@ UNKNOWN_ROWS = "start does not say which rows it trained on. If any are in this 
 class Table(Steered):
     """Inputs and a numeric target are scaled by the training rows. Only arrays for a user's own module are not."""
 
+    remembered = (*Steered.remembered, "plan")  # So that a run goes on as it began, whatever a survey would say now.
     evolves_weights = True
     scale: float
 
@@ -46,6 +51,7 @@ class Table(Steered):
         self,
         model: ModelFactory,
         source: Source | None = None,
+        stored_entries: Mapping[str, Tensor | float] | None = None,
         *,
         metric: MetricName | Code | None,
         maximise: bool | None,
@@ -56,7 +62,8 @@ class Table(Steered):
         smoothing: Share,
         **table: Unpack[TableSettings],
     ) -> None:
-        rows = self._read(table, source, centre=not model.own and not table["legacy"])
+        wants_classes = isinstance(metric, str) and metric in CLASSIFICATION
+        rows = self._read(table, source, centre=not model.own and not table["legacy"], may_count=not wants_classes)
         if table["extra"] and not callable(metric):
             raise GaevoError("problem.extra hands columns to a metric of your own, and problem.metric names none.")
         inputs, targets, *_ = rows.training
@@ -73,15 +80,21 @@ class Table(Steered):
             self.note("The classes are uneven, so d2 picks the champion: 0 for a blind guess, and 1 at best.")
         metric = metric or ("d2" if is_uneven else "accuracy" if labels else "mse")
 
-        self.opening: list[nn.Module] = []
-        features, plan = (self._prepared(inputs), Plan()) if as_they_are else self._open(inputs, targets, source, tame)
+        self.opening = [] if as_they_are else standardising(inputs, source)
+        features = self._prepared(inputs)
+        surveys = self.evolves_weights and not (as_they_are or table["legacy"] or stored_entries)
+        plan = plan_for(features, targets) if surveys else restored(Plan(), stored_entries or {}, CPU, "problem.plan")
+        wants_taming = not as_they_are and (plan.tame if tame == "auto" else tame)
+        tamer = source.only("tame", Tame) if source else taming(features) if wants_taming else None
+        if tamer and tamer.is_wild.any():
+            self.opening, features = [*self.opening, tamer], tamer(features)
         if batch == "auto":
             needed = 0 if by_loss else min(LARGEST_BATCH, math.ceil(RAREST_IN_BATCH / shares.min().item()))
             batch = max(plan.batch, len(counts), needed)
         validation, weights = _validation_sample(rows.validation, stratifies, takes_weights=not callable(metric))
         example = inputs[:3] if as_they_are else features[:3]
         super().__init__(
-            model(features.shape[1], len(counts), example, raw=as_they_are, hidden=plan.hidden),
+            model(features.shape[1], len(counts), example, raw=as_they_are, hidden=[plan.width] * plan.depth),
             (features, *rows.training[1:]),
             (self._prepared(validation[0]), *validation[1:]),
             rows.test if as_they_are else (rows.test[0].float(), *rows.test[1:]),
@@ -90,15 +103,20 @@ class Table(Steered):
             chosen_metric(metric, maximise, labels),
         )
 
-        device, self.generations = self.space.device, plan.generations
+        device, self.plan, self.generations = self.space.device, plan, plan.generations
         self.scale, shift = (1, 0) if as_they_are else rescaling(targets, shares if is_uneven else None, source)
         self.shift = shift.to(device) if isinstance(shift, Tensor) else shift
         self.shares, self.validation_weights = shares.to(device), tuple(x.to(device) for x in weights)
+        if penalty == "auto":  # A module's own weights may be meant to be large.
+            penalty = plan.penalty if by_loss and not model.own else 0
         if by_loss:
-            planned = 0 if model.own else plan.penalty  # A module's own weights may be meant to be large.
-            self.steer_by_loss(metric, targets, smoothing, planned if penalty == "auto" else penalty)
-        if stratifies and self.noisy:
+            self.steer_by_loss(metric, targets, smoothing, penalty)
+        if stratifies and self.noisy and self.evolves_weights:
             self.stratify(targets)
+        if surveys and isinstance(self.model, MLP) and not model.own:
+            hidden, tames = [layer.outputs for layer in self.model.layers[:-1]], isinstance(self.opening[-1], Tame)
+            chosen = f"problem.batch={self.batch} problem.penalty={penalty:g} problem.tame={str(tames).lower()}"
+            self.note(f"For this table: model.hidden={str(hidden).replace(' ', '')} {chosen}.")
 
     def outputs(self, genomes: Tensor, inputs: Tensor) -> Tensor:
         outputs = self.model(genomes, inputs)
@@ -108,9 +126,9 @@ class Table(Steered):
         closing: list[nn.Module] = []
         if self._rescales:
             closing.append(Rescale(self.scale, self.shift[:, 0] if isinstance(self.shift, Tensor) else self.shift))
-        if self.leaning:
+        if self.adjustment:
             outputs = self.validation_outputs(genome[None].to(self.space.device))
-            closing.append(Lean(self.leaning(outputs, self.shares, *self.validation_weights).flatten()))
+            closing.append(LogitAdjustment(self.offsets(outputs).flatten()))
         return nn.Sequential(*deepcopy([*self.centring, *self.opening]), *super().champion(genome), *closing).eval()
 
     def test_outputs(self, champion: Any) -> Tensor:
@@ -120,9 +138,9 @@ class Table(Steered):
     def _rescales(self) -> bool:
         return isinstance(self.shift, Tensor) or (self.scale, self.shift) != (1, 0)
 
-    def _read(self, table: TableSettings, source: Source | None, centre: bool) -> Rows:
+    def _read(self, table: TableSettings, source: Source | None, centre: bool, may_count: bool) -> Rows:
         """The rows, in parts that agree with those of the `source`."""
-        rows = load_rows(table, source.metadata if source else None, centre)
+        rows = load_rows(table, source.metadata if source else None, centre, may_count)
         if source and "labels" in source.metadata and source.metadata["labels"] != rows.labels:
             raise GaevoError(f"start was evolved for the classes {source.metadata['labels']}, and not {rows.labels}.")
         self.fingerprint = fingerprint(*rows.training, *rows.validation, *rows.test)
@@ -141,22 +159,13 @@ class Table(Steered):
         self.notices = [_announcement(rows, rows.training[0][0].numel()), *rows.notices]
         return rows
 
-    def _open(self, inputs: Tensor, targets: Tensor, source: Source | None, tame: Any) -> tuple[Tensor, Plan]:
-        """Settle the layers before the network. Gives what they make of the `inputs`, and what suits those."""
-        self.opening = standardising(inputs, source)
-        features = self._prepared(inputs)
-        plan = plan_for(features, targets) if self.evolves_weights else Plan()
-        wants_taming = plan.tame if tame == "auto" else tame
-        tamer = source.only("tame", Tame) if source else taming(features) if wants_taming else None
-        if tamer and tamer.is_wild.any():
-            self.opening, features = [*self.opening, tamer], tamer(features)
-        return features, plan
-
     def _prepared(self, inputs: Tensor) -> Tensor:
         return nn.Sequential(*self.opening)(inputs.float()).reshape(len(inputs), -1)
 
 
-def load_rows(settings: TableSettings, earlier: dict[str, Any] | None = None, centre: bool = True) -> Rows:
+def load_rows(
+    settings: TableSettings, earlier: dict[str, Any] | None = None, centre: bool = True, may_count: bool = True
+) -> Rows:
     """With the metadata of an `earlier` run, columns become the features that they did there."""
     path, data = settings["path"], settings["data"]
     if (path is None) == (data is None):
@@ -166,8 +175,8 @@ def load_rows(settings: TableSettings, earlier: dict[str, Any] | None = None, ce
         data = _joined(data, name)
         settings = settings | {"target": name, "test": _joined(test, name) if isinstance(test, tuple | list) else test}
     if data is None or isinstance(data, pd.DataFrame | str):
-        return from_sheet(path or data, settings, earlier.get("table") if earlier else None)
-    return from_arrays(data, settings, earlier, centre)
+        return from_sheet(path or data, settings, earlier.get("table") if earlier else None, may_count)
+    return from_arrays(data, settings, earlier, centre, may_count)
 
 
 def chosen_metric(metric: Any, maximise: bool | None, labels: list[str] | None) -> tuple[str, Metric]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-Leaning = Callable[..., Tensor]
+Adjustment = Callable[..., Tensor]
 ROUNDS = 8
 
 
@@ -19,18 +19,18 @@ def for_f1(outputs: Tensor, shares: Tensor, weights: Tensor | None = None) -> Te
 
     That F1 is the one that the probabilities promise. One from the labels of a few rare rows would be mostly luck.
     """
-    chances = outputs.softmax(1)
-    thresholds = torch.zeros_like(chances[:, :, :1])
-    expected = _total(chances, weights)
+    probabilities = outputs.softmax(1)
+    thresholds = torch.zeros_like(probabilities[:, :, :1])
+    expected = _total(probabilities, weights)
     for _ in range(ROUNDS):
-        guessed = (chances >= thresholds).float()
-        thresholds = _total(guessed * chances, weights) / (_total(guessed, weights) + expected)
+        guessed = (probabilities >= thresholds).float()
+        thresholds = _total(guessed * probabilities, weights) / (_total(guessed, weights) + expected)
     if outputs.shape[1] == 2:  # Only the second class's F1 counts.
         thresholds = torch.cat([1 - thresholds[:, 1:], thresholds[:, 1:]], 1)
     return -thresholds.clamp(min=1e-12).log()
 
 
-LEANINGS: dict[str, Leaning] = {"balanced_accuracy": for_balanced_accuracy, "f1": for_f1}
+ADJUSTMENTS: dict[str, Adjustment] = {"balanced_accuracy": for_balanced_accuracy, "f1": for_f1}
 
 
 def _total(values: Tensor, weights: Tensor | None) -> Tensor:

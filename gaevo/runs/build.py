@@ -52,7 +52,7 @@ def build(
     # With the same held-out cases, the start is not validated on what it has trained on.
     held_out_seed = source.metadata.get("held_out_seed") if source else None
     streams = Streams(settings["seed"], device, bool(code - {"model"}), held_out_seed)
-    problem = build_problem(settings, streams, source)
+    problem = build_problem(settings, streams, source, stored)
     if stored is not None:  # Its plans for the search depend on what it remembers.
         problem.load_state_dict(stored, device, "problem.")
     start = Start(starting_genomes(settings, problem, given if stored is None else None))
@@ -80,7 +80,8 @@ def build(
         _require_calls_for_start(problem, start)
 
     scorer = _build_scorer(settings, problem, algorithm, ranks)
-    archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code))
+    has_start = len(start.genomes) > 0
+    archive = Front(problem, bool(code), algorithm.size) if objectives > 1 else Best(problem, bool(code), has_start)
     schedule = Schedule(problem, algorithm, settings["validate_every"], _compiles(settings, problem, algorithm, code))
     on_a_gpu = Graphs if _captures(settings, device) else FusedGraphs
     compiler = (Compiler if device.type == "cpu" else on_a_gpu)(problem.warn, is_trusted=not code)
@@ -93,7 +94,12 @@ def build(
     return search
 
 
-def build_problem(settings: Settings, streams: Streams, source: Source | None = None) -> Problem:
+def build_problem(
+    settings: Settings,
+    streams: Streams,
+    source: Source | None = None,
+    stored: Mapping[str, Tensor | float] | None = None,
+) -> Problem:
     make, name = bind("problem", settings["problem"]), settings["choices"]["problem"]
     if not (isinstance(make.func, type) and issubclass(make.func, Problem)):
         raise GaevoError(f"{name} is not a Problem. For a fitness function, use problem=custom problem.fitness={name}.")
@@ -108,7 +114,7 @@ def build_problem(settings: Settings, streams: Streams, source: Source | None = 
         raise GaevoError(f"problem {name} needs a model, such as model=mlp.")
     _require_complete(make.func, name)
     context = {"model": model, "device": streams.device, "generator": streams.held_out}
-    problem = supply(make, context | {"source": source, "limits": settings})()
+    problem = supply(make, context | {"source": source, "limits": settings, "stored_entries": stored})()
     if lacking := [attribute for attribute in ("space", "fitness") if not hasattr(problem, attribute)]:
         raise GaevoError(f"problem {name} must set self.{lacking[0]}.")
     kind = type(problem)

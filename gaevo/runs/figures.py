@@ -76,8 +76,8 @@ def _closing_notices(search: Search, archive: Archive, test: Report, reason: str
     elif search.generation and _is_flat(search):
         notices.append("Nothing beat the first genome tried. If the score is flat there, set bounds or start.")
     cost = search.problem.objective.flip
-    if cost(test.objective) >= cost(test.metrics.get("baseline", math.nan)):
-        notices.append("On the test rows, the champion is no better than a guess that ignores the inputs.")
+    if cost(test.objective) + (finite(test.error) or 0) >= cost(test.metrics.get("baseline", math.nan)):
+        notices.append("Within its error, the test score is no better than that of a guess that ignores the inputs.")
     if reason == "time_limit" and search.problem.budget and search.generation < FEW_GENERATIONS:
         notices.append(
             f"Fewer than {FEW_GENERATIONS} generations of {search.algorithm.size:,} fitted in the time, so the search "

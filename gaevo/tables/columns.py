@@ -127,8 +127,8 @@ def _describe_categories(sheet: Sheet, name: str, training: pd.Series, targets: 
     forms = totals["text"] if verbatim else totals["text"].map(loosely if legacy else bare)  # "oslo" is "Oslo".
     totals = totals.groupby(forms, sort=False).agg({"text": "first", "size": "sum", "sum": "sum"}).set_index("text")
     rest = totals.head(0) if legacy else totals[COMMONEST:]
-    room = max(0, min(MOST_CATEGORIES, MOST_CELLS // len(training)) - COMMONEST)
-    more = rest[rest["size"] >= ROWS_FOR_FEATURE][:room].index
+    spare = max(0, min(MOST_CATEGORIES, MOST_CELLS // len(training)) - COMMONEST)
+    more = rest[rest["size"] >= ROWS_FOR_FEATURE][:spare].index
     categories = sorted([*totals.index[:COMMONEST], *more], key=lambda text: (loosely(text), text))
     shared = rest[rest["size"] >= ROWS_FOR_LEVEL].drop(more, errors="ignore")
     if rare := len(totals) - len(categories) - len(shared):
@@ -160,7 +160,9 @@ def loosely(word: str) -> str:
 
 
 def bare(word: str) -> str:
-    """Without outer punctuation too, but with the signs that tell A+ from A-, <5 from >5, or .5 from 5."""
+    """Without outer punctuation too, but with the signs that tell A+ from A-, or [0,5) from (0,5]."""
+    if re.search(r"\d", word):
+        return loosely(word)
     return loosely(word).lstrip(" ¡¿'\"‘“„«([").rstrip(" .,;:!?。'\"’”“»)]") or word
 
 

@@ -18,12 +18,14 @@ from gaevo.tables.targets import describe_target, drop_unlabelled, encode_target
 BY_NAME = ("target", "ignore", "numeric", "categorical", "extra", "time", "group")
 
 
-def from_arrays(data: Any, settings: TableSettings, earlier: dict[str, Any] | None, centre: bool) -> Rows:
+def from_arrays(
+    data: Any, settings: TableSettings, earlier: dict[str, Any] | None, centre: bool, may_count: bool
+) -> Rows:
     """`earlier` is the metadata of the run that this one starts from."""
     if named := [name for name in BY_NAME if settings.get(name) not in (None, [])]:
         raise GaevoError(f"problem.{named[0]} names a column, and arrays have no names. Use a DataFrame.")
     inputs, sheet = _unpack(data, "problem.data", settings)
-    may_count = sheet["targets"].dtype.kind == "f" and not (settings["legacy"] or (earlier and earlier.get("labels")))
+    may_count &= sheet["targets"].dtype.kind == "f" and not (settings["legacy"] or (earlier and earlier.get("labels")))
     target = describe_target(sheet, "targets", settings["task"], may_count)
     centre &= not np.can_cast(inputs.dtype, np.float32)
     offsets = np.array(earlier.get("offsets", 0) if earlier else offset_for(inputs) if centre else 0, np.float32)

@@ -14,7 +14,7 @@ from gaevo.tables.sheet import Sheet, Spelling
 from gaevo.tables.targets import describe_target, drop_unlabelled, encode_target
 
 
-def from_sheet(source: Any, settings: TableSettings, earlier: dict[str, Any] | None = None) -> Rows:
+def from_sheet(source: Any, settings: TableSettings, earlier: dict[str, Any] | None, may_count: bool) -> Rows:
     given: Any = {name: value for name, value in settings.items() if name in Spelling.__annotations__}
     spelling, legacy = Spelling(**given, prefix="problem."), settings["legacy"]
     if earlier:
@@ -29,7 +29,7 @@ def from_sheet(source: Any, settings: TableSettings, earlier: dict[str, Any] | N
     if earlier:
         _read_as_before(sheet, name, settings, earlier)
     drop_unlabelled(sheet, name, legacy)
-    target = earlier["target"] if earlier else describe_target(sheet, name, settings["task"], may_count=not legacy)
+    target = earlier["target"] if earlier else describe_target(sheet, name, settings["task"], may_count and not legacy)
     targets = encode_target(sheet, target)
     training, validation, test = _split(sheet, targets if target["labels"] else np.zeros(len(targets)), settings)
 

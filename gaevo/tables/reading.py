@@ -71,7 +71,7 @@ def _delimited(path: Path, wanted: Sequence[str], spelling: Spelling) -> Sheet:
     cells = _cells(path, text, delimiter, width)
     may_span = '"' in text and text.count("\n", 0, -1) + 1 != skipped + len(cells)
     spanning = [str(place + 1) for place in cells if may_span and cells[place].str.contains("[\r\n]").any()]
-    if spanning:
+    if spanning and not (spelling.legacy and spelling.prefix):  # A stored run must find the rows that it had.
         _require_closed_quotes(path, text, delimiter)
     sheet = _tidied(path.name, _named(path.name, cells, header, wanted, spelling), spelling, header)
     sheet.dots_are_decimal = delimiter in ", "

@@ -44,9 +44,13 @@ def _drop_totals(sheet: Sheet, target: str) -> None:
         if cells.dtype == TEXT and pd.concat([cells.head(1), cells.tail(3)]).str.contains(TOTAL).any():
             labelled = cells.str.contains(TOTAL, na=False).to_numpy(bool)
             suspects += [(labelled, name, 1) for name in frame]
-    suspects.append((frame.index == frame.index[-1], target, 2))  # Each power of 2 is about the sum of those before.
+    suspects.append(
+        (frame.index == frame[target].last_valid_index(), target, 2)
+    )  # Each power of 2 is about the sum of those before.
     for rows, name, margin in suspects:
-        if _are_sums(np.nan_to_num(as_numbers(sheet, name, cells_of(sheet, name)), posinf=0, neginf=0), rows, margin):
+        if rows.any() and _are_sums(
+            np.nan_to_num(as_numbers(sheet, name, cells_of(sheet, name)), posinf=0, neginf=0), rows, margin
+        ):
             numbers = ", ".join(map(str, frame.index[rows][:10]))
             sheet.notices.append(f"Left out as totals of other rows: row(s) {numbers} of {sheet.name}.")
             sheet.frame = frame[~rows]

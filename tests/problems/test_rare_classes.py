@@ -9,6 +9,7 @@ from everything import search_for
 from sklearn.metrics import f1_score
 
 import gaevo
+from gaevo.engine.archives import Best
 from gaevo.problems.metrics import cross_entropy
 from gaevo.problems.thresholds import for_f1
 from gaevo.sklearn import EvolvedClassifier
@@ -43,10 +44,10 @@ def test_probabilities_are_calibrated_and_guesses_serve_the_metric(evolve, metri
     assert result.objective == result.metrics[metric or "d2"]
 
     gaevo.export(result, "model.safetensors")
-    leaning = json.loads(Path("model.schema.json").read_text()).get("leaning", [0, 0])
+    adjustment = json.loads(Path("model.schema.json").read_text()).get("adjustment", [0, 0])
     outputs = gaevo.load("model.safetensors")(torch.tensor(fresh.to_numpy()[:, :5]).float()).detach()
     assert outputs.argmax(1).tolist() == answers["prediction"].tolist()
-    np.testing.assert_allclose((outputs - torch.tensor(leaning)).softmax(1)[:, 1], answers["p(1)"], atol=1e-6)
+    np.testing.assert_allclose((outputs - torch.tensor(adjustment)).softmax(1)[:, 1], answers["p(1)"], atol=1e-6)
     again = evolve(table(payments(10_000), metric="auc"), start=result, generations=1)
     assert again.start > 0.85
 
@@ -93,17 +94,25 @@ def test_the_threshold_for_f1_is_the_best_for_true_probabilities():
     assert guessed == promised.argmax() + 1
 
 
-def test_a_lucky_early_champion_gives_way_to_one_that_is_nearly_as_good():
+@pytest.mark.parametrize(("has_start", "kept"), [(False, 0.45), (True, 0.5)])
+def test_a_lucky_early_champion_gives_way_to_one_that_is_nearly_as_good(has_start, kept):
     search = search_for(problem=table(payments(10_000), metric="f1"))
-    archive, genomes = search.archive, search.restarts.initial(0)(3)
+    archive, genomes = Best(search.problem, False, has_start), search.restarts.initial(0)(3)
     for genome, score, generation in zip(genomes, (0.5, 0.45, 0.44), (10, 5000, 6000)):
         archive.admit(genome[None], torch.tensor([-score], dtype=torch.float64), generation)
-    assert archive.score == 0.45
+    assert (archive.score, archive.improved_at) == (kept, 10)
 
 
-def test_a_champion_that_is_no_better_than_the_baseline_is_called_so(evolve):
+@pytest.mark.parametrize("metric", ["accuracy", "f1"])
+def test_a_champion_that_is_no_better_than_the_baseline_is_called_so(evolve, metric):
     frame = payments(600)
     useless = frame.assign(fraud=np.arange(600) % 10 == 0)
     for data, is_said in [(useless, True), (frame.assign(fraud=frame["x0"] > 1), False)]:
-        result = evolve(table(data, metric="accuracy"), **QUICK)
+        result = evolve(table(data, metric=metric), **QUICK)
         assert any("no better than" in notice for notice in result.notices) == is_said
+
+
+def test_a_metric_of_classes_keeps_skewed_codes_from_being_counts():
+    frame = payments(600).assign(fraud=np.random.default_rng(0).choice(5, 600, p=[0.6, 0.2, 0.1, 0.06, 0.04]))
+    labels = [search_for(problem=table(frame, metric=metric)).problem.labels for metric in (None, "f1")]
+    assert labels == [None, [*"01234"]]

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from everything import search_for, seeded
+from everything import assert_same, search_for, seeded
 
 import gaevo
 from gaevo.core.low_rank import LowRank, factor_sizes, squared_weights
-from gaevo.problems.survey import plan_for
+from gaevo.problems.survey import Plan, plan_for
 
 
 def test_a_noisy_line_gets_a_small_network_held_back_and_a_curve_a_deep_and_free_one():
     inputs, noise = torch.randn(300, 2, generator=seeded()), torch.randn(300, generator=seeded(1))
     line, curve = plan_for(inputs, inputs[:, 0] + noise), plan_for(inputs, (3 * inputs[:, 0]).sin())
-    assert (len(line.hidden), len(curve.hidden)) == (1, 2) and line.penalty >= 10 * curve.penalty
+    assert (line.depth, curve.depth) == (1, 2) and line.penalty >= 10 * curve.penalty
 
 
 def test_a_larger_table_gets_a_larger_batch_and_a_longer_run(evolve):
@@ -38,3 +38,12 @@ def test_the_penalty_is_the_same_whether_or_not_weights_are_written_out():
     expected = (individuals.written_out() * ~space.is_bias.bool()).square().sum(1)
     assert torch.allclose(squared_weights(individuals, space), expected)
     assert torch.allclose(squared_weights(individuals.written_out(), space), expected)
+
+
+def test_a_run_tells_its_plan_and_resumes_by_it_whatever_a_survey_would_say(evolve, monkeypatch):
+    inputs = torch.randn(100, 2, generator=seeded())
+    problem = {"name": "table", "data": (inputs, inputs[:, 0].sin())}
+    straight, half = (evolve(problem, population=8, generations=count) for count in (20, 10))
+    assert any("model.hidden=[32,32] problem.batch=64 problem.penalty=1 " in notice for notice in straight.notices)
+    monkeypatch.setattr("gaevo.problems.table.plan_for", lambda *rows: Plan(width=5, penalty=20))
+    assert_same(straight, gaevo.resume(half, generations=20, problem={"data": problem["data"]}))

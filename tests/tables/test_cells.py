@@ -143,3 +143,8 @@ def test_counts_and_ratings_are_regression(first, counts, is_regression):
     assert (rows.labels is None) == ("a count or a rating" in " ".join(rows.notices)) == is_regression
     for settings in ({"data": frame, "task": "classification"}, {"data": (frame[["x"]].to_numpy(), y)}):
         assert len(rows_of(**settings).labels) == len(counts)
+
+
+def test_brackets_keep_ranges_apart():
+    frame = pd.DataFrame({"age": ["[0,5)", "(0,5]"] * 20, "y": np.arange(40) / 3})
+    assert len(rows_of(data=frame).schema["columns"][0]["categories"]) == 2

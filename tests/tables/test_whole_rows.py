@@ -151,3 +151,14 @@ def test_totals_are_left_out_with_a_word(form, places):
 
 def test_a_shop_named_total_stays():
     assert len(every_row(rows_of(data=sales(["Shell", "Total"])))[0]) == 60
+
+
+def test_a_total_with_no_label_is_found_above_a_footer():
+    text = "x,y\n" + "".join(f"{row % 7},{row}.5\n" for row in range(100)) + ",5000\nSource: the office,\n"
+    assert every_row(from_text(text))[1].max() == 99.5
+
+
+def test_a_stored_run_keeps_the_rows_that_an_unclosed_quote_left_it():
+    lines = ["x,y,note", *(f"{row % 7},{row}.5,a" for row in range(100))]
+    lines[60] = '1,2,"a'
+    assert len(every_row(from_text("\n".join(lines), legacy=True))[0]) == 60

@@ -12,7 +12,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Evaluation, Measure
 from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Compiles, Report, Workload
-from gaevo.problems.table import Table
+from gaevo.problems.table import MOST_VALIDATION, Table
 from gaevo.problems.tune.designs import Designs
 from gaevo.problems.tune.grouping import groups
 from gaevo.problems.tune.training import DRAWS, Batch, Course
@@ -70,6 +70,8 @@ class Tune(Table):
         self.folds = _fold_count(folds, len(self.training[0]) + len(self.validation[1]), table)
         self.generations = 60 if self.folds == 1 else 20
         if self.folds > 1:
+            if len(self.training[0]) + len(self.validation[1]) > MOST_VALIDATION:
+                raise GaevoError(f"problem.folds is for up to {MOST_VALIDATION:,} rows. With more, set it to 1.")
             validation = self.validation[0].T, *self.validation[1:]
             self.training = tuple(torch.cat(pair) for pair in zip(self.training, validation))
             self.validation = self.training[0].T.contiguous(), *self.training[1:]
