@@ -1,7 +1,7 @@
 """Classification or regression on the user's own rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any, Literal, Unpack
@@ -156,7 +156,7 @@ class Table(Steered):
         self.metadata |= {"table": rows.schema} if rows.schema else {"labels": rows.labels}
         self.metadata |= {} if rows.schema or table["legacy"] else {"missing": table["missing"]}
         self.metadata |= {} if rows.offsets is None else {"offsets": rows.offsets.tolist()}
-        self.notices = [_announcement(rows, rows.training[0][0].numel()), *rows.notices]
+        self.notices = [_announcement(rows, rows.training[0][0].numel()), *rows.notices, *_absent_classes(rows)]
         return rows
 
     def _prepared(self, inputs: Tensor) -> Tensor:
@@ -231,3 +231,10 @@ def _announcement(rows: Rows, features: int) -> str:
     task = f"Classification into {len(rows.labels)} classes" if rows.labels else "Regression"
     sizes = "{:,} training, {:,} validation and {:,} test rows".format(*(len(part[0]) for part in rows[:3]))
     return f"{task} (problem.task changes that), from {features:,} features, with {sizes}."
+
+
+def _absent_classes(rows: Rows) -> Iterator[str]:
+    labels = rows.labels or []
+    for name, (_, targets, *_) in zip(("training", "validation", "test"), rows[:3]) if labels else ():
+        if absent := [repr(labels[code]) for code in np.setdiff1d(range(len(labels)), targets)]:
+            yield f"The {name} rows lack the class(es) {', '.join(absent[:5])}, so the scores say nothing of those."

@@ -162,6 +162,7 @@ def _row(label: str, runs: list[Run]) -> dict[str, Any]:
 def _budget(runs: list[Run]) -> float:
     """The evaluations that the limits allowed, whether or not a run needed them."""
     settings, result = runs[0].settings, runs[0].result
+    settings = settings | {"generations": result["generations"]} if settings["generations"] == "auto" else settings
     rates = {"evaluations": 1, "generations": result["evaluations"] / max(1, result["generations"])}
     rates["time_limit"] = result["evaluations"] / result["seconds"]
     return min((settings[name] * rate for name, rate in rates.items() if settings[name] and rate), default=np.inf)

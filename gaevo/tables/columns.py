@@ -28,9 +28,10 @@ DATE_PARTS = ("days", "month", "weekday", "hour")
 COMMONEST, MOST_CATEGORIES = 100, 1000  # The least and the most categories of a column that have room for a feature.
 MOST_CELLS = 2**24  # In the features of one column's training rows, where there are more than the least.
 ROWS_FOR_FEATURE, ROWS_FOR_LEVEL = 3, 20  # What a category past the commonest needs in training.
+ROWS_FOR_CODE = 5
 FEW = 10  # Distinct values. More of them, mostly numbers, are not taken for categories.
 IDENTIFYING = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|row|rownames|no\.?|#)$|^unnamed\b)|[a-z]I[Dd]$")
-NUMBERING = re.compile(r"(?i)((?<![ab])id|(\b|_)(order|serial|key|code|record|case|obs|number|num|no|nr)\.?)$")
+NUMBERING = re.compile(r"ID$|(?i:^([a-z]id|order|record|case|obs)$|(\b|_)(serial|key|code|number|num|no|nr)\.?$)")
 NOUNS = {"number": "a number", "date": "a date", "yes_no": "yes or no"}
 
 
@@ -60,8 +61,9 @@ def infer(sheet: Sheet, name: str, may_be_code: bool = False) -> tuple[str, Valu
         odd = cells[np.isnan(values)].nunique() if 2 * fitting > len(present) else 0
         if odd > max(2 * FEW, len(present) / 10) and 2 * present.nunique() > len(present):
             break  # Codes, of which some happen to be all digits.
-        if may_be_code and not sheet.spelling.legacy and _has_leading_zeros(sample) and not (values % 1 > 0).any():
-            break
+        is_padded = may_be_code and _has_leading_zeros(sample) and not (values % 1 > 0).any()
+        if is_padded and len(present) >= ROWS_FOR_CODE * present.nunique():
+            break  # With fewer rows each they teach more as numbers, as times of day do.
         if fitting == len(present) or (2 * fitting > len(present) and present.nunique() > FEW):
             return kind, _without_strays(kind, sheet, name, cells, values, may_be_other=True)
         if 2 * fitting > len(present):
@@ -125,6 +127,8 @@ def _describe_categories(sheet: Sheet, name: str, training: pd.Series, targets: 
     totals = pd.Series(targets, training.index, float).groupby(training.rename("text")).agg(["size", "sum"])
     totals = totals.sort_values("size", ascending=False, kind="stable").reset_index()
     forms = totals["text"] if verbatim else totals["text"].map(loosely if legacy else bare)  # "oslo" is "Oslo".
+    if merged := ", ".join(map(repr, totals["text"][forms.duplicated()][:5])):
+        sheet.notices.append(f'In "{name}", {merged} count as commoner spellings. problem.categorical parts them.')
     totals = totals.groupby(forms, sort=False).agg({"text": "first", "size": "sum", "sum": "sum"}).set_index("text")
     rest = totals.head(0) if legacy else totals[COMMONEST:]
     spare = max(0, min(MOST_CATEGORIES, MOST_CELLS // len(training)) - COMMONEST)

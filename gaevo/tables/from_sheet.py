@@ -109,7 +109,7 @@ def _inputs(
     columns, values, empty = [], [], []
     for name in names:
         kind = forced.get(name)
-        kind, cells = (kind, values_as(kind, sheet, name)) if kind else infer(sheet, name, may_be_code=True)
+        kind, cells = (kind, values_as(kind, sheet, name)) if kind else infer(sheet, name, may_be_code=not legacy)
         own = cells.iloc[training] if kind == "category" else cells[training]
         is_first = name == sheet.frame.columns[0 if legacy else len(identifiers)] and name != names[-1]
         if name not in forced and identifies(name, kind, cells, is_first, legacy):

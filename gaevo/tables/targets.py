@@ -4,6 +4,8 @@ Its description is JSON: its `name`, its `kind`, and for classification the `lab
 those are numbers or yes and no, `values` has what each one means.
 """
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -21,9 +23,12 @@ LABEL_WORDS = frozenset({"none"})  # Among other words this is a class, as in "n
 def drop_unlabelled(sheet: Sheet, name: str, legacy: bool = False) -> None:
     """Drops the rows that have no target, and except for a `legacy` run, those that are totals of others."""
     if not legacy:
-        ends = sheet.frame.iloc[:, [0, -1]]
-        if (repeats := ends.isin({column: [column] for column in ends}).all(axis=1)).any():
-            raise sheet.complain(name, int(repeats.argmax()), "since it repeats the header. Take it out.")
+        alike = sheet.frame[sheet[name].isin([name])]
+        repeats = alike.isin({column: [column] for column in alike}).all(axis=1)
+        if 0 < repeats.sum() == len(alike):  # Otherwise the target's name is one of its classes.
+            raise sheet.complain(
+                name, int(sheet[name].isin([name]).argmax()), "since it repeats the header. Take it out."
+            )
         _drop_totals(sheet, name)
     cells = cells_of(sheet, name)
     if cells.hasnans and (name in sheet.verbatim or infer(sheet, name)[0] == "category"):
@@ -38,19 +43,20 @@ def drop_unlabelled(sheet: Sheet, name: str, legacy: bool = False) -> None:
 
 
 def _drop_totals(sheet: Sheet, target: str) -> None:
-    """A label proves nothing, since Total may be a brand, so the numbers have to add up. The last row needs none."""
-    frame, suspects = sheet.frame, []
+    """A label proves nothing, since Total may be a brand, so the numbers have to add up.
+
+    Among the last rows a total needs no label, and those below it, such as a mean and a count, go with it.
+    """
+    frame = sheet.frame
+    # They need a margin, since each power of 2 is about the sum of those before.
+    suspects = [(frame.index >= row, target, 2) for row in frame[target].dropna().index[:-4:-1]]
     for _, cells in frame.iloc[:, :5].items():
         if cells.dtype == TEXT and pd.concat([cells.head(1), cells.tail(3)]).str.contains(TOTAL).any():
             labelled = cells.str.contains(TOTAL, na=False).to_numpy(bool)
             suspects += [(labelled, name, 1) for name in frame]
-    suspects.append(
-        (frame.index == frame[target].last_valid_index(), target, 2)
-    )  # Each power of 2 is about the sum of those before.
+    numbers_in = cache(lambda name: as_numbers(sheet, name, cells_of(sheet, name)))
     for rows, name, margin in suspects:
-        if rows.any() and _are_sums(
-            np.nan_to_num(as_numbers(sheet, name, cells_of(sheet, name)), posinf=0, neginf=0), rows, margin
-        ):
+        if _are_sums(np.nan_to_num(numbers_in(name), posinf=0, neginf=0), rows, margin):
             numbers = ", ".join(map(str, frame.index[rows][:10]))
             sheet.notices.append(f"Left out as totals of other rows: row(s) {numbers} of {sheet.name}.")
             sheet.frame = frame[~rows]
@@ -67,8 +73,7 @@ def _are_sums(values: np.ndarray, rows: np.ndarray, margin: float) -> bool:
 
 
 def describe_target(sheet: Sheet, name: str, task: str | None, may_count: bool) -> Description:
-    may_be_code = task != "regression"
-    kind, values = ("category", np.empty(0)) if name in sheet.verbatim else infer(sheet, name, may_be_code)
+    kind, values = ("category", np.empty(0)) if name in sheet.verbatim else infer(sheet, name)
     if kind == "date" or (task == "regression" and kind == "category"):
         raise GaevoError(f'column "{name}" holds {"dates" if kind == "date" else "words"}, so it cannot be regressed.')
     if kind == "category":

@@ -116,3 +116,8 @@ def test_a_metric_of_classes_keeps_skewed_codes_from_being_counts():
     frame = payments(600).assign(fraud=np.random.default_rng(0).choice(5, 600, p=[0.6, 0.2, 0.1, 0.06, 0.04]))
     labels = [search_for(problem=table(frame, metric=metric)).problem.labels for metric in (None, "f1")]
     assert labels == [None, [*"01234"]]
+
+
+def test_a_part_that_lacks_a_class_is_reported():
+    frame = payments(100).assign(day=range(100), fraud=[0, 1] * 40 + [0] * 20)
+    assert "The test rows lack the class(es) 1," in str(search_for(problem=table(frame, time="day")).problem.notices)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from everything import assert_same, search_for, seeded
+from everything import assert_same, needs, search_for, seeded
 
 import gaevo
 from gaevo.core.low_rank import LowRank, factor_sizes, squared_weights
@@ -47,3 +47,14 @@ def test_a_run_tells_its_plan_and_resumes_by_it_whatever_a_survey_would_say(evol
     assert any("model.hidden=[32,32] problem.batch=64 problem.penalty=1 " in notice for notice in straight.notices)
     monkeypatch.setattr("gaevo.problems.table.plan_for", lambda *rows: Plan(width=5, penalty=20))
     assert_same(straight, gaevo.resume(half, generations=20, problem={"data": problem["data"]}))
+
+
+def test_a_wide_table_that_is_linear_gets_a_linear_model():
+    inputs = torch.randn(200, 100, generator=seeded())
+    assert plan_for(inputs, inputs.sum(1)).depth == 0
+
+
+def test_a_sweep_of_runs_of_their_own_length_is_summed_up(command, monkeypatch):
+    monkeypatch.setattr("gaevo.problems.table.plan_for", lambda *rows: Plan(width=2, generations=3))
+    table = [f"{name}={value}" for name, value in needs("table").items()]
+    assert "median" in command("-m", "problem=table", *table, "seed=1,2")

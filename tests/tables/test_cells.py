@@ -148,3 +148,15 @@ def test_counts_and_ratings_are_regression(first, counts, is_regression):
 def test_brackets_keep_ranges_apart():
     frame = pd.DataFrame({"age": ["[0,5)", "(0,5]"] * 20, "y": np.arange(40) / 3})
     assert len(rows_of(data=frame).schema["columns"][0]["categories"]) == 2
+
+
+def test_padded_quantities_and_measurements_with_names_like_identifiers_stay_numbers():
+    shuffled = np.random.default_rng(0).permutation(100)
+    padded = [f"{number:04}" for number in 20 * shuffled]
+    rows = from_text(pd.DataFrame({"time": padded, "lipid": shuffled, "avg_order": shuffled, "y": padded}).to_csv())
+    assert kinds(rows) == dict.fromkeys(["time", "lipid", "avg_order"], "number") and rows.labels is None
+
+
+def test_categories_that_are_merged_are_reported():
+    rows = rows_of(data=pd.DataFrame({"genotype": ["AA", "Aa", "AA", "aa"] * 25, "y": X}))
+    assert any("'Aa'" in notice and "problem.categorical" in notice for notice in rows.notices)

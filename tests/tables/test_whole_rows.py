@@ -162,3 +162,13 @@ def test_a_stored_run_keeps_the_rows_that_an_unclosed_quote_left_it():
     lines = ["x,y,note", *(f"{row % 7},{row}.5,a" for row in range(100))]
     lines[60] = '1,2,"a'
     assert len(every_row(from_text("\n".join(lines), legacy=True))[0]) == 60
+
+
+def test_a_mean_and_a_count_below_a_total_go_with_it():
+    text = "x,y\n" + "".join(f"{row % 7},{row}.5\n" for row in range(100)) + ",5000\n,50\n,100\n"
+    assert len(every_row(from_text(text))[1]) == 100
+
+
+def test_cells_that_are_their_columns_names_are_no_second_header():
+    frame = pd.DataFrame({"male": ["male", "female", "male"] * 20, "y": ["y", "y", "n"] * 20})
+    assert len(every_row(rows_of(data=frame))[1]) == 60
