@@ -2,9 +2,9 @@
 
 import os
 import sys
-from argparse import Namespace
-from collections.abc import Callable
-from contextlib import suppress
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +51,21 @@ def run(arguments: list[str]) -> None:
 def through_hydra(job: Callable[[DictConfig], Any]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Let errors through, to be reported in gaevo's words.
     try:
-        with plain_errors():
+        with plain_errors(), _help_unchecked():
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
     except OSError as error:
         raise GaevoError(f"cannot write {error.filename}: {error.strerror}.") from None
+
+
+@contextmanager
+def _help_unchecked() -> Iterator[None]:
+    """One of Hydra 1.3's help texts is not a string, for which argparse would refuse to make its parser at all."""
+    parser: Any = ArgumentParser
+    parser._check_help = lambda self, action: None  # This hides the method that it inherits.
+    try:
+        yield
+    finally:
+        del parser._check_help
 
 
 def _run_once(config: DictConfig) -> None:
@@ -77,7 +88,8 @@ def _run_once(config: DictConfig) -> None:
 def _hand_to_hydra(arguments: list[str], sweep: bool) -> Namespace:
     # Hydra's parser takes the settings only as one unbroken run of arguments.
     sys.argv[1:] = sorted(arguments, key=lambda argument: "=" in argument and not argument.startswith("-"))
-    flags = get_args_parser().parse_args()
+    with _help_unchecked():
+        flags = get_args_parser().parse_args()
     for argument in flags.overrides:
         _prepare(argument, sweep)
     return flags

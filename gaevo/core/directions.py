@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from gaevo.core.errors import GaevoError
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def maximise(function: Callable[P, R]) -> Callable[P, R]:
+def maximise[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Declares that higher is better."""
     return _declared(function, True)
 
 
-def minimise(function: Callable[P, R]) -> Callable[P, R]:
+def minimise[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Declares that lower is better."""
     return _declared(function, False)
 
@@ -35,7 +32,7 @@ def direction(function: Any, setting: bool | None) -> bool:
     return bool(declared or setting)
 
 
-def _declared(function: Callable[P, R], higher: bool) -> Callable[P, R]:
+def _declared[**P, R](function: Callable[P, R], higher: bool) -> Callable[P, R]:
     @wraps(function)
     def declared(*arguments: P.args, **keywords: P.kwargs) -> R:
         return function(*arguments, **keywords)

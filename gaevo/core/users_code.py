@@ -11,20 +11,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-
-T = TypeVar("T")
 
 
 class Mode(NamedTuple):
     gradients: bool
     dtype: torch.dtype
 
-    def call(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+    def call[T](self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
         before = _current_mode()
         self.apply()
         try:
@@ -77,7 +75,7 @@ def users_mode() -> Mode:
     return _CALLER.get().mode
 
 
-def as_alone(function: Callable[..., T]) -> Callable[..., T]:
+def as_alone[T](function: Callable[..., T]) -> Callable[..., T]:
     """`function`, run in the user's mode and given tensors of the user's dtype."""
     mode = users_mode()
     return lambda *arguments, **keywords: mode.call(function, *map(mode.convert, arguments), **keywords)

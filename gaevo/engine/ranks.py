@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from gaevo.core.errors import GaevoError
-
-T = TypeVar("T")
 
 WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -27,7 +25,7 @@ class Ranks:
     size: int = 1
     group: Any = None
 
-    def broadcast(self, value: T) -> T:
+    def broadcast[T](self, value: T) -> T:
         """What the leader passed."""
         box = [value]
         if self.size > 1:

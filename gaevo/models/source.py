@@ -1,6 +1,6 @@
 """The champion of an earlier run, which a new one starts from."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -8,8 +8,6 @@ from gaevo.core.errors import GaevoError
 from gaevo.models.assembly import OWN, layer_names, make_layer, tensors_of_layer
 from gaevo.models.probe import require_same_answers
 from gaevo.models.user_module import fill
-
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class Source(NamedTuple):
@@ -33,14 +31,14 @@ class Source(NamedTuple):
         """The widths of its linear layers but the last."""
         return [len(self.tensors[f"{index}.weight"]) for index, name in enumerate(self.names) if name == "linear"][:-1]
 
-    def layer(self, index: int, kind: type[Layer]) -> Layer | None:
+    def layer[Layer: nn.Module](self, index: int, kind: type[Layer]) -> Layer | None:
         """Its layer at `index`, if it has one of that kind there."""
         if not -len(self.names) <= index < len(self.names) or self.names[index] == OWN:
             return None
         layer = make_layer(self.names[index], tensors_of_layer(self.tensors, index % len(self.names)))
         return layer if isinstance(layer, kind) else None
 
-    def only(self, name: str, kind: type[Layer]) -> Layer | None:
+    def only[Layer: nn.Module](self, name: str, kind: type[Layer]) -> Layer | None:
         """Its layer of that name, if it has one."""
         return self.layer(self.names.index(name), kind) if name in self.names else None
 

@@ -228,5 +228,5 @@ def _without_strays(
         others = f", nor are {len(strays) - 1:,} other cells" if len(strays) > 1 else ""
         ways = " If the column is not of that kind, name it in problem.categorical or problem.ignore." * may_be_other
         advice = f"Mend it, or list it in {sheet.spelling.prefix}missing=[...] if it stands for no value.{ways}"
-        raise sheet.complain(name, strays[0], f"which is not {NOUNS[kind]}{others}. {advice}")
+        raise sheet.complain(name, int(strays[0]), f"which is not {NOUNS[kind]}{others}. {advice}")
     return values

@@ -33,7 +33,9 @@ def as_numbers(sheet: Sheet, name: str, cells: pd.Series) -> np.ndarray:
         return readings["."]
     row, setting = doubts[0], f"{sheet.spelling.prefix}decimal"
     meanings = f"{readings['.'][row]:g} or {readings[','][row]:g}"
-    raise sheet.complain(name, row, f"which could be {meanings}. Say which mark is decimal: {setting}=. or {setting}=,")
+    raise sheet.complain(
+        name, int(row), f"which could be {meanings}. Say which mark is decimal: {setting}=. or {setting}=,"
+    )
 
 
 def coded(cells: Any, spelling: Spelling) -> np.ndarray:

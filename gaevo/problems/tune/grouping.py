@@ -14,7 +14,7 @@ def groups(designs: Sequence[Design], features: int, room: int) -> Iterator[list
     """Indices of designs of one depth, sorted by activation. `room` is how many numbers to work on at once."""
     for depth in sorted({len(design.hidden) for design in designs}):
         members = np.array([index for index, design in enumerate(designs) if len(design.hidden) == depth])
-        sizes = np.array([[features, *designs[index].hidden, designs[index].outputs] for index in members])
+        sizes = np.array([[features, *designs[index].hidden, designs[index].outputs] for index in members.tolist()])
         for group in _divide(members, sizes, room):
             yield sorted(group.tolist(), key=lambda index: designs[index].activation)
 
