@@ -78,7 +78,7 @@ def measure(problem: dict[str, Any], algorithm: str, target: float, seconds: flo
     except gaevo.GaevoError:  # CMA-ES has no room for so many genes.
         return FAILED
     with torch.no_grad():
-        reached = search.run(Stopping.of(settings)) == "stop_at"
+        reached = search.run(Stopping.of(settings, search)) == "stop_at"
     return (search.evaluations, search.seconds) if reached else FAILED
 
 

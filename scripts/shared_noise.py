@@ -32,7 +32,7 @@ CASES = [  # The function or the adder, the dimensions, the algorithm and the ta
 def evaluations(keywords: dict[str, Any], shared: bool, seed: int) -> float:
     settings = from_keywords(keywords, {"algorithm.shared_noise": shared, "seed": seed})[0]
     search = build(settings, torch.device("cpu"))
-    return search.evaluations if search.run(Stopping.of(settings)) == "stop_at" else math.inf
+    return search.evaluations if search.run(Stopping.of(settings, search)) == "stop_at" else math.inf
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ def for_balanced_accuracy(outputs: Tensor, shares: Tensor, weights: Tensor | Non
 
 
 def for_f1(outputs: Tensor, shares: Tensor, weights: Tensor | None = None) -> Tensor:
-    """`[P, classes, 1]`. A class's best threshold is half the F1 that it leads to (Lipton et al., 2014).
+    """`[P, classes, 1]`. A class's best threshold is half the F1 that it leads to.
 
     That F1 is the one that the probabilities promise. One from the labels of a few rare rows would be mostly luck.
     """
