@@ -36,7 +36,7 @@ TASKS: dict[str, tuple[dict[str, Any], float, float, int]] = {  # The problem, t
     "rosenbrock": ({"name": "function", "function": "rosenbrock"}, 1e-6, 1, 5),
     "rastrigin": ({"name": "function", "function": "rastrigin"}, 1.0, 1, 5),
     "digits": ({"name": "table", **DIGITS}, 0.96, 2, 5),
-    "tune": ({"name": "tune", **DIGITS}, 0.1, 3, 3),
+    "tune": ({"name": "tune", "folds": 1, **DIGITS}, 0.1, 3, 3),
     "mnist": ({"name": "mnist"}, 0.8, 5, 3),
     "tictactoe": ({"name": "tictactoe"}, 0.95, 5, 5),
     "cartpole": ({"name": "cartpole", "validation_episodes": 100}, 500, 2, 5),

@@ -64,7 +64,8 @@ def test_a_graph_is_captured_and_changes_nothing(evolve, problem, algorithm):
     ("problem", "algorithm"),
     [
         *(("adder", name) for name in DISTINCT_ALGORITHMS),
-        *((name, None) for name in PROBLEMS if name not in (*ON_THE_HOST, "adder")),
+        *((name, None) for name in PROBLEMS if name not in (*ON_THE_HOST, "adder", "tictactoe")),
+        pytest.param("tictactoe", None, marks=pytest.mark.xfail(reason="its replay differs, with PyTorch 2.11")),
     ],
 )
 def test_a_fused_graph_scores_as_eager_code_does_and_resumes(evolve, short_episodes, problem, algorithm):

@@ -56,6 +56,7 @@ def read(source: Any, wanted: Sequence[str], spelling: Spelling) -> Sheet:
 def _delimited(path: Path, wanted: Sequence[str], spelling: Spelling) -> Sheet:
     content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     text = content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    del content  # A large file would be in memory once more.
     if not text or text.isspace():
         raise GaevoError(f"{path} is empty.")
     if "\0" in text:
@@ -73,6 +74,7 @@ def _delimited(path: Path, wanted: Sequence[str], spelling: Spelling) -> Sheet:
     spanning = [str(place + 1) for place in cells if may_span and cells[place].str.contains("[\r\n]").any()]
     if spanning and not (spelling.legacy and spelling.prefix):  # A stored run must find the rows that it had.
         _require_closed_quotes(path, text, delimiter)
+    del text
     sheet = _tidied(path.name, _named(path.name, cells, header, wanted, spelling), spelling, header)
     sheet.dots_are_decimal = delimiter in ", "
     if spanning:  # Two stray quotes make one sound cell of the rows between them.

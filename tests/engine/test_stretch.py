@@ -9,7 +9,7 @@ from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves, tree_map
 
 import gaevo
-from gaevo.engine import schedule
+from gaevo.engine import loops, schedule
 from gaevo.engine.stretch import CompiledLoop
 
 pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
@@ -154,3 +154,12 @@ def test_ctrl_c_while_compiling_stops_before_anything_is_run_in_another_way(evol
         evolve("function", compile=True, block=block, run_dir="stopped")
     resumed = gaevo.resume("stopped", generations=1)
     assert resumed.generations == 1 and not resumed.notices
+
+
+def test_a_fused_body_gives_what_the_body_gives_and_an_unknown_option_is_left_out(monkeypatch):
+    def body(carried, step):
+        return {"total": carried["total"] + step.sum()}
+
+    monkeypatch.setitem(loops.OPTIONS, "an_option_of_another_release", True)
+    arguments = {"total": torch.ones(())}, torch.arange(4.0)
+    assert loops.compiled_body(body, *arguments, is_trusted=True)(*arguments) == {"total": 7}
