@@ -31,6 +31,7 @@ checkpoint_every: 30  # seconds
 quiet: false
 
 device: auto
+workers: 1          # processes that score a function of one individual
 compile: auto       # auto: once a run has gone on for long enough to repay it
 precision: float32  # of scoring; bfloat16 is faster and rougher, and validation stays in float32
 block: null         # individuals scored at once; null: as many as suit the device

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gaevo.core.directions import maximise, minimise
+from gaevo.core.directions import maximise, maximize, minimise, minimize
 from gaevo.core.errors import GaevoError
 
 if TYPE_CHECKING:
@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from gaevo.api.exporting import export
     from gaevo.api.loading import load
     from gaevo.api.predicting import evaluate, predict
-    from gaevo.api.running import Result, evolve, resume
+    from gaevo.api.result import Result
+    from gaevo.api.running import evolve, resume
     from gaevo.core.draws import Draws
-    from gaevo.core.evaluation import Measure
+    from gaevo.core.evaluation import Evaluation, Measure
     from gaevo.problems.base import Problem, Report
     from gaevo.problems.control.environment import Environment
     from gaevo.problems.genes import space_of_genes
@@ -26,6 +27,7 @@ __all__ = [
     "AskTell",
     "Draws",
     "Environment",
+    "Evaluation",
     "GaevoError",
     "Measure",
     "Problem",
@@ -36,7 +38,9 @@ __all__ = [
     "export",
     "load",
     "maximise",
+    "maximize",
     "minimise",
+    "minimize",
     "predict",
     "report",
     "resume",
@@ -48,10 +52,11 @@ _HOMES = {
     "AskTell": "api.ask_tell",
     "Draws": "core.draws",
     "Environment": "problems.control.environment",
+    "Evaluation": "core.evaluation",
     "Measure": "core.evaluation",
     "Problem": "problems.base",
     "Report": "problems.base",
-    "Result": "api.running",
+    "Result": "api.result",
     "evaluate": "api.predicting",
     "evolve": "api.running",
     "export": "api.exporting",
@@ -68,8 +73,7 @@ def __getattr__(name: str) -> Any:
     # Lazy, so that help is given before torch loads.
     if name in _HOMES:
         return getattr(import_module(f"gaevo.{_HOMES[name]}"), name)
-    hint = f". It is spelt {name[:-2]}se" if name in ("maximize", "minimize") else ""
-    raise AttributeError(f"module 'gaevo' has no attribute {name!r}{hint}")
+    raise AttributeError(f"module 'gaevo' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,5 @@
-# CMA-ES: learns how genes interact. The fewest evaluations, up to a few hundred genes.
+# CMA-ES: learns how genes interact, and so needs few evaluations.
 _target_: gaevo.algorithms.cma.CMA
-sigma: 0.3  # at the start
+sigma: 0.3       # at the start
+restarts: bipop  # bipop: with larger and smaller populations in turn; plain: with the same
+diagonal: auto   # true: learn only each gene's own scale, which suits thousands; auto: above 1,000 genes

@@ -1,7 +1,7 @@
 # The default genetic algorithm: the best survive, and children step along their differences.
 defaults:
   - selection: truncation
-  - crossover: uniform
+  - crossover: auto
   - mutation: auto
   - _self_
 

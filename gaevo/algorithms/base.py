@@ -45,6 +45,10 @@ class Algorithm(ABC):
     """Whether `tell` needs the genomes. If not, they are never all in memory, and it is given no rows."""
     has_individuals = False
     """Whether its state is a population, whose costs it lacks until they are scored."""
+    reads_constraints = False
+    """Whether `tell` is to find any `constraints` in its state, and the `raw_costs` that take no account of them."""
+    ends_by_itself = False
+    """Whether `is_finished` stands in for the default number of generations."""
     islands = 1
     compiles = True
     """Whether its generations can run inside a compiled loop, and gain by that."""
@@ -54,7 +58,7 @@ class Algorithm(ABC):
     def __init__(self, space: Space, population: int, floats: int = 0) -> None:
         """`floats` is how many numbers it needs room for."""
         require_memory(
-            floats + 32 * population,  # Costs, ranks and indices.
+            floats * space.dtype.itemsize // 4 + 32 * population,  # Costs, ranks and indices.
             space.device,
             f"a population of {population:,} with {space.size:,} genes",
             "Lower population or the number of genes (model.hidden), or use algorithm=low_rank_es.",
@@ -101,6 +105,14 @@ class Algorithm(ABC):
     def restart(self, state: State, initial: Initial) -> State:
         """The state to go on with, once `review` has asked for a restart."""
         return self.init(initial)
+
+    def is_finished(self, state: State) -> bool:
+        """Whether there is little more to gain. It is asked at each validation, if the user has set no limit."""
+        return False
+
+    def most_rows(self, state: State) -> int:
+        """The most individuals that a generation may score, from this state or the restart that follows it."""
+        return 2 * self.size
 
     def with_migrants(self, state: State, neighbour: State, is_last: Tensor) -> State:
         """An island's state after a migration. With no individuals to take in, the last becomes like its neighbour."""

@@ -1,14 +1,17 @@
 """CMA-ES with active covariance updates. Equation numbers are those of Hansen's tutorial (2016, arXiv:1604.00772).
 
 Samples are shaped by the covariance's Cholesky factor (Krause et al., 2016), which searches as well as its
-eigenvectors do, costs a tenth as much, and needs no trip to the host.
+eigenvectors do, costs a tenth as much, and needs no trip to the host. The diagonal form is that of Ros and Hansen (2008).
 """
 
 import math
+from functools import cache
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
+from gaevo.algorithms import bipop
 from gaevo.algorithms.base import Initial, State
 from gaevo.algorithms.strategy import WIDEST, Strategy, by_rank, hansen_size
 from gaevo.core.devices import require_memory
@@ -16,52 +19,103 @@ from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
+from gaevo.core.tracing import untraced
 from gaevo.settings.kinds import Positive
+
+MOST_FULL = 1000  # Genes, for which `diagonal=auto` learns the whole covariance.
+FINEST = 1e-11  # Of a gene. Smaller steps are not worth their evaluations, even in float64.
+LEAST_STEP = 0.2  # The most that the spread of an integer gene is held up to, in its own units.
+
+
+class Rates(NamedTuple):
+    """What follows from the numbers of genes and of individuals."""
+
+    weights: Tensor
+    """`[2, P]`, by rank: those for the covariance, and those for the centre."""
+    total_weight: float
+    c_sigma: float
+    damping: float
+    c_c: float
+    c_1: float
+    c_mu: float
+    factor_every: int
+
+
+@cache  # None is ever dropped, since a CUDA graph may go on reading it.
+@untraced()
+def rates_for(n: int, size: int, is_diagonal: bool, device: torch.device) -> Rates:
+    raw = [math.log((size + 1) / 2 / rank) for rank in range(1, size + 1)]  # (49)
+    good, bad = [w for w in raw if w > 0], [w for w in raw if w < 0]
+    mu, mu_bad = (sum(ws) ** 2 / sum(w * w for w in ws) for ws in (good, bad))
+    c_sigma = (mu + 2) / (n + mu + 3)  # (55), with 3 for 5 as in Hansen's own pycma.
+    damping = 1 + 2 * max(0, math.sqrt((mu - 1) / (n + 1)) - 1) + c_sigma
+    haste = (n + 2) / 3 if is_diagonal else 1  # There is that much less to learn.
+    c_c = (4 + mu / n) / (n + 4 + 2 * mu / n)  # (56)
+    c_1 = haste * 2 / ((n + 1.3) ** 2 + mu)  # (57)
+    c_mu = min(1 - c_1, haste * 2 * (0.25 + mu - 2 + 1 / mu) / ((n + 2) ** 2 + mu))  # (58)
+    rate = c_1 + c_mu
+    alpha = min(rate / c_mu, 1 + 2 * mu_bad / (mu + 2), (1 - rate) / (n * c_mu))  # (50) to (52)
+    weights = [w / sum(good) if w > 0 else -alpha * w / sum(bad) for w in raw]  # (53)
+    with torch.inference_mode(False):
+        table = torch.tensor([weights, [max(0, w) for w in weights]], dtype=torch.float64).to(device)
+    return Rates(table, sum(weights), c_sigma, damping, c_c, c_1, c_mu, max(1, int(1 / (10 * n * rate))))
 
 
 class CMA(Strategy):
-    default_size = staticmethod(hansen_size)
-    review_every = 20
+    """The population is as long as the state's `last_costs`. A diagonal `covariance` and `factor` are vectors."""
 
-    def __init__(self, space: Space, population: int, *, sigma: Positive) -> None:
-        n, size = space.size, population
-        require_memory(16 * n * n, space.device, f"the covariance of {n:,} genes", "Use algorithm=snes.")
-        super().__init__(space, size, 8 * size * n + 16 * n * n, sigma, shared_noise=False)
-        raw = [math.log((size + 1) / 2 / rank) for rank in range(1, size + 1)]  # (49)
-        good, bad = [w for w in raw if w > 0], [w for w in raw if w < 0]
-        mu, mu_bad = (sum(ws) ** 2 / sum(w * w for w in ws) for ws in (good, bad))
-        self.c_sigma = (mu + 2) / (n + mu + 3)  # (55), with 3 for 5 as in Hansen's own pycma.
-        self.damping = 1 + 2 * max(0, math.sqrt((mu - 1) / (n + 1)) - 1) + self.c_sigma
-        self.c_c = (4 + mu / n) / (n + 4 + 2 * mu / n)  # (56)
-        self.c_1 = 2 / ((n + 1.3) ** 2 + mu)  # (57)
-        self.c_mu = min(1 - self.c_1, 2 * (0.25 + mu - 2 + 1 / mu) / ((n + 2) ** 2 + mu))  # (58)
-        rate = self.c_1 + self.c_mu
-        alpha = min(rate / self.c_mu, 1 + 2 * mu_bad / (mu + 2), (1 - rate) / (n * self.c_mu))  # (50) to (52)
-        weights = [w / sum(good) if w > 0 else -alpha * w / sum(bad) for w in raw]  # (53)
-        self.weights = torch.tensor([weights, [max(0, w) for w in weights]], dtype=torch.float64).to(space.device)
-        self.total_weight = sum(weights)
+    default_size = staticmethod(hansen_size)
+    review_every = 10
+
+    def __init__(
+        self,
+        space: Space,
+        population: int,
+        *,
+        sigma: Positive,
+        restarts: Literal["bipop", "plain"],
+        diagonal: bool | Literal["auto"],
+    ) -> None:
+        n = space.size
+        self.is_diagonal, self.grows = n > MOST_FULL if diagonal == "auto" else diagonal, restarts == "bipop"
+        floats = 16 * n * (1 if self.is_diagonal else n)
+        require_memory(floats, space.device, f"the covariance of {n:,} genes", "Set algorithm.diagonal=true.")
+        super().__init__(space, population, 8 * population * n + floats, sigma, shared_noise=False)
         self.normal_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
-        self.factor_every = max(1, int(1 / (10 * n * rate)))
-        self.compiles = self.factor_every < 3  # A compiled loop would factor the covariance in every generation.
+        # A compiled loop would factor the covariance in every generation.
+        self.compiles = self._rates(population).factor_every < 3
+        self.least_spread = None
+        if integers := sum(segment.size for segment in space.segments if segment.kind == "integer"):
+            # Otherwise it would never change again. With this, about one child in three has another integer.
+            step = min(LEAST_STEP, -0.5 / torch.special.ndtri(torch.tensor(1 / 6 / integers)).item())
+            self.least_spread = (step * (space.is_integer & (space.low < space.high)) / space.units).double()
 
     def init(self, initial: Initial) -> State:
-        state = {name: value.double() for name, value in super().init(initial).items()}
-        zeros = torch.zeros_like(state["centre"])
-        identity, sigma = (zeros + 1).diag(), zeros.new_full((), self.first_sigma)
-        paths = {"sigma_path": zeros, "covariance_path": zeros}
-        return state | paths | {"sigma": sigma, "covariance": identity, "factor": identity, "is_flat": sigma < 0}
+        centre = initial(1)[0].double() / self.space.units
+        return self.started(centre, self.size, self.first_sigma) | bipop.first_books(centre)
+
+    def started(self, centre: Tensor, size: int, sigma: float, scales: Tensor | None = None) -> State:
+        """The state of a new run, without the books of those before. `scales` stretch its first steps."""
+        zeros, number = torch.zeros_like(centre), centre.new_zeros(())
+        factor = zeros + 1 if scales is None else scales
+        factor = factor if self.is_diagonal else factor.diag()
+        shape = {"covariance": factor.square(), "factor": factor, "covariance_path": zeros}
+        progress = {"age": number, "last_costs": centre.new_full((size,), math.inf)}
+        return {"centre": centre, "sigma": number + sigma, "sigma_path": zeros, **shape, **progress}
 
     def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
-        normals = noise.normal(self.size).double()
-        steps = normals @ state["factor"].T  # (39)
-        points = Offspring(torch.Tensor.float, torch.addcmul(state["centre"], state["sigma"], steps))  # (40)
-        is_due = (noise.draws.generation - 1) % self.factor_every == 0  # A bool, or in a compiled loop a tensor.
-        return points, {"normals": normals, "steps": steps, "factor_is_due": is_due}
+        size, dtype = self._size(state), self.space.dtype
+        normals = noise.normal(size).double()
+        steps = normals * state["factor"] if self.is_diagonal else normals @ state["factor"].T  # (39)
+        points = torch.addcmul(state["centre"], state["sigma"], steps)  # (40)
+        is_due = (noise.draws.generation - 1) % self._rates(size).factor_every == 0  # In a compiled loop, a tensor.
+        notes = {"normals": normals, "steps": steps, "factor_is_due": is_due}
+        return Offspring(lambda rows: rows.to(dtype, copy=True), points), notes
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        n, c_sigma, c_c = self.space.size, self.c_sigma, self.c_c
-        normals, steps, factor, age = state["normals"], state["steps"], state["factor"], state["age"] + 1
-        weights, parents = by_rank(self.weights, costs)
+        n, rates = self.space.size, self._rates(len(costs))
+        normals, steps, age, c_sigma, c_c = state["normals"], state["steps"], state["age"] + 1, rates.c_sigma, rates.c_c
+        weights, parents = by_rank(rates.weights, costs)
         step = (parents[:, None] * steps).sum(0)  # Unlike a product, it rounds the same in a batch of runs.
         centre = torch.addcmul(state["centre"], state["sigma"], step)  # (42)
 
@@ -70,28 +124,63 @@ class CMA(Strategy):
         push = math.sqrt(c_sigma * (2 - c_sigma)) * scale * (parents[:, None] * normals).sum(0)
         sigma_path = (1 - c_sigma) * state["sigma_path"] + push  # (43)
         length = sigma_path.norm() / self.normal_length
-        sigma = state["sigma"] * (c_sigma / self.damping * (length - 1)).clamp(max=1).exp()  # (44)
+        sigma = state["sigma"] * (c_sigma / rates.damping * (length - 1)).clamp(max=1).exp()  # (44)
 
         steady = (length < (1.4 + 2 / (n + 1)) * (2 * math.log1p(-c_sigma) * age).expm1().neg().sqrt()).double()
         path = (1 - c_c) * state["covariance_path"] + steady * math.sqrt(c_c * (2 - c_c)) * scale * step  # (45)
         weights = weights.where(weights >= 0, weights * n / normals.square().sum(1))  # (46)
-        kept = 1 + self.c_1 * ((1 - steady) * c_c * (2 - c_c) - 1) - self.c_mu * self.total_weight
-        covariance = (kept * state["covariance"]).addcmul_(path[:, None], path, value=self.c_1)
-        covariance.addmm_(steps.T * weights, steps, alpha=self.c_mu)  # (47)
-        if (is_due := state["factor_is_due"]) is not False:
-            fresh, failure = torch.linalg.cholesky_ex(covariance)
-            factor, sigma = fresh.where((failure == 0) & is_due, factor), sigma.masked_fill((failure != 0) & is_due, 0)
-        shape = {"covariance": covariance, "factor": factor.contiguous(), "covariance_path": path}
-        size = {"sigma": sigma, "sigma_path": sigma_path}
-        return {"centre": centre, "age": age, "is_flat": (costs == costs[0]).all(), **shape, **size}
+        kept = 1 + rates.c_1 * ((1 - steady) * c_c * (2 - c_c) - 1) - rates.c_mu * rates.total_weight
+        shape = self._reshaped(state, kept * state["covariance"], path, weights, sigma, rates)
+        progress = {"age": age, "last_costs": costs.double(), **bipop.books_in(state)}
+        return {"centre": centre, "sigma_path": sigma_path, "covariance_path": path, **shape, **progress}
 
     def review(self, state: State) -> tuple[State, Tensor]:
         """It restarts once it has converged, or if it spreads out over a plateau."""
-        spread = state["sigma"] * state["covariance"].diagonal().sqrt()
-        is_visible = (spread > 1e-8 * state["centre"].abs() + 1e-20).any()  # To genomes, which are float32.
-        is_adrift = state["is_flat"] & (spread > WIDEST * self.first_sigma).any()
-        return state, is_adrift | ~(is_visible & (spread < 1e20).all())
+        if "last_costs" not in state:  # It is from a checkpoint that has none.
+            state = state | {"last_costs": torch.arange(self.size).to(state["centre"])}
+        spread, costs = self.spread(state), state["last_costs"]
+        sizes, rounding = state["centre"].abs(), torch.finfo(self.space.dtype).eps / 12
+        is_visible = (spread > rounding * sizes + FINEST * sizes.clamp(max=1) + 1e-20).any()
+        is_adrift = (costs == costs[0]).all() & (spread > WIDEST * self.first_sigma).any()
+        books, is_spent = bipop.reviewed(bipop.first_books(state["centre"]) | state, self.space.size)
+        return state | books, is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
+
+    def restart(self, state: State, initial: Initial) -> State:
+        books, size, share = bipop.next_run(state, self.size, self.space.size)
+        size, share = (size, share) if self.grows else (self.size, 1)
+        return self.started(initial(1)[0].double() / self.space.units, size, share * self.first_sigma) | books
+
+    def most_rows(self, state: State) -> int:
+        return 2 * self.size * 2 ** int(state.get("runs.doublings", 0)) if self.grows else self.size
+
+    def spread(self, state: State) -> Tensor:
+        """Each gene's standard deviation, in `Space.units`."""
+        return state["sigma"] * (state["covariance"] if self.is_diagonal else state["covariance"].diagonal()).sqrt()
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
-        sigma = state["sigma"]
-        return {"diversity": sigma * state["covariance"].diagonal().mean().sqrt(), "mutation_strength": sigma}
+        return {"diversity": self.spread(state).square().mean().sqrt(), "mutation_strength": state["sigma"]}
+
+    def _reshaped(
+        self, state: State, kept: Tensor, path: Tensor, weights: Tensor, sigma: Tensor, rates: Rates
+    ) -> State:
+        """(47), from the part of the covariance that is `kept`. If that fails, `sigma` is 0, which means a restart."""
+        steps, factor = state["steps"], state["factor"]
+        least = None if self.least_spread is None else (self.least_spread / sigma).square()
+        if self.is_diagonal:
+            covariance = kept + rates.c_1 * path.square() + rates.c_mu * (weights[:, None] * steps.square()).sum(0)
+            covariance = covariance if least is None else covariance.maximum(least)
+            return {"covariance": covariance, "factor": covariance.sqrt(), "sigma": sigma}
+        covariance = kept.addcmul_(path[:, None], path, value=rates.c_1)
+        covariance.addmm_(steps.T * weights, steps, alpha=rates.c_mu)
+        if least is not None:
+            covariance = covariance + (least - covariance.diagonal()).clamp(min=0).diag()
+        if (is_due := state["factor_is_due"]) is not False:
+            fresh, failure = torch.linalg.cholesky_ex(covariance)
+            factor, sigma = fresh.where((failure == 0) & is_due, factor), sigma.masked_fill((failure != 0) & is_due, 0)
+        return {"covariance": covariance, "factor": factor.contiguous(), "sigma": sigma}
+
+    def _size(self, state: State) -> int:
+        return len(state["last_costs"]) if "last_costs" in state else self.size
+
+    def _rates(self, size: int) -> Rates:
+        return rates_for(self.space.size, size, self.is_diagonal, self.space.device)

@@ -1,11 +1,16 @@
-"""Differential evolution (Storn and Price, 1997): each individual duels with a trial made from three others."""
+"""Differential evolution (Storn and Price, 1997): each individual duels with a trial made from three others.
 
+By default it is L-SHADE (Tanabe and Fukunaga, 2014). Each trial draws its own scale and crossover rate, around those
+that have lately won; and where the budget is known, the population shrinks as that is spent.
+"""
+
+import math
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from gaevo.algorithms.base import Proposal, State
+from gaevo.algorithms.base import Initial, Proposal, State
 from gaevo.algorithms.population import PopulationAlgorithm, root_mean_square
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
@@ -13,24 +18,48 @@ from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring, as_offspring, join, pick
 from gaevo.core.space import Space
 from gaevo.operators.initialisation import around
+from gaevo.operators.selection import portion
 from gaevo.settings.kinds import Range, Share
+
+LEAST = 4  # Individuals.
+LEADING_SHARE = 0.11
+MEMORIES = 6  # Pairs of a scale and a crossover rate, of which each generation replaces one.
+SPREAD = 0.1  # Of a trial's own, around one of those.
 
 
 class DifferentialEvolution(PopulationAlgorithm):
-    """A generation's rows are the trials, and then the incumbents again if the cases have changed."""
+    """A generation's rows are the trials, and then the incumbents again if the cases have changed.
+
+    With `base=pbest` the state's `beaten` has, for each individual, the last one that it has replaced.
+    """
 
     @staticmethod
     def default_size(genes: int) -> int:
         return 128
 
     def __init__(
-        self, space: Space, population: int, *, base: Literal["best", "random"], scale: Range, crossover_rate: Share
+        self,
+        space: Space,
+        population: int,
+        calls: float = math.inf,
+        *,
+        base: Literal["pbest", "best", "random"],
+        scale: Range | None,
+        crossover_rate: Share | None,
+        shrink: bool,
     ) -> None:
-        super().__init__(space, population, copies=4, has_walls=True)
-        if self.size < 4:
-            raise GaevoError(f"population is {self.size}, but differential evolution needs at least 4.")
-        self.base, self.scale, self.crossover_rate = base, scale, crossover_rate
-        self.places = torch.arange(space.size, device=space.device)
+        super().__init__(space, population, copies=4 + 2 * (base == "pbest"), has_walls=True)
+        if self.size < LEAST:
+            raise GaevoError(f"population is {self.size}, but differential evolution needs at least {LEAST}.")
+        self.base, self.scale, self.crossover_rate, self.calls = base, scale, crossover_rate, calls
+        self.adapts, self.shrinks = scale is None or crossover_rate is None, shrink and calls < math.inf
+        self.places, self.slots = (torch.arange(n, device=space.device) for n in (space.size, MEMORIES))
+        self.review_every = 2 if self.shrinks else None
+
+    def init(self, initial: Initial) -> State:
+        state = super().init(initial)
+        memory = {"memory": state["genomes"].new_full((MEMORIES, 2), 0.5)} if self.adapts else {}
+        return state | memory | ({"spent": self.slots[0]} if self.shrinks else {})
 
     def ask(self, state: State, draws: Draws) -> Proposal:
         if "costs" not in state:
@@ -39,38 +68,94 @@ class DifferentialEvolution(PopulationAlgorithm):
         return super().ask(state, draws)
 
     def breed(self, state: State, draws: Draws) -> Proposal:
-        genomes, places = state["genomes"], self.places
-        base, steps = self._steps(state, draws)
-        chosen = Noise(self.space.size, draws).uniform(self.size, lambda draw: draw < self.crossover_rate)
-        forced = draws.integers(self.space.size, self.size, 1)
+        genomes, places, size = state["genomes"], self.places, len(state["genomes"])
+        own = self._own_rates(state, draws)
+        base, steps = self._steps(state, own, draws)
+        chosen = Noise(self.space.size, draws).uniform(size)
+        rates = own[:, 1:] if self.crossover_rate is None else torch.zeros_like(own[:, 1:]) + self.crossover_rate
+        forced = draws.integers(self.space.size, size, 1)
 
-        def cross(start: Tensor, step: Tensor, incumbent: Tensor, chosen: Tensor, forced: Tensor) -> Tensor:
-            return torch.where(chosen | (places == forced), start.add_(step), incumbent)
+        def cross(start: Tensor, step: Tensor, incumbent: Tensor, draw: Tensor, rate: Tensor, forced: Tensor) -> Tensor:
+            return torch.where((draw < rate) | (places == forced), start.add_(step), incumbent)
 
-        trials = self.contained(state, Offspring(cross, pick(genomes, base), steps, genomes, chosen, forced))
-        return Proposal(join(trials, as_offspring(genomes)) if self.noisy else trials, {})
+        trials = self.contained(state, Offspring(cross, pick(genomes, base), steps, genomes, chosen, rates, forced))
+        return Proposal(join(trials, as_offspring(genomes)) if self.noisy else trials, {"own_rates": own})
 
     def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        after = {name: state[name] for name in ("memory", "beaten") if name in state}
+        after |= {"spent": state["spent"] + len(costs)} if self.shrinks else {}
         if "costs" not in state:
-            return {"genomes": genomes, "costs": costs}
-        trials, incumbents = costs[: self.size], costs[self.size :] if self.noisy else state["costs"]
-        winners = torch.where((trials <= incumbents)[:, None], genomes[: self.size], state["genomes"])
-        return {"genomes": winners, "costs": trials.minimum(incumbents)}
+            return after | {"genomes": genomes, "costs": costs} | ({"beaten": genomes} if self.base == "pbest" else {})
+        size = len(state["genomes"])
+        trials, incumbents = costs[:size], costs[size:] if self.noisy else state["costs"]
+        if self.base == "pbest":
+            after["beaten"] = torch.where((trials < incumbents)[:, None], state["genomes"], state["beaten"])
+        if self.adapts:
+            after["memory"] = self._remembered(state, trials, incumbents)
+        winners = torch.where((trials <= incumbents)[:, None], genomes[:size], state["genomes"])
+        return after | {"genomes": winners, "costs": trials.minimum(incumbents)}
+
+    def review(self, state: State) -> tuple[State, bool]:
+        """The worst leave. A run that is resumed with more evaluations than it had planned for starts afresh."""
+        if "costs" not in state:
+            return state, False
+        left = 1 - int(state["spent"]) / self.calls
+        kept = state["costs"].argsort(stable=True)[: max(LEAST, round(LEAST + (self.size - LEAST) * left))]
+        return state | {name: state[name][kept] for name in ("genomes", "costs", "beaten") if name in state}, left < 0
+
+    def relocate(self, state: State, initial: Initial) -> State:
+        return self.init(initial) if self.shrinks else super().relocate(state, initial)
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
-        strength = root_mean_square(self._steps(state, draws)[1][: self.sample_size])
-        return super().statistics(state, draws) | {"mutation_strength": strength}
+        steps = self._steps(state, self._own_rates(state, draws), draws)[1]
+        figures = dict(zip(["scale", "crossover_rate"], state["memory"].mean(0))) if self.adapts else {}
+        return (
+            super().statistics(state, draws)
+            | figures
+            | {"mutation_strength": root_mean_square(steps[: self.sample_size])}
+        )
 
-    def _steps(self, state: State, draws: Draws) -> tuple[Tensor, Offspring]:
+    def _own_rates(self, state: State, draws: Draws) -> Tensor:
+        """`[P, 2]`: each trial's scale, which is Cauchy's above 0, and its crossover rate."""
+        size = len(state["genomes"])
+        if not self.adapts:
+            return state["genomes"].new_zeros(size, 2)
+        scales, rates = state["memory"].index_select(0, draws.integers(MEMORIES, size)).T
+        lowest = (-scales / SPREAD).atan()
+        scales = scales + SPREAD * (lowest + (math.pi / 2 - lowest) * draws.uniform(size)).tan()
+        return torch.stack([scales.abs(), rates + SPREAD * draws.normal(size)], 1).clamp(0, 1)
+
+    def _remembered(self, state: State, trials: Tensor, incumbents: Tensor) -> Tensor:
+        """The memory, with Lehmer's mean of the winners' rates in this generation's place. Larger gains count more."""
+        gains = (incumbents - trials).where(trials < incumbents, 0)
+        gains = gains.where(gains.isfinite(), 0)
+        weighted = (gains / gains.max()).to(self.space.dtype)[:, None] * state["own_rates"]
+        mean = (weighted * state["own_rates"]).sum(0) / weighted.sum(0)
+        return mean.where((self.slots == state["generation"] % MEMORIES)[:, None] & mean.isfinite(), state["memory"])
+
+    def _steps(self, state: State, own_rates: Tensor, draws: Draws) -> tuple[Tensor, Offspring]:
         """Whom each trial starts from, and its step."""
-        base, one, other = distinct_others(self.size, 3, draws)
+        genomes, costs, size = state["genomes"], state["costs"], len(state["genomes"])
+        base, one, other = distinct_others(size, 3, draws)
+        scales = own_rates[:, :1]
+        if self.scale is not None:
+            scales = draws.uniform(1).mul_(self.scale[1] - self.scale[0]).add_(self.scale[0]).expand(size, 1)
+        if self.base == "random":
+            return base, Offspring(_difference, pick(genomes, one), pick(genomes, other), scales)
+        # Whoever ties with a leader is as good. On a plateau, a few would gather everyone in.
         if self.base == "best":
-            # Whoever ties with the best is as good a base. On a plateau, a single one would gather everyone in.
-            cost, best = state["costs"].min(0)
-            base = base.where(state["costs"][base] == cost, best)
-        scale = draws.uniform(1).mul_(self.scale[1] - self.scale[0]).add_(self.scale[0])
-        parents = pick(state["genomes"], one), pick(state["genomes"], other)
-        return base, Offspring(lambda a, b: a.sub_(b).mul_(scale), *parents)
+            cost, best = costs.min(0)
+            base = base.where(costs[base] == cost, best)
+            return base, Offspring(_difference, pick(genomes, one), pick(genomes, other), scales)
+        lowest, leaders = costs.topk(max(2, portion(LEADING_SHARE, size)), largest=False)
+        leader = base.where(costs[base] <= lowest[-1], leaders[draws.integers(len(leaders), size)])
+        others = pick(torch.cat([genomes, state["beaten"]]), other + size * draws.integers(2, size))
+        towards = Offspring(lambda a, b, own: a.add_(b).sub_(own), pick(genomes, leader), pick(genomes, one), genomes)
+        return torch.arange(size, device=genomes.device), Offspring(_difference, towards, others, scales)
+
+
+def _difference(one: Tensor, other: Tensor, scale: Tensor) -> Tensor:
+    return one.sub_(other).mul_(scale)
 
 
 def distinct_others(size: int, count: int, draws: Draws) -> list[Tensor]:

@@ -14,12 +14,14 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.offspring import Offspring, as_offspring, join, pick
 from gaevo.core.space import Space
 from gaevo.operators.calling import Operator
-from gaevo.operators.crossover import blend
-from gaevo.operators.mutation import auto, difference, multiplicative, self_adaptive
+from gaevo.operators.crossover import auto as auto_crossover
+from gaevo.operators.crossover import blend, order
+from gaevo.operators.mutation import auto, difference, inversion, multiplicative, rearrange, self_adaptive
 from gaevo.operators.selection import cheapest, portion
 from gaevo.settings.kinds import Count, CountOrShare, Part, Share
 
 WIDENING = (auto, blend, difference, multiplicative, self_adaptive)  # Operators whose steps can grow without limit.
+REARRANGING = (auto, auto_crossover, inversion, order, rearrange)  # Those that keep a permutation one.
 
 
 class GeneticAlgorithm(PopulationAlgorithm):
@@ -61,6 +63,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
         self.selection = Operator("algorithm.selection", selection, space)
         self.crossover = Operator("algorithm.crossover", crossover, space, shared_noise)
         self.mutation = Operator("algorithm.mutation", mutation, space, shared_noise)
+        self.only_rearranges = space.is_permutation and crossover.func in REARRANGING and mutation.func in REARRANGING
         self.is_pure = self.selection.is_builtin and self.crossover.is_builtin and self.mutation.is_builtin
 
     def init(self, initial: Initial) -> State:
@@ -70,7 +73,7 @@ class GeneticAlgorithm(PopulationAlgorithm):
     def breed(self, state: State, draws: Draws) -> Proposal:
         crossed, mutated, strengths = self._children(state, draws)
         kept = cheapest(state["costs"], self.elites) if self.elites else slice(0)
-        rows = self.contained(state, mutated)
+        rows = mutated if self.only_rearranges else self.contained(state, mutated)
         rows = join(rows, pick(state["genomes"], kept)) if isinstance(kept, Tensor) else rows
         notes: State = {"kept": kept}
         if strengths is not None:

@@ -31,6 +31,8 @@ class Islands(Algorithm):
             raise GaevoError(
                 f"islands is {count}, but exchanging their best takes one objective, as with algorithm=ga."
             )
+        if each.ends_by_itself:
+            raise GaevoError(f"islands is {count}, but the portfolio's generations differ in size. Use algorithm=cma.")
         self.each, self.islands, self.migrate_every = each, count, migrate_every
         floats = count * (each.floats + 3 * each.size * each.space.size)
         require_memory(floats, each.space.device, f"{count:,} islands of {each.size:,}", "Lower islands or population.")

@@ -55,7 +55,8 @@ class PGPE(Strategy):
         return state["sigma"] * weighted_sum(differences, state["normals"])
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        ranks, sigma, age = by_rank(self.centred_ranks, costs).float() / self.size, state["sigma"], state["age"] + 1
+        sigma, age = state["sigma"], state["age"] + 1
+        ranks = by_rank(self.centred_ranks, costs).to(self.space.dtype) / self.size
         ahead, behind = ranks[: self.pairs], torch.nn.functional.pad(ranks[self.pairs :], (0, self.size % 2))
         step, memory = self.optimiser(self.gradient(state, ahead - behind), state["centre"], state["memory"], age)
         centre = state["centre"] - (step / (1 + age / self.half_life) if self.half_life else step)

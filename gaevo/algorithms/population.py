@@ -62,7 +62,7 @@ class PopulationAlgorithm(Algorithm):
     def candidates(self, state: State) -> Tensor:
         if "costs" not in state:
             return state["genomes"][:LEADERS]
-        return state["genomes"][state["costs"].topk(min(LEADERS, self.size), largest=False).indices]
+        return state["genomes"][state["costs"].topk(min(LEADERS, len(state["costs"])), largest=False).indices]
 
     def population(self, state: State, draws: Draws) -> Tensor:
         return state["genomes"]
@@ -71,7 +71,7 @@ class PopulationAlgorithm(Algorithm):
         return state["costs"]
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
-        sample = state["genomes"][:: max(1, self.size // self.sample_size)]
+        sample = state["genomes"][:: max(1, len(state["genomes"]) // self.sample_size)]
         return {"diversity": root_mean_square(sample - sample.nanmean(0))}
 
 

@@ -38,7 +38,8 @@ class SNES(Strategy):
         return Offspring(lambda rows: torch.addcmul(centre, sigma, rows), normals), {"normals": normals}
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        utilities, sigma, normals = by_rank(self.utilities, costs).float(), state["sigma"], state["normals"]
+        sigma, normals = state["sigma"], state["normals"]
+        utilities = by_rank(self.utilities, costs).to(self.space.dtype)
         centre = torch.addcmul(state["centre"], self.learning_rate * sigma, weighted_sum(utilities, normals))
         # The paper has normals² - 1, but the utilities sum to zero.
         sigma = sigma * (self.sigma_rate / 2 * weighted_sum(utilities, normals, power=2)).exp()

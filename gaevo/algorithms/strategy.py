@@ -41,7 +41,7 @@ class Strategy(Algorithm):
         return Proposal(Offspring(self.space.fold, points) if self.space.bounded else points, notes)
 
     def candidates(self, state: State) -> Tensor:
-        return self.space.fold(state["centre"].float()[None].clone())
+        return self.space.fold(state["centre"][None].to(self.space.dtype, copy=True))
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         return dict.fromkeys(["diversity", "mutation_strength"], root_mean_square(state["sigma"]))

@@ -4,8 +4,6 @@ A step along the difference of two parents doubles a gene's variance, and only s
 that the score ignores would reach 1e38 in a few hundred generations, or with bounds would come to rest on them.
 """
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -33,8 +31,8 @@ class Walls:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        start, width = space.span([-math.inf, math.inf])
-        margin = MARGIN * width * ~space.per_gene([segment.kind == "integer" for segment in space.segments])
+        start, width = space.span([0.0, 1.0])  # Only those of bounded genes are used.
+        margin = MARGIN * width * space.per_gene([segment.kind == "real" for segment in space.segments])
         self.lowest, self.highest = start - margin, start + width + margin
 
     def follow(self, state: State, genomes: Tensor, costs: Tensor, noisy: bool) -> State:

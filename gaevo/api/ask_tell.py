@@ -1,14 +1,19 @@
 """The algorithms, for those who own their loop."""
 
+import math
+from collections.abc import Mapping
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.auto import Task
 from gaevo.algorithms.base import Proposal
-from gaevo.core.devices import find_device
+from gaevo.api.errors import in_python
+from gaevo.core.constraints import feasible_only
+from gaevo.core.devices import CPU, find_device
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure
+from gaevo.core.evaluation import Evaluation, Measure, joined, ranked_scores
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import as_offspring
 from gaevo.core.state import flatten, restored
@@ -17,9 +22,9 @@ from gaevo.engine.start import Start, checked_start
 from gaevo.engine.step import Record, RunState, apply_scores
 from gaevo.engine.streams import Streams, given_or_drawn
 from gaevo.models.source import Source
-from gaevo.problems.genes import space_of_genes
-from gaevo.problems.user_fitness import checked_scores
-from gaevo.runs.build import build_algorithm, build_restarts
+from gaevo.problems.answers import checked_answer
+from gaevo.problems.genes import named_genes, numbers_of, require_resolved, space_of_genes, values_of
+from gaevo.runs.build import build_algorithm, build_restarts, chosen_algorithm
 from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords
@@ -31,53 +36,72 @@ SETTINGS = ("algorithm", "init", "start", "population", "seed", "device")
 class AskTell:
     """`ask` for genomes, score them as you like, and `tell` the scores. Nothing is written to disk, and it pickles.
 
-    `genes`, `kind` and `bounds` are those of problem=custom, and `settings` are `SETTINGS`. With `noisy`,
-    survivors are asked about again.
+    `genes`, `kind`, `bounds`, `dtype` and `numpy` are those of `evolve`, and `settings` are `SETTINGS`. With `noisy`,
+    survivors are asked about again. The algorithm is `ga` by default, whose generations keep their size.
     """
 
     _state: RunState
     _asked: tuple[RunState, Proposal] | None
 
     @gaevo_mode()
+    @in_python(is_short=True)
     def __init__(
         self,
-        genes: int | None = None,
+        genes: int | Mapping[str, Any] | None = None,
         *,
-        maximise: bool,
+        maximise: bool | None = None,
+        maximize: bool | None = None,
         kind: Any = "real",
         bounds: Any = None,
+        dtype: str = "auto",
+        numpy: bool = False,
         noisy: bool = False,
         **settings: Any,
     ) -> None:
         if strangers := [name for name in settings if name.split(".")[0] not in SETTINGS]:
             raise GaevoError(f"AskTell has no setting {strangers[0]}. It takes {', '.join(SETTINGS)}.")
-        problem = {"name": "custom", "fitness": len, "maximise": maximise, "noisy": noisy}
-        checked = from_keywords({"problem": problem | {"genes": genes, "kind": kind, "bounds": bounds}, **settings})[0]
+        if {maximise is None, maximize is None} != {True, False} or isinstance(maximise or maximize, list):
+            raise GaevoError("is a higher score better? Set maximise to true or false. AskTell has one objective.")
+        is_wide = dtype == "auto" and (numpy or users_mode().dtype == torch.float64)
+        own = {"genes": genes, "kind": kind, "bounds": bounds, "dtype": "float64" if is_wide else dtype, "numpy": numpy}
+        maximise = maximize if maximise is None else maximise
+        checked = from_keywords(
+            {"problem": len, "algorithm": "ga", "maximise": maximise, "noisy": noisy}, own, settings
+        )[0]
         given = open_start(checked["start"])
         self.seed = given_or_drawn(checked["seed"])
         self._settings = checked | {"start": given.genomes if isinstance(given, Source) else given}
-        self.fitness = Measure("fitness", maximise)
+        self.fitness = Measure("fitness", checked["problem"]["maximise"])
         self.generation = 0
         self._build(self._settings)
         self._start_is_due = len(self._restarts.start.genomes) > 0
 
     @property
-    def best(self) -> Tensor | None:
+    def best(self) -> Any:
         """The genome with the best score so far. Under noise that is partly luck: validate `candidates()`."""
-        return _first(self._state.record)
+        return self._first(self._state.record)
 
     @property
     def best_score(self) -> float:
-        return self.fitness.flip(self._state.record.cost.item())
+        """Until something is feasible, it is the worst infinity."""
+        return self.fitness.flip(feasible_only(self._state.record.cost, math.inf).item())
 
     @property
-    def infinite_genome(self) -> Tensor | None:
+    def feasible(self) -> bool:
+        """Whether there is a `best` that meets every constraint."""
+        return math.isfinite(self.best_score)
+
+    @property
+    def infinite_genome(self) -> Any:
         """The first genome whose score was a favourable infinity, which ranks last."""
-        return _first(self._state.infinite)
+        return self._first(self._state.infinite)
 
     @gaevo_mode()
-    def ask(self) -> Tensor:
-        """Genomes `[count, genes]`. Until `tell`, asking again gives the same ones. A `start` is asked about first."""
+    def ask(self) -> Any:
+        """Genomes `[count, genes]`, or a list of dicts of named genes.
+
+        Until `tell`, asking again gives the same ones. A `start` is asked about first.
+        """
         if self._start_is_due:
             state, proposal = self._state, Proposal(self._restarts.start.genomes, {})
         else:
@@ -85,33 +109,37 @@ class AskTell:
             proposal = self.algorithm.propose(state.algorithm, self._restarts.streams.begin(self.generation + 1)[0])
         genomes = as_genomes(as_offspring(proposal.offspring).make())
         self._asked = state, proposal._replace(offspring=genomes)
-        return users_mode().convert(genomes[: proposal.scored].clone())
+        return self._handed(genomes[: proposal.scored])
 
     @gaevo_mode()
+    @in_python(is_short=True)
     def tell(self, scores: Any) -> None:
-        """A score for each genome of the last `ask`, in that order."""
+        """A score or an `Evaluation` for each genome of the last `ask`, in that order; or one `Evaluation` of all."""
         if self._asked is None:
             raise GaevoError("tell needs an ask before it.")
         state, proposal = self._asked
         genomes = cast(Tensor, proposal.offspring)
-        scores = checked_scores(scores, (proposal.scored,), genomes.device)
+        if type(scores) in (list, tuple) and any(isinstance(score, Evaluation) for score in scores):
+            scores = joined([checked_answer(score, (), 1, CPU) for score in scores], genomes.device)
+        evaluation = checked_answer(scores, (proposal.scored,), 1, genomes.device)
         if self._start_is_due:
+            scores = ranked_scores(evaluation, [self.fitness])
             self._state, self._start_is_due = state.with_records_from(genomes, scores, [self.fitness]), False
             self._restarts.start.genomes = genomes[self.fitness.cost(scores).argsort(stable=True)]
         else:
-            self._state = apply_scores(self.algorithm, [self.fitness], state, proposal, genomes, scores)
+            self._state = apply_scores(self.algorithm, [self.fitness], state, proposal, genomes, evaluation)
             self.generation += 1
         self._asked = None
 
     @gaevo_mode()
-    def candidates(self) -> Tensor:
+    def candidates(self) -> Any:
         """The algorithm's own favourites: a genetic algorithm's leaders, or a strategy's centre."""
         state = self._state if self.generation else self._prepared()
-        return users_mode().convert(self.algorithm.favourites(state.algorithm))
+        return self._handed(self.algorithm.favourites(state.algorithm))
 
     def __getstate__(self) -> dict[str, Any]:
         """The settings and the state, from which the rest is made again."""
-        kept = {name: value for name, value in vars(self).items() if name not in ("algorithm", "_restarts")}
+        kept = {name: value for name, value in vars(self).items() if name not in ("algorithm", "_restarts", "_named")}
         start = self._restarts.start.genomes
         settings = self._settings | {"start": start if len(start) else None}
         return kept | {
@@ -134,14 +162,26 @@ class AskTell:
     def _build(self, settings: Settings) -> None:
         problem, device, given = settings["problem"], find_device(settings["device"]), settings["start"]
         streams = Streams(self.seed, device, users_code=bool(users_code(settings) - {"problem.fitness"}))
-        space = space_of_genes(problem["genes"], device, problem["kind"], problem["bounds"])
-        start = Start(torch.empty(0, space.size, device=device) if given is None else checked_start(given, space))
-        self._restarts = build_restarts(settings, streams, space, start)
-        self.algorithm = build_algorithm(settings, space, problem["noisy"])
+        space = space_of_genes(
+            problem["genes"], device, problem["kind"], problem["bounds"], problem.get("dtype", "float32")
+        )
+        require_resolved(space)
+        self._named = named_genes(problem["genes"])
+        if isinstance(given, dict):
+            given = torch.tensor(numbers_of(self._named, given), dtype=torch.float64)
         self._state = RunState.empty(space, torch.float64)
+        start = Start(self._state.record.genomes if given is None else checked_start(given, space))
+        self._restarts = build_restarts(settings, streams, space, start)
+        self._settings = settings | chosen_algorithm(settings, task := Task(space, problem["noisy"]))[0]
+        self.algorithm = build_algorithm(self._settings, task)
         self._asked = None
 
+    def _handed(self, genomes: Tensor) -> Any:
+        if self._named:
+            return [values_of(self._named, genome) for genome in genomes.tolist()]
+        genomes = self.algorithm.space.for_user(genomes.clone())
+        return genomes.cpu().numpy() if self._settings["problem"].get("numpy") else users_mode().convert(genomes)
 
-@gaevo_mode()
-def _first(record: Record) -> Tensor | None:
-    return users_mode().convert(record.genome[0].clone()) if len(record.genomes) else None
+    @gaevo_mode()
+    def _first(self, record: Record) -> Any:
+        return self._handed(record.genome)[0] if len(record.genomes) else None

@@ -10,6 +10,7 @@ from torch import nn
 from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.models.assembly import unwrapped
 from gaevo.models.factory import make_module
+from gaevo.problems.genes import named_genes, values_of
 from gaevo.runs.storage import Stored, open_champion
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Whole
@@ -21,12 +22,15 @@ Module = nn.Module | Callable[..., nn.Module] | str | None
 
 @gaevo_mode()
 def load(run_dir: Place, model: Module = None, member: int | None = None) -> Any:
-    """A run's champion on the CPU: a network in eval mode, or the genome where there is no network.
+    """A run's champion on the CPU: a network in eval mode, or else the genome, or named genes as a dict.
 
     If the run evolved a module of your own, pass that again as `model`. It is copied, and not changed.
     With several objectives, `member` chooses another from the front.
     """
-    return users_mode().convert(unwrapped(stored(run_dir, model, member).champion))
+    champion, genome, metadata = stored(run_dir, model, member)
+    if named := named_genes(metadata.get("genes")):
+        return values_of(named, genome.tolist())
+    return genome.long() if metadata.get("kind") == "permutation" else users_mode().convert(unwrapped(champion))
 
 
 def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:

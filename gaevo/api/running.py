@@ -1,127 +1,113 @@
 """`evolve` and `resume`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-from torch import Tensor
-
-from gaevo.algorithms.base import Algorithm, State
-from gaevo.core.users_code import gaevo_mode, users_mode
-from gaevo.engine.streams import Streams
-from gaevo.models.assembly import unwrapped
+from gaevo.api.errors import in_python
+from gaevo.api.result import Result, result_of
+from gaevo.core.errors import GaevoError
 from gaevo.runs.callbacks import Callback
-from gaevo.runs.folder import HISTORY
-from gaevo.runs.history import read_history
 from gaevo.runs.launch import launch, resume_run
-from gaevo.runs.running import Ending
 from gaevo.settings.compose import from_keywords
+from gaevo.settings.shorthand import is_fitness
 from gaevo.sweeps.jobs import is_sweep
 from gaevo.sweeps.running import finish
 
 Folder = str | PathLike[str]
 Choice = str | Callable[..., Any] | Mapping[str, Any] | None
+Kind = Literal["real", "integer", "binary"]
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """A finished run: the fields of its result.json, and the things that were evolved."""
+class _Default:
+    def __repr__(self) -> str:
+        return "default"
 
-    objective: float
-    objective_error: float
-    objective_name: str
-    maximise: bool
-    validation: float
-    metrics: dict[str, float]
-    sample: str
-    design: dict[str, Any] | None
-    front: list[dict[str, Any]] | None = field(repr=False)
-    genes: int
-    data_checksum: int | None
-    generations: int
-    evaluations: int
-    non_finite: int
-    seconds: float
-    compile_seconds: float
-    stop_reason: str
-    seed: int
-    device: str
-    run_dir: Path
-    model: Any = field(repr=False)
-    """The champion, on the CPU: an `nn.Module` in eval mode, or the genome where there is no network."""
-    genome: Tensor = field(repr=False)
-    history: dict[str, np.ndarray] = field(repr=False)
-    """The columns of history.csv."""
-    _population: Tensor | Callable[[], Tensor] = field(repr=False)
-    start: float | None = None
-    calls: int | None = None
-    infinite_genome: list[float] | None = None
-    notices: list[str] = field(default_factory=list)
 
-    def __fspath__(self) -> str:
-        """So that a result serves wherever its run folder does."""
-        return str(self.run_dir)
-
-    @cached_property
-    def population(self) -> Tensor:
-        """The last generation, or for an evolution strategy the one that it would score next."""
-        return self._population() if callable(self._population) else self._population
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A strategy draws its population only when asked, and the means to do that do not pickle."""
-        return vars(self) | {"_population": self.population}
+DEFAULT: Any = _Default()
+"""Leaves a setting to the problem's config. `None` would turn a limit off."""
 
 
 def evolve(
-    problem: Choice = None, *, run_dir: Folder | None = None, callbacks: Sequence[Callback] = (), **settings: Any
+    problem: Choice = None,
+    *,
+    genes: int | Mapping[str, Any] | None = DEFAULT,
+    bounds: Sequence[float | None] | Sequence[Sequence[float | None] | None] | None = DEFAULT,
+    kind: Kind | Literal["permutation"] | Sequence[Kind] = DEFAULT,
+    maximise: bool | Sequence[bool] | None = DEFAULT,
+    maximize: bool | Sequence[bool] | None = DEFAULT,
+    batched: bool | None = DEFAULT,
+    numpy: bool | None = DEFAULT,
+    dtype: Literal["auto", "float32", "float64"] = DEFAULT,
+    noisy: bool | None = DEFAULT,
+    model: Choice = DEFAULT,
+    algorithm: Choice = DEFAULT,
+    population: int | None = DEFAULT,
+    start: Any = DEFAULT,
+    generations: int | Literal["auto"] | None = DEFAULT,
+    evaluations: int | None = DEFAULT,
+    time_limit: float | None = DEFAULT,
+    stop_at: float | None = DEFAULT,
+    patience: int | None = DEFAULT,
+    seed: int | None = DEFAULT,
+    workers: int = DEFAULT,
+    device: str = DEFAULT,
+    quiet: bool = DEFAULT,
+    run_dir: Folder | Literal[False] | None = None,
+    callbacks: Sequence[Callback] = (),
+    **settings: Any,
 ) -> Result:
-    """Run a search to its end, in `run_dir` or in a new folder under outputs/.
+    """Run a search to its end.
 
-    The settings are those of the command line. A group takes a name, a function of your own, or a
-    dict of its settings, with its `name` if that is to change:
-
+        evolve(f, genes=10, bounds=[-5, 5], maximise=False)
         evolve("adder", seed=0, model={"hidden": [16]}, algorithm={"selection": "roulette", "elites": 4})
 
-    Each of the `callbacks` is given a `Snapshot` after each generation, and may return `True` to end the run.
+    Args:
+        problem: A fitness function, the name of a problem, or a dict of its settings with its `name`.
+        genes: How many there are, or a dict that names them. A function takes named genes as keywords.
+        bounds: `[low, high]` for all the genes, or a list of those. `None` leaves a side open.
+        kind: That of all the genes, or a list with an entry for each.
+        maximise: Whether a higher score is better; a list, for several objectives. `maximize` is the same.
+        batched: Whether the function takes a whole population, or one individual. By default both are tried.
+        numpy: Whether it is given NumPy's arrays, or tensors. By default both are tried.
+        dtype: That of the genes. By default it is float64 for NumPy's functions and for named genes.
+        noisy: Whether one individual can score differently. By default that is found out.
+        model: The network whose weights are the genes.
+        algorithm: A name, a class of your own, or a dict of settings, with its `name` if that is to change.
+        population: How many individuals a generation has.
+        start: Where to begin: a genome, a population, a dict of named genes, a `Result` or a run folder.
+        generations: A limit, as are the next four. The run ends at the first that it reaches.
+        evaluations: For a fitness function, every individual that it is given counts.
+        time_limit: In seconds.
+        stop_at: A score that is good enough.
+        patience: Generations without a better champion.
+        seed: The same seed gives the same run.
+        workers: Processes that score a function of one individual.
+        device: "cpu", "cuda" or "auto".
+        quiet: Print nothing but warnings.
+        run_dir: The run's folder. By default it is a new one under outputs/, and with `False` nothing is written.
+        callbacks: Each is given a `Snapshot` after each generation, and may return `True` to end the run.
+        settings: Any others of the command line.
     """
-    checked, new_folder = from_keywords({"problem": problem, **settings})
-    folder = new_folder if run_dir is None else Path(run_dir).expanduser()
-    return _result(launch(checked, folder, shell=False, callbacks=callbacks))
+    given = {name: value for name, value in locals().items() if value is not DEFAULT}
+    del given["run_dir"], given["callbacks"], given["settings"]
+    with in_python(is_short=is_fitness(problem)):
+        if not (run_dir is None or run_dir is False or isinstance(run_dir, str | PathLike)):
+            raise GaevoError(f"run_dir is {run_dir!r}, but it must be a path, or False to write nothing.")
+        checked, new_folder = from_keywords(given | settings)
+        folder = None if run_dir is False else new_folder if run_dir is None else Path(run_dir).expanduser()
+        return result_of(launch(checked, folder, shell=False, callbacks=callbacks))
 
 
-def resume(run_dir: Folder, *, callbacks: Sequence[Callback] = (), **settings: Any) -> Any:
+def resume(run_dir: Folder, problem: Choice = None, *, callbacks: Sequence[Callback] = (), **settings: Any) -> Any:
     """Go on from a run's checkpoint, exactly as if it had never stopped.
 
-    `settings` may change when to stop, the device, logging and checkpointing. Functions of your own
+    `settings` may change when to stop, the device, the workers, logging and checkpointing. Functions of your own
     are passed again as they were to `evolve`. It gives a `Result`; for a sweep's folder, a `Sweep`.
     """
-    folder = Path(run_dir).expanduser()
-    if is_sweep(folder):
-        return finish(folder, settings, shell=False)
-    return _result(resume_run(folder, settings, shell=False, callbacks=callbacks))
-
-
-@gaevo_mode()
-def _result(ending: Ending) -> Result:
-    search, genome, figures, folder, _ = ending.announce()
-    algorithm, ranks, mode = search.algorithm, search.ranks, users_mode()
-    is_kept = algorithm.has_individuals and search.generation > 0
-    state = (search.state if is_kept else search.prepared()).algorithm
-    draw = partial(_population, algorithm, state, search.streams, search.generation)
-    return Result(
-        **figures,
-        run_dir=folder,
-        model=mode.convert(unwrapped(search.problem.champion(genome.to(search.streams.device)))),
-        genome=mode.convert(genome),
-        _population=mode.convert(state["genomes"].flatten(0, -2).cpu()) if is_kept else draw,
-        history=ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"])),
-    )
-
-
-@gaevo_mode()
-def _population(algorithm: Algorithm, state: State, streams: Streams, generation: int) -> Tensor:
-    return users_mode().convert(algorithm.population(state, streams.begin(generation + 1)[0]).cpu())
+    folder, changes = Path(run_dir).expanduser(), settings if problem is None else {"problem": problem, **settings}
+    with in_python(is_short=is_fitness(problem)):
+        if is_sweep(folder):
+            return finish(folder, changes, shell=False)
+        return result_of(resume_run(folder, changes, shell=False, callbacks=callbacks))

@@ -13,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from gaevo.cli.overrides import parse
 from gaevo.core.errors import GaevoError
-from gaevo.settings.check import TOP, Settings, check
-from gaevo.settings.compose import compose, resolve
+from gaevo.settings.check import TOP, Settings
+from gaevo.settings.compose import compose, resolve, settled
 from gaevo.settings.registry import groups
 from gaevo.sweeps.jobs import MOST_JOBS, Job, job_folder, planned, require_few_enough
 
@@ -44,7 +44,7 @@ def plan(overrides: Sequence[Any], sweep: Path, config_dir: str | None) -> list[
 
 
 def checked(config: DictConfig, choices: Any) -> Settings:
-    return check(resolve(config, choices))
+    return settled(resolve(config, choices))
 
 
 def _as_job(config: DictConfig, number: int) -> Settings:

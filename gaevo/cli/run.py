@@ -17,8 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from gaevo.cli.overrides import mend, parse
 from gaevo.core.errors import GaevoError
-from gaevo.settings.check import check
-from gaevo.settings.compose import compose, offer, plain_errors, resolve
+from gaevo.settings.compose import compose, offer, plain_errors, resolve, settled
 from gaevo.settings.registry import CONF, builtin_targets, groups
 
 
@@ -72,7 +71,7 @@ def _run_once(config: DictConfig) -> None:
     runtime = HydraConfig.get().runtime
     folder = Path(runtime.output_dir)
     try:
-        settings = check(resolve(config, runtime.choices))
+        settings = settled(resolve(config, runtime.choices))
 
         from gaevo.runs.launch import launch
 

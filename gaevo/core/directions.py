@@ -17,6 +17,9 @@ def minimise[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return _declared(function, False)
 
 
+maximize, minimize = maximise, minimise
+
+
 def direction(function: Any, setting: bool | None) -> bool:
     """Whether to maximise. It is never guessed: libraries differ, and the wrong way finds the worst."""
     while isinstance(function, partial):

@@ -109,8 +109,8 @@ class Stream:
     With keys `[runs, 2]`, its tensors have an axis of runs after that of the generations.
     """
 
-    def __init__(self, key: Tensor, purpose: str, seed: int | None = None) -> None:
-        self.key = key ^ key_of(purpose, key.device)
+    def __init__(self, key: Tensor, purpose: str, seed: int | None = None, dtype: torch.dtype = torch.float32) -> None:
+        self.key, self.dtype = key ^ key_of(purpose, key.device), dtype
         self.seed = None if seed is None else stream_seed(seed, purpose)
         self.positions = _positions(key.device)
         self._widths = dict.fromkeys(KINDS, 0)
@@ -129,7 +129,7 @@ class Stream:
 
     def numbers(self, kind: Kind, words: Tensor, start: int, stop: int) -> Tensor:
         """`[generations, stop - start]`: the numbers at those positions."""
-        table = words.new_empty(*words.shape[:-2], stop - start, dtype=torch.float32)
+        table = words.new_empty(*words.shape[:-2], stop - start, dtype=self.dtype)
         for piece in range(start // PIECE, math.ceil(stop / PIECE)):
             first, last = max(start, piece * PIECE), min(stop, (piece + 1) * PIECE)
             factor, offset = words[..., piece, :1] | 1, words[..., piece, 1:]

@@ -1,20 +1,37 @@
 """What scoring returns, and the one place where a score becomes a cost."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from gaevo.core.constraints import feasible_first
 from gaevo.core.tracing import is_compiling
 
+FITNESS = ("best", "mean", "median", "worst", "total")
+COLUMNS = ("generation", "evaluations", "seconds", "validation", *FITNESS, "non_finite")
+"""Those that every history has."""
+RESERVED = (*COLUMNS, "feasible", "violation", "objective")
+"""No metric may have one of these names."""
 
-class Measure(NamedTuple):
+Details = dict[str, Tensor]
+"""An evaluation's constraints and metrics, in the form that a checkpoint holds."""
+
+
+@dataclass(frozen=True, init=False)
+class Measure:
     """A named score, and whether higher is better."""
 
     name: str
     maximise: bool
+
+    def __init__(self, name: str, maximise: bool | None = None, *, maximize: bool | None = None) -> None:
+        if (maximise is None) == (maximize is None):
+            raise TypeError("a Measure needs one of maximise and maximize")
+        vars(self).update(name=name, maximise=bool(maximise or maximize))
 
     def cost(self, scores: Tensor) -> Tensor:
         """Lower is better, and whatever is not finite, of either sign, is worst of all."""
@@ -29,12 +46,51 @@ class Measure(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """What scoring found out about each of `P` genomes."""
+    """What a fitness function may return in place of a score. For a population, each field has a row for each one."""
 
-    scores: Tensor
+    score: Any
     """`[P]`, or with several objectives `[P, objectives]`."""
+    constraints: Any = None
+    """`[P, count]`. An individual is feasible where all of its are at most 0."""
+    metrics: Mapping[str, Any] | None = None
+    """Other figures by name, `[P]` each. They are recorded, and steer nothing."""
     trained_weights: Tensor | None = None
-    """Weights that scoring trained for each genome, `[P, weights]`, or None."""
+    """For gaevo's own problems: weights that scoring trained for each genome, `[P, weights]`."""
+
+
+def ranked_scores(evaluation: Evaluation, measures: Sequence[Measure]) -> Tensor:
+    """The scores, in which those of the infeasible are worse than all others, by their violation."""
+    if evaluation.constraints is None:
+        return evaluation.score
+    return flipped(feasible_first(flipped(evaluation.score, measures), evaluation.constraints), measures)
+
+
+def details_of(evaluation: Evaluation) -> Details:
+    details = {f"metrics.{name}": values for name, values in (evaluation.metrics or {}).items()}
+    return details if evaluation.constraints is None else details | {"constraints": evaluation.constraints}
+
+
+def with_details(scores: Tensor, details: Details) -> Evaluation:
+    metrics = {name.removeprefix("metrics."): values for name, values in details.items() if name != "constraints"}
+    return Evaluation(scores, details.get("constraints"), metrics or None)
+
+
+def place_details(whole: Details, count: int, rows: Any, part: Details) -> None:
+    """Write the `part` into those `rows` of `count`. Whoever gives none has no metric, and breaks no constraint."""
+    for name, values in part.items():
+        if name not in whole:
+            shape = values.shape[-1:] if name == "constraints" else ()
+            whole[name] = values.new_full((count, *shape), 0 if name == "constraints" else math.nan)
+        whole[name][rows] = values.to(whole[name].device)
+
+
+def joined(singles: Sequence[Evaluation], device: torch.device) -> Evaluation:
+    """One evaluation, from those of single individuals."""
+    details: Details = {}
+    for row, single in enumerate(singles):
+        place_details(details, len(singles), row, details_of(single))
+    scores = torch.stack([torch.as_tensor(single.score, dtype=torch.float64) for single in singles])
+    return with_details(scores.to(device), {name: values.to(device) for name, values in details.items()})
 
 
 def costs_of(scores: Tensor, measures: Sequence[Measure]) -> Tensor:

@@ -22,43 +22,63 @@ class Segment(NamedTuple):
     name: str
     shape: tuple[int, ...]
     role: Literal["weight", "bias", "gene"] = "gene"
-    kind: Literal["real", "integer"] = "real"
+    kind: Literal["real", "integer", "permutation"] = "real"
     bounds: tuple[float, float] | None = None
+    """One of the two may be infinite."""
+    is_ordered: bool = True
+    """Whether values that are close mean things that are alike. The options of a choice do not."""
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def reach(self, bounds: Sequence[float]) -> tuple[float, float]:
-        """`bounds`, widened for integers so that rounding a uniform draw is fair to both ends."""
-        margin = 0.5 if self.kind == "integer" else 0.0
-        return bounds[0] - margin, bounds[1] + margin
+    @property
+    def is_bounded(self) -> bool:
+        """On both sides."""
+        return self.bounds is not None and math.isfinite(self.bounds[1] - self.bounds[0])
+
+    def reach(self, otherwise: Sequence[float]) -> tuple[float, float]:
+        """The bounds, widened for integers so that rounding a uniform draw is fair to both ends.
+
+        Where a side is open it is `otherwise`, moved to lie within the other.
+        """
+        low, high = self.bounds or otherwise
+        if self.bounds and not self.is_bounded:
+            width = otherwise[1] - otherwise[0]
+            first = max(low, min(otherwise[0], high - width))
+            low, high = first, min(high, first + width)
+        margin = 0.0 if self.kind == "real" else 0.5
+        return low - margin, high + margin
 
 
 class Space:
-    """Genomes of `size` float32 genes on `device`, laid out segment after segment."""
+    """Genomes of `size` genes of that `dtype` on `device`, laid out segment after segment."""
 
     suggest: Callable[[int, Draws], Tensor] | None = None
     """How a model or problem would rather start, if `init=auto` leaves the choice to it."""
 
-    def __init__(self, segments: Sequence[Segment], device: torch.device) -> None:
+    def __init__(self, segments: Sequence[Segment], device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.segments = tuple(segments)
-        self.device = device
+        self.device, self.dtype = device, dtype
         self.sizes = [segment.size for segment in segments]
         self.size = sum(self.sizes)
         advice = "Lower the number of genes (problem.genes, or model.hidden)."
         require_memory(12 * self.size, device, f"a search among {self.size:,} genes", advice)
         self.bounded = any(segment.bounds for segment in segments)
-        self.all_bounded = all(segment.bounds for segment in segments)
+        self.all_bounded = all(segment.is_bounded for segment in segments)
         self.is_network = all(segment.role != "gene" for segment in segments)
-        self.discrete = all(segment.kind == "integer" for segment in segments)
+        self.discrete = self.all_bounded and all(segment.kind != "real" for segment in segments)
+        self.is_permutation = segments[0].kind == "permutation"
+        """If so, it is the only segment."""
         self._groups: dict[str, tuple[Tensor, Tensor, Tensor]] = {}
         self._rounds = any(segment.kind == "integer" for segment in segments)
         if self.bounded:
-            ends = [_inwards(*(segment.bounds or (-math.inf, math.inf))) for segment in segments]
+            ends = [segment.bounds or (-math.inf, math.inf) for segment in segments]
+            ends = [_inwards(*pair) if dtype == torch.float32 else (float(pair[0]), float(pair[1])) for pair in ends]
             self.low, self.high = (self.per_gene(values) for values in zip(*ends))
-            self.is_integer = self.per_gene([segment.kind == "integer" for segment in segments])
-            self._start, self._width = self.span([0, 1])
+            self.is_integer = self.per_gene([segment.kind != "real" for segment in segments])
+            self._start, self._width = self.span([0.0, 1.0])
+            self._has_open_sides = any(segment.bounds and not segment.is_bounded for segment in segments)
 
     def views(self, genomes: Tensor) -> list[Tensor]:
         """Each segment of `genomes` `[count, size]` as `[count, *shape]`, sharing their memory."""
@@ -67,11 +87,13 @@ class Space:
 
     def per_gene(self, values: Sequence[float]) -> Tensor:
         """One value for each segment, spread over its genes: `[size]`."""
-        return torch.cat([torch.full((n,), value, device=self.device) for n, value in zip(self.sizes, values)])
+        dtype = None if all(isinstance(value, int) for value in values) else self.dtype
+        pieces = zip(self.sizes, values)
+        return torch.cat([torch.full((n,), value, dtype=dtype, device=self.device) for n, value in pieces])
 
     def span(self, otherwise: Sequence[float]) -> tuple[Tensor, Tensor]:
         """Where uniform draws start and how wide they range, `[size]` each; `otherwise` if unbounded."""
-        reaches = [segment.reach(segment.bounds or otherwise) for segment in self.segments]
+        reaches = [segment.reach(otherwise) for segment in self.segments]
         return self.per_gene([low for low, _ in reaches]), self.per_gene([high - low for low, high in reaches])
 
     @untraced()
@@ -93,14 +115,21 @@ class Space:
         return self._groups[per]
 
     def checked(self, genomes: object, source: str) -> Tensor:
-        """What the user's code gave as genomes, in float32 on the device."""
+        """What the user's code gave as genomes, in the dtype and on the device of the space."""
         if isinstance(genomes, Tensor) and genomes.shape[1:] == (self.size,) and len(genomes):
-            return genomes.to(self.device, torch.float32)
+            return genomes.to(self.device, self.dtype)
         came = f"shape {list(genomes.shape)}" if isinstance(genomes, Tensor) else f"a {type(genomes).__name__}"
         raise GaevoError(f"{source} must return a tensor of shape [count, {self.size}], but it returned {came}.")
 
+    def for_user(self, genomes: Tensor) -> Tensor:
+        """A permutation serves as indices."""
+        return genomes.long() if self.is_permutation else genomes
+
     def repair(self, genomes: Tensor) -> Tensor:
-        """Round integer genes and clamp bounded ones, in place."""
+        """Round integer genes and clamp bounded ones, in place. For a permutation, each gene becomes its rank."""
+        if self.is_permutation:
+            places = torch.arange(self.size, dtype=genomes.dtype, device=self.device).expand_as(genomes)
+            return genomes.scatter_(-1, genomes.argsort(dim=-1, stable=True), places)
         if self.discrete:
             genomes.round_()
         elif self._rounds:
@@ -116,13 +145,13 @@ class Space:
     @untraced()
     def units(self) -> Tensor:
         """What a step of 1 means for each gene: 1, or for a bounded gene the width of its range."""
-        widths = self.span([0, 1])[1]
+        widths = self.span([0.0, 1.0])[1]
         return widths.where(widths > 0, 1)
 
     @cached_property
     @untraced()
     def is_bounded(self) -> Tensor:
-        return self.per_gene([segment.bounds is not None for segment in self.segments])
+        return self.per_gene([segment.is_bounded for segment in self.segments])
 
     @property
     def weight_scales(self) -> Tensor:
@@ -143,6 +172,8 @@ class Space:
         width = self._width.clamp(min=1e-30)
         genes = points.mul_(self.units)
         mirrored = self._start + width - torch.remainder(genes - self._start, 2 * width).sub_(width).abs_()
+        if self._has_open_sides:
+            mirrored = mirrored.where(self.is_bounded, 2 * genes.clamp(self.low, self.high) - genes)
         return self.repair(genes.where((genes >= self.low) & (genes <= self.high), mirrored))
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from gaevo.core.constraints import feasible_only, is_infeasible
 from gaevo.core.evaluation import costs_of, flipped
 from gaevo.core.state import Stateful
 from gaevo.operators.pareto import survivors
@@ -36,12 +37,14 @@ class Archive(Stateful, ABC):
 
     @property
     def score(self) -> float | None:
-        """The champion's score in the problem's own units, or None."""
-        return self.problem.objective.flip(cost) if (cost := self.cost) < math.inf else None
+        """The champion's score in the problem's own units; NaN if it is infeasible, and None if there is none."""
+        if is_infeasible(cost := self.cost):
+            return math.nan
+        return self.problem.objective.flip(cost) if cost < math.inf else None
 
     @property
     def scores(self) -> Tensor:
-        return flipped(self.costs, self.problem.objectives)
+        return flipped(feasible_only(self.costs, math.nan), self.problem.objectives)
 
     def challenge(self, candidates: Tensor, generation: int) -> Tensor:
         """Validate the candidates, and give their costs."""

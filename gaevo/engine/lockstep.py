@@ -80,13 +80,13 @@ class Lockstep:
                 states, statistics = self._loop(states, generation + 1, end - generation)
             else:
                 states, _, evaluation = self.step(states, *self.streams.begin(generation + 1))
-                statistics = Statistics(states.costs[None], states.failures[None], evaluation.scores.shape[1])
+                statistics = Statistics(states.costs[None], states.failures[None], evaluation.score.shape[1])
             stretch.append(statistics)
             generation += len(statistics.failures)
         return states, stretch
 
     def _after_review(self, states: RunState, generation: int) -> RunState | None:
-        """As `Restarts` would leave them; or None if a population restarts, since its state then has other shapes."""
+        """As `Restarts` would leave them; or None if a restart gives some run's state other shapes."""
         reviewed, restarts = self.axis.over(self.algorithm.review, states.algorithm)
         marks = restarts.tolist() if isinstance(restarts, Tensor) else [restarts] * len(self.searches)
         if any(marks) and self.algorithm.has_individuals:
@@ -94,6 +94,8 @@ class Lockstep:
         for n, (search, mark) in enumerate(zip(self.searches, marks)):
             if mark:
                 fresh = search.algorithm.restart(one_run(reviewed, n), search.restarts.initial(generation))
+                if any(fresh[name].shape != whole.shape[1:] for name, whole in reviewed.items()):
+                    return None
                 reviewed = mapped(lambda whole, part, n=n: whole.select_scatter(part, 0, n), reviewed, fresh)
         return states._replace(algorithm=reviewed)
 

@@ -33,6 +33,14 @@ class Ranks:
                 dist.broadcast_object_list(box, 0, self.group)
         return box[0]
 
+    def all_gather[T](self, value: T) -> list[T]:
+        """What each rank passed."""
+        values = [value] * self.size
+        if self.size > 1:
+            with _together():
+                dist.all_gather_object(values, value, self.group)
+        return values
+
     def all_reduce(self, tensor: Tensor) -> Tensor:
         if self.size == 1:
             return tensor
@@ -45,10 +53,7 @@ class Ranks:
         """Each rank breeds the population for itself. If they differed, scores would go to the wrong genomes."""
         if self.size == 1:
             return
-        own = [_checksum(tensor) for _, tensor in sorted(tensors.items())]
-        sums: list[Any] = [None] * self.size
-        with _together():
-            dist.all_gather_object(sums, own, self.group)
+        sums = self.all_gather([_checksum(tensor) for _, tensor in sorted(tensors.items())])
         if strays := [rank for rank, other in enumerate(sums) if other != sums[0]]:
             raise GaevoError(
                 f"rank {strays[0]} has bred another population than rank 0. Give every rank the same kind of device, "
@@ -61,10 +66,7 @@ class Ranks:
             return reason
         if not self.all_reduce(torch.tensor([reason is not None], dtype=torch.int32)):
             return None
-        reasons: list[str | None] = [None] * self.size
-        with _together():
-            dist.all_gather_object(reasons, reason, self.group)
-        return next(filter(None, reasons))
+        return next(filter(None, self.all_gather(reason)))
 
 
 def _checksum(tensor: Tensor) -> int:

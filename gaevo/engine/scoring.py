@@ -3,6 +3,7 @@
 import math
 import sys
 from copy import copy
+from itertools import chain
 from typing import Any
 
 import torch
@@ -11,9 +12,10 @@ from torch import Tensor
 from gaevo.algorithms.base import Algorithm, Proposal, State
 from gaevo.core.devices import block_floats, require_memory
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation
+from gaevo.core.evaluation import Details, Evaluation, details_of, place_details, with_details
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
+from gaevo.core.state import on_cpu
 from gaevo.core.tracing import is_compiling, is_transformed, materialised
 from gaevo.engine.ranks import Ranks
 from gaevo.problems.base import Cases, Problem
@@ -23,7 +25,8 @@ class Scorer:
     def __init__(self, problem: Problem, algorithm: Algorithm, ranks: Ranks, block: int | None, precision: str) -> None:
         device, population, work = problem.space.device, algorithm.size, problem.workload
         floats = max(algorithm.row_size if work.takes_low_rank else problem.space.size, work.footprint)
-        self.problem, self.ranks, self.dtype = problem, ranks, getattr(torch, precision)
+        self.problem, self.ranks = problem, ranks
+        self.dtype = problem.space.dtype if precision == "float32" else getattr(torch, precision)
         if precision != "float32" and (work.trained_weights or not problem.model):
             raise GaevoError(f"precision={precision} is for scoring evolved weights, and this problem has none.")
         # Block size changes rounding, so it depends on shapes and the device alone.
@@ -35,7 +38,8 @@ class Scorer:
         require_memory(scoring, device, "scoring", "Lower problem.batch or model.hidden.")
         require_memory(scoring + algorithm.floats, device, "the population and its scoring", "Lower population.")
         self.keeps_genomes, self.score_block = algorithm.keeps_genomes or work.trained_weights > 0, score_block
-        self._no_genomes, self._buffers = torch.empty(0, problem.space.size, device=device), list[Tensor]()
+        self._no_genomes = torch.empty(0, problem.space.size, dtype=problem.space.dtype, device=device)
+        self._buffers: list[Tensor] = []
         # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
         # block's memory back to the system, and faulting it in again can triple a generation's time.
         torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
@@ -52,17 +56,25 @@ class Scorer:
         # Each rank leaves zeros in the others' rows, so their sum is exact.
         scores = self._no_genomes.new_zeros(problem.shape_of_scores(count), dtype=problem.workload.dtype)
         weights = scores.new_zeros(count, width) if (width := problem.workload.trained_weights) else None
+        parts: list[tuple[slice, Any]] = []
         for turn, rows in enumerate([*self.blocks(count), slice(count, None)]):
             block, own_out = as_offspring(offspring).part(rows), None if out is None else out[rows]
             if turn % ranks.size == ranks.rank and rows.start < count:
                 own = tuple(tensor[rows] for tensor in cases) if problem.workload.own_cases else cases
-                scores[rows], trained = self.score_block(problem, block, own_out, own, self.dtype)
-                if weights is not None and trained is not None:
-                    weights[rows] = trained
+                evaluation = self.score_block(problem, block, own_out, own, self.dtype)
+                scores[rows] = evaluation.score
+                if weights is not None:
+                    weights[rows] = evaluation.trained_weights
+                if details := details_of(evaluation):
+                    parts.append((rows, on_cpu(details)))
             elif own_out is not None and len(own_out):
                 own_out.copy_(as_genomes(block.make()))
         genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out
-        return genomes, Evaluation(ranks.all_reduce(scores), None if weights is None else ranks.all_reduce(weights))
+        whole: Details = {}
+        for rows, part in chain(*ranks.all_gather(parts)):
+            place_details(whole, count, rows, part)
+        evaluation = with_details(ranks.all_reduce(scores), {name: x.to(scores.device) for name, x in whole.items()})
+        return genomes, evaluation._replace(trained_weights=None if weights is None else ranks.all_reduce(weights))
 
     def block_size_on(self, device: torch.device) -> int:
         return self.block or max(4, block_floats(device) // self.floats // 4 * 4)
@@ -99,16 +111,13 @@ def score_block(problem: Problem, block: Any, out: Tensor | None, cases: Cases, 
     if out is not None and genomes is not out:
         out.copy_(as_genomes(genomes))
     genomes = genomes if problem.workload.takes_low_rank else as_genomes(genomes)
-    genomes = genomes if dtype == torch.float32 else genomes.to(dtype)
+    genomes = genomes if dtype == problem.space.dtype else genomes.to(dtype)
     before = _versions(genomes, cases)
     result = problem.score(genomes, cases)
     if _versions(genomes, cases) != before:
         raise GaevoError("the problem's score changes its genomes or cases in place. Write x = x - 1 for x -= 1.")
-    scores, trained_weights = result if isinstance(result, Evaluation) else (result, None)
-    if not isinstance(scores, Tensor) or scores.shape != problem.shape_of_scores(len(block)):
-        came = f"the shape is {list(scores.shape)}" if isinstance(scores, Tensor) else f"got a {type(scores).__name__}"
-        raise GaevoError(f"{len(block)} individuals need as many scores, but {came}.")
-    return Evaluation(scores.type(problem.workload.dtype), trained_weights)
+    evaluation = problem.checked(result, len(block))
+    return evaluation._replace(score=evaluation.score.type(problem.workload.dtype))
 
 
 def _made(offspring: Offspring, out: Tensor | None = None) -> Any:

@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from itertools import groupby
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from gaevo.algorithms.base import Algorithm, attributes
+from gaevo.algorithms.base import Algorithm, State, attributes
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Evaluation
+from gaevo.core.low_rank import as_genomes
+from gaevo.core.offspring import as_offspring
 from gaevo.core.state import Stateful, on_cpu
 from gaevo.engine import validation
 from gaevo.engine.archives import Archive
@@ -60,6 +63,10 @@ class Search(Stateful):
         self.seconds = self._origin = 0.0
         self.stretch: list[Statistics] = []
         """The generations since the observers were last called."""
+        self.parents: State | None = None
+        """The algorithm's state from which the last stretch began."""
+        self.choice: dict[str, Any] = {}
+        """The settings that stand for `algorithm=auto`, if that was asked for."""
         self.trained: tuple[Tensor, Evaluation] | None = None
         """The last generation, where scoring trains weights."""
         self.validation_due = len(self.start.genomes) > 0
@@ -94,8 +101,7 @@ class Search(Stateful):
         """Start the clock, and hold any validation that is due."""
         self.start_clock()
         if self.validation_due:
-            last = Statistics(self.state.costs[None], self.state.failures[None], 0)
-            self.stretch = on_host([last]) if self.generation else []
+            self.stretch = on_host([_statistics([self.state], 0)]) if self.generation else []
             self.validate_and_notify(observers)
 
     def run_stretch(self, stopping: Stopping, observers: Sequence["Observer"], pause_every: int | None) -> None:
@@ -139,6 +145,7 @@ class Search(Stateful):
     def advance(self, count: int = 1) -> None:
         """Up to `count` generations, with one trip to the host at their end."""
         state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
+        self.parents = state.algorithm
         if not self._is_compiled and self.generation >= self.schedule.compile_from:
             self._compile(state)
         if self._loop and self._loop.fits(state):
@@ -157,6 +164,15 @@ class Search(Stateful):
         """The state that the next generation begins from, after any restart that is due."""
         champion = self.archive.members[0, : self.problem.space.size] if len(self.archive.members) else None
         return self.restarts.applied(self.algorithm, self.state, self.generation, self.failing, champion)
+
+    def genomes(self) -> Tensor:
+        """Those whose costs are in the state, after a stretch of one generation. A strategy's are drawn again."""
+        if self.algorithm.has_individuals:
+            return self.state.algorithm["genomes"].flatten(0, -2)
+        if self.parents is None:
+            return self.state.record.genome[:0]
+        proposal = self.algorithm.propose(self.parents, self.streams.begin(self.generation)[0])
+        return as_genomes(as_offspring(proposal.offspring).make())[: proposal.scored]
 
     def start_clock(self) -> None:
         self._origin = time.perf_counter() - self.seconds - self.compiler.seconds
@@ -203,11 +219,10 @@ class Search(Stateful):
                 for generation in range(self.generation + 1, self.generation + 1 + count):
                     state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
                     self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
-                    finished.append((state.costs, state.failures, len(evaluation.scores)))
+                    finished.append((_Outcome(state.costs, state.failures, state.metrics), len(evaluation.score)))
         finally:
-            for (_, evaluations), alike in groupby(finished, lambda row: (len(row[0]), row[2])):
-                costs, failures, _ = zip(*alike)
-                self._commit(state, on_host([Statistics(torch.stack(costs), torch.stack(failures), evaluations)]))
+            for (_, _, scored), alike in groupby(finished, lambda x: (len(x[0].costs), len(x[0].metrics), x[1])):
+                self._commit(state, on_host([_statistics([outcome for outcome, _ in alike], scored)]))
             self.note_partial_generation()
 
     def _commit(self, state: RunState, stretch: list[Statistics]) -> None:
@@ -227,6 +242,18 @@ class Search(Stateful):
             self._loop = loop if loop.run else None
         if not self._loop:
             self.scorer.score_block = self.compiler.function(score_block)
+
+
+class _Outcome(NamedTuple):
+    costs: Tensor
+    failures: Tensor
+    metrics: dict[str, Tensor]
+
+
+def _statistics(generations: Sequence[_Outcome | RunState], evaluations: int) -> Statistics:
+    costs, failures = torch.stack([x.costs for x in generations]), torch.stack([x.failures for x in generations])
+    metrics = {name: torch.stack([x.metrics[name] for x in generations]) for name in generations[0].metrics}
+    return Statistics(costs, failures, evaluations, metrics)
 
 
 Observer = Callable[[Search], None]

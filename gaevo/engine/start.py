@@ -28,13 +28,13 @@ def checked_start(genomes: Tensor, space: Space) -> Tensor:
             f"[{space.size}] or a population [count, {space.size}], of the same model or genes. "
             "The population of low_rank_es holds factors and no genomes, so give that run's Result or folder."
         )
-    genomes = genomes.reshape(-1, space.size).to(space.device)
+    genomes = genomes.reshape(-1, space.size).to(space.device, space.dtype)
     repaired = space.repair(genomes.clone())  # A gene that is on a bound may move by float32's rounding.
     if (wrong := ~(genomes.isfinite() & repaired.isclose(genomes, 2e-7, 0))).any():
         row, gene = wrong.nonzero()[0].tolist()
         raise GaevoError(
             f"gene {gene} of start is {genomes[row, gene].item():.9g}, but it must be finite, within its bounds, and "
-            "whole if it is an integer."
+            "whole if it is an integer. A permutation holds each number once."
         )
     return distinct(repaired)
 

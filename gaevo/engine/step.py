@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, Proposal, State, checked_state
+from gaevo.core.constraints import violation_of
 from gaevo.core.draws import Draws
-from gaevo.core.evaluation import Evaluation, Measure, costs_of, first_objective, flipped
+from gaevo.core.evaluation import Evaluation, Measure, costs_of, first_objective, flipped, ranked_scores
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring
 from gaevo.core.run_axis import of_all_runs
@@ -53,14 +54,15 @@ class RunState(NamedTuple):
     """How many scores of the last generation were not finite."""
     failed_in_a_row: Tensor
     """Consecutive generations in which no score was finite."""
+    metrics: dict[str, Tensor]
+    """The user's own figures, and those of any constraints, for the history."""
 
     @classmethod
     def empty(cls, space: Space, dtype: torch.dtype) -> Self:
-        nobody = Record(
-            torch.zeros(1, space.size, device=space.device), torch.full((), math.inf, dtype=dtype, device=space.device)
-        )
+        genome = torch.zeros(1, space.size, dtype=space.dtype, device=space.device)
+        nobody = Record(genome, genome.new_full((), math.inf, dtype=dtype))
         zero = torch.zeros((), dtype=torch.int64, device=space.device)
-        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero)
+        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero, {})
 
     def with_records_from(self, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]) -> Self:
         """With scores from outside a finished generation, and NaN where there is none. The algorithm is not told."""
@@ -82,9 +84,7 @@ class Step:
         genomes, evaluation = self.score(proposal, problem.draw_cases(proposal.scored, cases), state.algorithm)
         # Under noise the best score is mostly luck, but it is all that there is if calls run out before a validation.
         keeps_record = bool(problem.budget) or not (problem.noisy or problem.workload.trained_weights)
-        state = apply_scores(
-            self.algorithm, problem.measures, state, proposal, genomes, evaluation.scores, keeps_record
-        )
+        state = apply_scores(self.algorithm, problem.measures, state, proposal, genomes, evaluation, keeps_record)
         return state, genomes, evaluation
 
 
@@ -94,11 +94,12 @@ def apply_scores(
     state: RunState,
     proposal: Proposal,
     genomes: Tensor,
-    scores: Tensor,
+    evaluation: Evaluation,
     keeps_record: bool = True,
 ) -> RunState:
-    """The state once the `proposal` has got these `scores`."""
+    """The state once the `proposal` has got this `evaluation`."""
     individuals = genomes if algorithm.keeps_genomes else proposal.offspring
+    scores = ranked_scores(evaluation, measures)
     every = costs_of(scores, measures)
     costs = first_objective(every)
     record = state.record.updated(individuals, costs) if keeps_record else state.record
@@ -108,9 +109,34 @@ def apply_scores(
         infinite, failures = _first_infinite(infinite, individuals, scores, measures), costs.isposinf().sum()
         failed_in_a_row = (failed_in_a_row + 1) * (failures == len(costs))
     told = (every if algorithm.objectives > 1 else costs).clone()  # The user's `tell` may work in place.
-    after = algorithm.tell(state.algorithm | proposal.notes, genomes, told)
+    notes = proposal.notes
+    if algorithm.reads_constraints and evaluation.constraints is not None:
+        notes = notes | {"constraints": evaluation.constraints, "raw_costs": costs_of(evaluation.score, measures)}
+    after = algorithm.tell(state.algorithm | notes, genomes, told)
     shown = algorithm.population_costs(checked_state(after, "tell"), costs)
-    return RunState(after, shown, record, infinite, failures, failed_in_a_row)
+    metrics = _metrics(state.metrics, evaluation, costs, None if algorithm.noisy else record.cost)
+    return RunState(after, shown, record, infinite, failures, failed_in_a_row, metrics)
+
+
+def _metrics(
+    before: dict[str, Tensor], evaluation: Evaluation, costs: Tensor, best: Tensor | None
+) -> dict[str, Tensor]:
+    """Those of the individual with the `best` cost so far; or under noise, where that is None, the generation's mean."""
+    columns, shares = dict(evaluation.metrics or {}), {}
+    if not (columns or before or evaluation.constraints is not None):
+        return before
+    if evaluation.constraints is not None or "violation" in before:
+        violation = torch.zeros_like(costs) if evaluation.constraints is None else violation_of(evaluation.constraints)
+        columns = {"violation": violation.where(costs < math.inf, math.nan), **columns}
+        shares = {"feasible": (columns["violation"] == 0).double().mean()}
+    if best is None:
+        figures = {name: values.nanmean() for name, values in columns.items()}
+    elif costs.min() <= best or not before:
+        figures = {name: values[costs.argmin()] for name, values in columns.items()}
+    else:
+        figures = before
+    unknown = dict.fromkeys([*before, *shares, *columns], costs.new_full((), math.nan))
+    return unknown | figures | shares
 
 
 def _may_have_failed(costs: Tensor, failures_before: Tensor) -> bool:

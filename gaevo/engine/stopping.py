@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
+
+from gaevo.settings.check import STOPPING
 
 if TYPE_CHECKING:
     from gaevo.engine.search import Search
@@ -20,12 +22,14 @@ class Stopping:
     time_limit: float | None = None
     stop_at: float | None = None
     patience: int | None = None
+    asks_algorithm: bool = False
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], search: "Search") -> Self:
-        limits = cls(*(settings[field.name] for field in fields(cls)))
+        limits = cls(**{name: settings[name] for name in STOPPING})
         if settings["generations"] == "auto":
-            limits.generations = search.problem.generations or USUAL_GENERATIONS
+            limits.asks_algorithm = search.algorithm.ends_by_itself and not search.problem.generations
+            limits.generations = None if limits.asks_algorithm else search.problem.generations or USUAL_GENERATIONS
         return limits
 
     def __call__(self, search: "Search") -> str | None:
@@ -36,6 +40,9 @@ class Stopping:
             return search.halted
         if self.patience and search.time_to_validate and search.generation - archive.improved_at >= self.patience:
             return "patience"
+        is_asked = self.asks_algorithm and search.generation and search.time_to_validate
+        if is_asked and search.algorithm.is_finished(search.state.algorithm):
+            return "finished"
         if self.generations and search.generation >= self.generations:
             return "generations"
         if self.evaluations and search.evaluations >= self.evaluations:
@@ -47,5 +54,7 @@ class Stopping:
     def generations_left(self, search: "Search") -> float:
         """How many generations are sure not to pass a limit on generations or evaluations."""
         generations = self.generations - search.generation if self.generations else math.inf
-        most = max(2 * search.algorithm.size, *(statistics.evaluations for statistics in search.stretch), 1)
-        return min(generations, (self.evaluations - search.evaluations) // most if self.evaluations else math.inf)
+        if not self.evaluations or search.problem.budget:  # A budget ends the stretch itself.
+            return generations
+        most = max(search.algorithm.most_rows(search.state.algorithm), *(x.evaluations for x in search.stretch), 1)
+        return min(generations, (self.evaluations - search.evaluations) // most)

@@ -25,6 +25,10 @@ class Streams:
         self.held_out = devices.make_generator(torch.device("cpu")).manual_seed(self.held_out_seed)
         self._global_seed = stream_seed(seed, "global")
 
+    def breed_in(self, dtype: torch.dtype) -> None:
+        """That of the genes, so that operators work in it too."""
+        self.breeding = Stream(self.key, "breeding", self.seed, dtype)
+
     def begin(self, generation: int) -> tuple[Draws, Draws]:
         """That generation's draws for breeding and for its cases."""
         self._seed_globals(self._global_seed + generation * 0x9E3779B97F4A7C15)
@@ -33,7 +37,7 @@ class Streams:
     def begin_afresh(self, generation: int) -> Draws:
         """The draws for new genomes, after that many generations."""
         self._seed_globals(self._global_seed - generation * 0x9E3779B97F4A7C15)
-        return Stream(self.key, "starting", self.seed).at(generation)
+        return Stream(self.key, "starting", self.seed, self.breeding.dtype).at(generation)
 
     def begin_held_out(self) -> None:
         """Before a validation or the test, so that the user's code draws the same each time."""

@@ -35,18 +35,22 @@ class Statistics(NamedTuple):
     """How many scores were not finite, `[generations]`."""
     evaluations: int
     """How many individuals each generation scored."""
+    metrics: dict[str, Tensor] = {}  # noqa: RUF012
+    """Those of `RunState`, `[generations]` each, on the CPU."""
 
 
 def on_host(stretch: Sequence[Statistics]) -> list[Statistics]:
     """The same for the host to read, with generations that are alike joined. This is a stretch's one wait for a GPU."""
-    groups = [list(alike) for _, alike in groupby(stretch, lambda x: (x.costs.shape[1:], x.evaluations))]
+    groups = [list(alike) for _, alike in groupby(stretch, lambda x: (x.costs.shape[1:], x.evaluations, [*x.metrics]))]
     joined = []
     for alike in groups:
-        every_cost, every_failure, (evaluations, *_) = zip(*alike)
+        every_cost, every_failure, (evaluations, *_), _ = zip(*alike)
         costs, failures = (torch.cat(pieces) if pieces[1:] else pieces[0] for pieces in (every_cost, every_failure))
         costs = costs.to("cpu", non_blocking=True) if costs.shape[-1] <= MOST_SENT else costs
         # Copies are made in order, so waiting for the last is waiting for all.
-        joined.append(Statistics(costs, failures.to("cpu", non_blocking=alike is not groups[-1]), evaluations))
+        failures = failures.to("cpu", non_blocking=alike is not groups[-1])
+        metrics = {name: torch.cat([x.metrics[name] for x in alike]).cpu() for name in alike[0].metrics}
+        joined.append(Statistics(costs, failures, evaluations, metrics))
     return joined
 
 
@@ -58,7 +62,7 @@ class CompiledLoop:
         state = tree_map(torch.clone, state)
         for _ in range(2):  # A trial, which shows the shapes once the first generation is over, and how much is drawn.
             state, _, evaluation = step(state, *(draws := streams.begin(generation + 1)))
-        self.step, self.shapes, self.evaluations = step, shapes_of(state), evaluation.scores.shape[state.failures.dim()]
+        self.step, self.shapes, self.evaluations = step, shapes_of(state), evaluation.score.shape[state.failures.dim()]
         self.widths = {streams.breeding: draws[0].used, streams.cases: draws[1].used}
         self.capacity = MOST_GENERATIONS
         numbers = state.costs.numel() + state.failures.numel() * sum(used["normal"] for used in self.widths.values())

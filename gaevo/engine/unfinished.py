@@ -1,13 +1,13 @@
 """Scoring that may have to stop halfway, since the user's function is slow or its calls run out."""
 
 import math
+from itertools import repeat
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Proposal, State
-from gaevo.core.evaluation import Evaluation
+from gaevo.core.evaluation import Details, Evaluation, details_of, place_details, ranked_scores, with_details
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.state import Stateful
@@ -20,7 +20,7 @@ from gaevo.problems.custom import Custom
 class Unfinished(Stateful):
     """The `scores` so far of the next generation, and which are `done`. A resumed run breeds it again, and goes on."""
 
-    remembered = ("scores", "done", "genomes")
+    remembered = ("scores", "details", "done", "genomes")
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
@@ -29,6 +29,7 @@ class Unfinished(Stateful):
     def clear(self) -> None:
         self.offspring: Offspring | None = None
         self.scores = torch.empty(0, dtype=self.scorer.problem.workload.dtype)
+        self.details: Details = {}
         self.done = torch.empty(0, dtype=torch.bool)
         self.genomes = torch.empty(0, device=self.scorer.problem.space.device)
         """Those that are done, where there are several objectives and any of them may belong on the front."""
@@ -45,7 +46,7 @@ class Unfinished(Stateful):
             budget.spend(count)
             result = self.scorer(proposal, cases, state)
         else:
-            result = self.scorer.whole(proposal), Evaluation(self._finish(problem, proposal, cases))
+            result = self.scorer.whole(proposal), self._finish(problem, proposal, cases)
             self.clear()
         budget.has_searched = True
         return result
@@ -55,45 +56,58 @@ class Unfinished(Stateful):
         problem = self.scorer.problem
         if self.offspring is not None and len(problem.objectives) > 1:
             self.genomes = as_genomes(self.offspring.take(self.done.nonzero()[:, 0].to(problem.space.device)))
-        return None if self.offspring is None else (self.offspring, self.scores.to(problem.space.device))
+        return None if self.offspring is None else (self.offspring, self.ranked_scores)
 
-    def _finish(self, problem: Custom, proposal: Proposal, cases: Cases) -> Tensor:
+    @property
+    def ranked_scores(self) -> Tensor:
+        return ranked_scores(self._evaluation(), self.scorer.problem.measures)
+
+    def _evaluation(self) -> Evaluation:
+        device = self.scorer.problem.space.device
+        return with_details(self.scores.to(device), {name: x.to(device) for name, x in self.details.items()})
+
+    def _finish(self, problem: Custom, proposal: Proposal, cases: Cases) -> Evaluation:
         """Ranks take the waiting individuals in turn."""
-        ranks, budget, count, device = self.scorer.ranks, problem.budget, proposal.scored, problem.space.device
+        ranks, budget, count = self.scorer.ranks, problem.budget, proposal.scored
         if len(self.done) != count:
             self.scores = self.scores.new_full(problem.shape_of_scores(count), math.nan)
-            self.done = torch.zeros(count, dtype=torch.bool)
+            self.done, self.details = torch.zeros(count, dtype=torch.bool), {}
         self.offspring, waiting = as_offspring(proposal.offspring), (~self.done).nonzero()[:, 0]
         affordable = waiting[: int(min(len(waiting), max(0, budget.left)))]
         own, reason = affordable[ranks.rank :: ranks.size], None
         try:
             for rows in own.split(self.scorer.block_size) if len(own) else ():
-                self._score(
-                    problem, rows, as_genomes(self.offspring.take(rows.to(device))).to(self.scorer.dtype), cases
-                )
+                is_whole = len(rows) == count
+                made = self.offspring.make() if is_whole else self.offspring.take(rows.to(problem.space.device))
+                self._score(problem, rows, as_genomes(made).to(self.scorer.dtype), cases)
         except Halt as halt:
             reason = halt.args[0]
         if ranks.size > 1:
             self._share(own, budget)
         if not self.done.all():  # With no reason here, another rank has one.
             raise Halt(reason or ("evaluations" if self.done[affordable].all() else None))
-        return self.scores.to(device)
+        return self._evaluation()
 
     def _score(self, problem: Custom, rows: Tensor, genomes: Tensor, cases: Cases) -> None:
         budget = problem.budget
         if not budget.one_by_one:
             budget.spend(len(rows))
-            self.scores[rows], self.done[rows] = problem.score(genomes, cases).cpu(), True
+            evaluation = problem.score(genomes, cases)
+            self.scores[rows], self.done[rows] = evaluation.score.cpu(), True
+            place_details(self.details, len(self.done), rows, {n: x.cpu() for n, x in details_of(evaluation).items()})
             return
-        scores, done = self.scores.numpy(), self.done.numpy()
-        for row, genome in zip(rows.tolist(), genomes):
-            budget.spend(1)
-            score = problem.score_one(genome)
-            is_finite = math.isfinite(score) if isinstance(score, float) else np.isfinite(score).all()
+        scores, done, was_cut = self.scores.numpy(), self.done.numpy(), False
+        for row, answer in problem.each(zip(rows.tolist(), genomes, repeat(problem.seed))):
+            score = answer.score
+            is_finite = math.isfinite(score) if isinstance(score, float) else score.isfinite().all()
             # Ctrl-C reaches the function's own subprocesses too, and their failure is not the genome's.
             if not is_finite and budget.interrupted and budget.interrupted():
-                raise Halt("signal")
-            scores[row], done[row] = score, True
+                was_cut = True
+                continue
+            place_details(self.details, len(done), row, details_of(answer))
+            scores[row], done[row] = score if isinstance(score, float) else score.tolist(), True
+        if was_cut:
+            raise Halt("signal")
 
     def _share(self, own: Tensor, budget: Budget) -> None:
         ranks = self.scorer.ranks
@@ -102,4 +116,6 @@ class Unfinished(Stateful):
         scores[fresh] = self.scores[fresh]
         scores, everyones = ranks.all_reduce(scores), ranks.all_reduce(fresh.int()).bool()
         self.scores[everyones], self.done = scores[everyones], self.done | everyones
+        for rows, part in ranks.all_gather((fresh, {name: x.cpu()[fresh] for name, x in self.details.items()})):
+            place_details(self.details, len(self.done), rows, part)
         budget.calls += int(everyones.sum() - fresh.sum())

@@ -142,6 +142,9 @@ def _validate_favourites(
         archive.admit(candidates, costs_of(scores, problem.objectives), search.generation)
         return
     if problem.budget:  # No call is spent on a genome twice.
+        record = search.state.record
+        if problem.scores_are_final and problem.one_by_one and record.cost < min(search.validated_record, archive.cost):
+            archive.admit(record.genome, record.cost[None], search.generation)
         known = archive.members[:1].view(-1, problem.space.size)
         candidates = distinct(torch.cat([known, candidates]))[len(known) :][: problem.budget.candidates]
     challenge(search, archive, candidates)
@@ -150,8 +153,8 @@ def _validate_favourites(
 def _admit_trained(search: "Search", genomes: Tensor, evaluation: Evaluation) -> Tensor:
     """Their scores are validation scores already. Gives their costs."""
     assert evaluation.trained_weights is not None
-    members = torch.cat([genomes[: len(evaluation.scores)], evaluation.trained_weights], 1)
-    search.archive.admit(members, costs := costs_of(evaluation.scores, search.problem.objectives), search.generation)
+    members = torch.cat([genomes[: len(evaluation.score)], evaluation.trained_weights], 1)
+    search.archive.admit(members, costs := costs_of(evaluation.score, search.problem.objectives), search.generation)
     return costs
 
 
@@ -159,7 +162,7 @@ def _admit_front(search: "Search", archive: Archive) -> None:
     """By the scores that the user's function gave in the search, with no call."""
     problem, unfinished = search.problem, search.unfinished
     assert isinstance(problem, Custom)
-    scored = [(problem.tried, problem.answers), (unfinished.genomes, unfinished.scores[unfinished.done])]
+    scored = [(problem.tried, problem.answers), (unfinished.genomes, unfinished.ranked_scores.cpu()[unfinished.done])]
     groups = [(genomes, costs_of(x.to(genomes.device), problem.measures)) for genomes, x in scored if len(genomes)]
     for genomes, costs in groups + (search.algorithm.front(search.state.algorithm) if search.generation else []):
         if len(genomes):

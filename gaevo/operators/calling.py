@@ -44,7 +44,7 @@ class Operator:
         selects = self.setting.endswith("selection")
         shape = (count,) if selects else (count, self.space.size)
         if isinstance(result, Tensor) and result.shape == shape and not (selects and result.is_floating_point()):
-            return result.detach().to(self.space.device, torch.int64 if selects else torch.float32)
+            return result.detach().to(self.space.device, torch.int64 if selects else self.space.dtype)
         wanted = f"a tensor of {'indices' if selects else 'genomes'} of shape {list(shape)}"
         came = f"{result.dtype} of shape {list(result.shape)}" if isinstance(result, Tensor) else type(result)
         raise GaevoError(f"{self.setting} must return {wanted}, but it returned {came}.")

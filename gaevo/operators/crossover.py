@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gaevo.core.draws import Draws
+from gaevo.core.errors import GaevoError
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
@@ -64,6 +65,30 @@ def two_point(mothers: Offspring, fathers: Offspring, *, space: Space, draws: Dr
         return torch.where((places < cut[:, :1]) == (places < cut[:, 1:]), mother, father)
 
     return Offspring(cross, mothers, fathers, cuts)
+
+
+def order(mothers: Offspring, fathers: Offspring, *, space: Space, draws: Draws) -> Offspring:
+    """For permutations (Davis, 1985): the mother's genes between two cuts, and the rest in the father's order."""
+    if not space.is_permutation:
+        raise GaevoError("algorithm/crossover=order is for problem.kind=permutation. Choose another.")
+    places = torch.arange(space.size, device=space.device)
+    cuts = draws.integers(space.size + 1, len(mothers), 2)
+
+    def cross(mother: Tensor, father: Tensor, cut: Tensor) -> Tensor:
+        is_kept = (places < cut[:, :1]) != (places < cut[:, 1:])
+        is_taken = torch.zeros_like(is_kept).scatter(1, mother.long(), is_kept).gather(1, father.long())
+        # The father's genes that the child lacks are moved to the front, and its free places take them in turn.
+        lacking = father.scatter(1, (~is_taken).cumsum(1).sub(1).masked_fill(is_taken, space.size - 1), father)
+        return mother.where(is_kept, lacking.gather(1, (~is_kept).cumsum(1).sub(1).clamp(min=0)))
+
+    return Offspring(cross, mothers, fathers, cuts)
+
+
+def auto(mothers: Offspring, fathers: Offspring, *, rate: Share, space: Space, noise: Noise) -> Offspring:
+    """`order` for a permutation, and elsewhere `uniform`."""
+    if space.is_permutation:
+        return order(mothers, fathers, space=space, draws=noise.draws)
+    return uniform(mothers, fathers, rate=rate, noise=noise)
 
 
 def column_shuffle(mothers: Offspring, fathers: Offspring, *, draws: Draws) -> Tensor:

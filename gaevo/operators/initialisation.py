@@ -23,6 +23,8 @@ def auto(count: int, *, space: Space, draws: Draws) -> Tensor:
     sigmas = [0.0 if segment.role == "bias" else math.prod(segment.shape[1:]) ** -0.5 for segment in space.segments]
     genomes = draws.normal(count, space.size).mul_(space.per_gene(sigmas)).add_(0)  # Adding 0 turns -0 into 0.
     if space.bounded:
+        nearest = torch.zeros_like(space.low).clamp(space.low, space.high)  # To zero, for a gene with one bound.
+        genomes = space.fold((nearest + genomes * space.units_near(nearest)) / space.units)
         return uniform(count, span=[0, 1], space=space, draws=draws).where(space.is_bounded, genomes)
     return genomes
 
@@ -43,7 +45,7 @@ def grid(count: int, *, span: Range, step: Positive, space: Space, draws: Draws)
     if not 1 <= points <= 10**7:
         raise GaevoError(f"init.span and init.step make a grid of {points:,} points; use 1 to 10,000,000.")
     shuffles = draws.uniform(math.ceil(needed / points), points).argsort(dim=1, stable=True)
-    return (span[0] + step * shuffles.flatten()[:needed].double()).float().view(count, -1)
+    return (span[0] + step * shuffles.flatten()[:needed].double()).to(space.dtype).view(count, -1)
 
 
 def around(points: Tensor, count: int, space: Space, draws: Draws) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
@@ -103,6 +104,38 @@ def polynomial(children: Offspring, *, eta: NonNegative, rate: Share | None, spa
     return Offspring(move, children, noise.uniform(count, share), noise.uniform(count, lambda draw: draw.lt_(chance)))
 
 
+def inversion(children: Offspring, *, space: Space, draws: Draws) -> Offspring:
+    """Reverse the genes between two places. In a tour, that is a 2-opt move."""
+    return rearrange(children, inversion=1, swap=0, insertion=0, space=space, draws=draws)
+
+
+def rearrange(
+    children: Offspring,
+    *,
+    inversion: NonNegative,
+    swap: NonNegative,
+    insertion: NonNegative,
+    space: Space,
+    draws: Draws,
+) -> Offspring:
+    """One move in each child, with these odds: reverse a stretch, swap its ends, or move one end past the other."""
+    count, size = len(children), space.size
+    places = torch.arange(size, dtype=torch.int32, device=space.device)
+    one = draws.integers(size, count, 1)
+    other = (one + 1 + draws.integers(max(1, size - 1), count, 1)) % size
+    odds = draws.uniform(count, 1) * (inversion + swap + insertion)
+
+    def move(block: Tensor, one: Tensor, other: Tensor, odds: Tensor) -> Tensor:
+        first, last = one.minimum(other), one.maximum(other)
+        inverts, swaps = odds <= inversion, odds <= inversion + swap
+        inside = torch.where(inverts, first + last - places, places + (other - one).sign() * ~swaps)
+        sources = inside.where((places >= first) & (places <= last), places).long()
+        sources = sources.scatter(1, other.long(), one.long())
+        return block.gather(1, sources.scatter(1, one.long(), other.where(swaps, one + (other - one).sign()).long()))
+
+    return Offspring(move, children, one.int(), other.int(), odds)
+
+
 def auto(
     children: Offspring,
     *,
@@ -113,7 +146,9 @@ def auto(
     space: Space,
     noise: Noise,
 ) -> Offspring:
-    """`reset` of one gene in a child, on average, where every gene is discrete; elsewhere `difference`."""
+    """`rearrange` for a permutation, `reset` of about one gene where all are discrete, and elsewhere `difference`."""
+    if space.is_permutation:
+        return rearrange(children, inversion=2, swap=1, insertion=1, space=space, draws=noise.draws)
     if space.discrete:
         return reset(children, rate=None, share=1, span=[-1, 1], biases=True, space=space, noise=noise)
     return difference(children, scale=scale, share=share, sigma=sigma, select=select, space=space, noise=noise)

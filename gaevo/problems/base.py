@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.core.draws import Draws, Stream
-from gaevo.core.errors import say
+from gaevo.core.errors import GaevoError, say
 from gaevo.core.evaluation import Evaluation, Measure, exact_mean
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
@@ -57,6 +57,7 @@ class Report(NamedTuple):
     metrics: dict[str, float]
     measurements: Tensor | None = None
     """Those that the objective is the mean of, where they are worth showing."""
+    constraints: list[float] | None = None
 
 
 class Compiles(Protocol):
@@ -130,11 +131,15 @@ class Problem(Stateful, ABC):
 
     def champion(self, genome: Tensor) -> nn.Sequential | Tensor:
         """What the user takes away, on the CPU: a network in eval mode, or else the genome."""
-        return self.model.module(genome).eval() if self.model else genome.cpu()
+        return self.model.module(genome).eval() if self.model else self.space.for_user(genome.cpu())
+
+    def best(self, genome: Tensor) -> Any:
+        """The champion in the form that the user's own code takes, where that is not the form of `champion`."""
+        return None
 
     def test(self, champion: Any) -> Report:
         """Measure what `champion` returned, on cases that chose nothing or on the whole domain."""
-        scores = self._held_out_scores(genome_of(champion).to(self.space.device)[None], TEST_ROUNDS)
+        scores = self._held_out_scores(genome_of(champion).to(self.space.device, self.space.dtype)[None], TEST_ROUNDS)
         objective, error = mean_and_error(scores.flatten(1)[:, 0])
         return Report(objective, error if self.noisy else 0.0, {})
 
@@ -190,6 +195,19 @@ class Problem(Stateful, ABC):
     def shape_of_scores(self, count: int) -> tuple[int, ...]:
         return (count, len(self.objectives)) if len(self.objectives) > 1 else (count,)
 
+    def checked(self, answer: Any, count: int) -> Evaluation:
+        """What `score` gave for that many individuals."""
+        evaluation = answer if isinstance(answer, Evaluation) else Evaluation(answer)
+        scores = evaluation.score
+        if not isinstance(scores, Tensor) or scores.shape != self.shape_of_scores(count):
+            came = (
+                f"the shape is {list(scores.shape)}" if isinstance(scores, Tensor) else f"got a {type(scores).__name__}"
+            )
+            raise GaevoError(f"{count} individuals need as many scores, but {came}.")
+        if not self.budget and (evaluation.constraints is not None or evaluation.metrics):
+            raise GaevoError("constraints and metrics are for a fitness function, and not for a Problem's score.")
+        return evaluation
+
     def note(self, *notices: str) -> None:
         self.notices = list(dict.fromkeys([*self.notices, *notices]))
 
@@ -201,7 +219,7 @@ class Problem(Stateful, ABC):
         """`[rounds, P]`. One round does for an exact score."""
         cases = (self.draw_cases(len(genomes), self.held_out.at(n)) for n in (rounds if self.noisy else rounds[:1]))
         scores = [self.score(genomes, some) for some in cases]
-        return torch.stack([x.scores if isinstance(x, Evaluation) else x for x in scores]).double()
+        return torch.stack([x.score if isinstance(x, Evaluation) else x for x in scores]).double()
 
 
 def genome_of(champion: nn.Module | Tensor) -> Tensor:

@@ -25,8 +25,10 @@ class Budget(Stateful):
 
     remembered = ("calls", "planned", "has_searched")
 
-    def __init__(self, evaluations: int | None, time_limit: float | None, one_by_one: bool) -> None:
-        self.limit, self.time_limit, self.one_by_one = evaluations or math.inf, time_limit or math.inf, one_by_one
+    def __init__(self, evaluations: int | None, time_limit: float | None, workers: int) -> None:
+        self.limit, self.time_limit, self.workers = evaluations or math.inf, time_limit or math.inf, workers
+        self.one_by_one = False
+        """Whether the function takes one individual, so that a run can stop between its calls."""
         self.planned = self.limit
         """The limit when the run began. Validations are sized by it, and must stay comparable if it changes."""
         self.calls = 0
@@ -81,7 +83,7 @@ class Budget(Stateful):
         seconds = time.perf_counter() - self.origin
         if seconds < 0 or self.time_limit == math.inf:
             return None
-        pace = seconds / max(1, self.calls)
+        pace = seconds / max(1, self.calls) * min(self.workers, max(1, self.calls))  # Of one call.
         # Where the whole ending would take more than its share of the time, each part of it shrinks alike.
         shrinkage = min(1, ENDING_SHARE * self.time_limit / max(pace * self.whole_reserve, 1e-9))
         ending = pace * max(shrinkage * self.reserve, min(self.reserve, LEAST_TESTS))

@@ -1,25 +1,31 @@
 """The user's own fitness function, of genes or of networks."""
 
-import math
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.core.constraints import is_infeasible, violation_in
 from gaevo.core.devices import require_memory
 from gaevo.core.directions import direction
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure, costs_of
+from gaevo.core.evaluation import Evaluation, Measure, costs_of, joined, ranked_scores
+from gaevo.core.space import Space
 from gaevo.core.state import are_identical
 from gaevo.models.base import ModelFactory
-from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of, mean_and_error
+from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
-from gaevo.problems.genes import space_of_genes
+from gaevo.problems.first_try import first_try
+from gaevo.problems.genes import named_genes, require_resolved, space_of_genes, values_of
+from gaevo.problems.repeats import mean_of, report_of
 from gaevo.problems.user_fitness import UserFitness
-from gaevo.settings.kinds import Code, Count, Directions, GeneKind, Range, Size
+from gaevo.problems.workers import Job, Workers
+from gaevo.settings.kinds import Bounds, Code, Count, Directions, GeneKind, NamedGenes, Size
+from gaevo.settings.stored import plain_data
 
 TOLERANCE = 1e-4  # Of a score, for another machine's rounding.
 FLOAT32_ROUNDING = 1e-6
@@ -27,12 +33,19 @@ DEPENDS_ON_BATCH = (
     "The best genome scores differently alone than it did among others, so the champion is chosen by its score alone. "
     "A row's score should not depend on the other rows, or on rounding."
 )
+DIFFERS_IN_WORKERS = (
+    "a worker gave a genome another score than this process does. Workers import your modules afresh, and so miss what "
+    "was changed in them since. Hand the function such values with functools.partial, or set workers=1."
+)
 
 
 class Custom(Problem):
-    """The function is tried before the search starts, to check its shape and to see whether it is noisy."""
+    """The function is tried before the search starts, to see what it takes, what it gives, and whether it is noisy."""
 
-    remembered = ("model", "function", "budget", "tried", "answers", "noisy", "was_tried", "seed", "footprint")
+    remembered = (
+        *("model", "function", "budget", "tried", "answers"),
+        *("noisy", "was_tried", "seed", "footprint", "is_widened"),
+    )
     budget: Budget
 
     def __init__(
@@ -41,41 +54,75 @@ class Custom(Problem):
         generator: Generator,
         limits: Mapping[str, Any],
         model: ModelFactory | None = None,
+        stored_entries: Mapping[str, Any] | None = None,
         *,
         fitness: Code,
         maximise: bool | Directions | None,
-        batched: bool,
-        genes: Count | None,
-        kind: GeneKind | list[GeneKind],
-        bounds: Range | list[Range | None] | None,
+        batched: bool | None,
+        numpy: bool | None,
+        genes: Count | NamedGenes | None,
+        kind: GeneKind | Literal["permutation"] | list[GeneKind],
+        bounds: Bounds | list[Bounds | None] | None,
+        dtype: Literal["auto", "float32", "float64"],
         inputs: Count | None,
         outputs: Count | None,
         noisy: bool | None,
         repeats: Size,
     ) -> None:
-        if model and (genes or bounds or kind != "real"):
-            raise GaevoError("with a model the genes are its weights. Leave out problem.genes, kind and bounds.")
-        self.model = model(inputs, outputs, raw=True) if model else None
-        self.space = self.model.space if self.model else space_of_genes(genes, device, kind, bounds)
+        if model and (genes or bounds or kind != "real" or numpy or dtype == "float64"):
+            raise GaevoError(
+                "with a model the genes are its weights, in float32. Leave out problem.genes, kind, bounds, numpy and dtype."
+            )
+        self.model, self.named = model(inputs, outputs, raw=True) if model else None, named_genes(genes)
+        self.space = self.model.space if self.model else space_of_genes(genes, device, kind, bounds, dtype)  # type: ignore[arg-type]
+        if stored_entries is None:
+            require_resolved(self.space)
         directions = maximise if isinstance(maximise, list) else [direction(fitness, maximise)]
         self.objective, *others = (Measure(f"objective {n}", higher) for n, higher in enumerate(directions, 1))
         self.fitness = self.objective = self.objective if others else Measure("fitness", directions[0])
         self.objectives = self.objective, *others
-        self.function = UserFitness(fitness, self.model, self.space, batched, len(directions))  # type: ignore[arg-type]
-        self.budget = Budget(limits["evaluations"], limits["time_limit"], one_by_one=not batched)
+        if model or self.named:  # What those are given is settled.
+            batched, numpy = not self.named if batched is None else batched, False
+        self.function = UserFitness(fitness, self.model, self.space, self.named, len(directions), batched is not False)  # type: ignore[arg-type]
+        self.batched, self.numpy, self.may_widen = batched, numpy, dtype == "auto" and not model
+        self.budget = Budget(limits["evaluations"], limits["time_limit"], limits["workers"])
         self.metadata = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
+        if self.named or self.space.is_permutation:
+            self.metadata = {"genes": plain_data(genes), "kind": kind}
         require_memory(64 * repeats, torch.device("cpu"), "a seed for each repeat", "Lower problem.repeats.")
         seeds = torch.randint(2**62, ((1 + TEST_REPEATS) * repeats,), generator=generator).tolist()
         self.validation_seeds, self.test_seeds = seeds[:repeats], seeds[repeats:]
         self.seed = seeds[0]
         self.noisy, self.looks_for_noise = bool(noisy), noisy is None
         self.tried = self.answers = torch.empty(0, device=device)
-        self.was_tried, self.footprint = False, 0
+        self.was_tried, self.footprint, self.is_widened = False, 0, False
+        self.workers: Workers | None = None
+        if self.may_widen and (numpy or self.function.mode.dtype == torch.float64):
+            self._widen()
+        _require_parameters(self.function)
+
+    def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
+        super().load_state_dict(entries, device, prefix)
+        if self.is_widened:
+            self._widen()
 
     def prepare(self, initial: Callable[[int], Tensor]) -> None:
         if not self.was_tried:
             self._try_out(initial)
+        self.budget.one_by_one = not self.function.batched
+        if self.budget.workers > 1 and self.function.batched:
+            raise GaevoError(
+                f"workers is {self.budget.workers}, but the fitness takes a whole population at once. If it can take "
+                "one individual, set problem.batched=false."
+            )
+        if self.budget.workers > 1:
+            self.workers = Workers(self.function, self.budget.workers)
         self._plan()
+
+    def _widen(self) -> None:
+        self.is_widened, self.tried = True, self.tried.double()
+        if self.space.dtype != torch.float64:
+            self.space = Space(self.space.segments, self.space.device, torch.float64)
 
     def _plan(self) -> None:
         divisible = not (self.function.batched and (self.noisy or self.model))  # Those would score differently.
@@ -88,45 +135,43 @@ class Custom(Problem):
             self.note(*self.model.notices)
 
     def _try_out(self, initial: Callable[[int], Tensor]) -> None:
-        function, is_new = self.function, not len(self.tried)
+        function, is_new, calls = self.function, not len(self.tried), self.budget.calls
         if is_new:
             self.budget.require_least()
+        tries: list[Tensor] = []
+
+        def call(genomes: Tensor) -> Evaluation:
+            tries.append(genomes)
+            return self._call(genomes, self.validation_seeds[0])
+
         # Not as many individuals as genes, or a function that mixes up the two would pass.
-        genomes = initial(1 if not function.batched else 2 if self.space.size != 2 else 3)
-        answers = self._first_answers(genomes, self.validation_seeds[0])
+        genomes = initial(1 if self.batched is False else 2 if self.space.size != 2 else 3)
+        genomes, first, is_numpy = first_try(function, genomes, call, self.batched, self.numpy)
+        if not function.batched:  # To such a function, a population was one call.
+            self.budget.calls = calls + len(tries)
         draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
-        if self.looks_for_noise:
-            self.noisy = draws or not are_identical(answers, self._call(genomes, self.validation_seeds[1]))
         if is_new:
-            self.tried, self.answers = genomes, answers
+            self.tried, self.answers = genomes, ranked_scores(first, self.measures)
+        if is_numpy and self.may_widen:
+            self._widen()
+        if self.looks_for_noise:
+            self.noisy = draws or not _are_alike(first, self._call(genomes, self.validation_seeds[1]))
         if self.model and function.batched:  # Blocks follow from this, so later calls must not change it.
             self.footprint = self.model.width * function.rows
         self.was_tried = True
 
-    def _first_answers(self, genomes: Tensor, seed: int) -> Tensor:
-        """A function that is written for NumPy fails at a tensor, or at one that requires a gradient."""
-        try:
-            return self._call(genomes, seed)
-        except (TypeError, AttributeError) as error:
-            first_error: Exception = error
-            self.function.takes_arrays = not self.model
-        except RuntimeError as error:
-            if "requires grad" not in str(error):
-                raise
-            first_error, self.function.gradients = error, False
-        with suppress(TypeError, AttributeError, RuntimeError):
-            return self._call(genomes, seed)
-        raise first_error
-
     def first_costs(self) -> tuple[Tensor, Callable[[], Tensor]]:
         """The costs from the function's first try, and a way to get them again."""
         seed, count = self.validation_seeds[0], len(self.tried) if self.function.batched else 1
-        return self._costs(self.answers[:count]), lambda: self._costs(self._call(self.tried[:count], seed))
+        return costs_of(self.answers[:count], self.measures), lambda: self._costs(self._call(self.tried[:count], seed))
 
     def same_costs(self, now: Tensor, before: Tensor) -> bool:
         """Rounding is judged by how far scores range, since they may lie on a large offset or have fallen to zero."""
-        first = self._costs(self.answers)
+        first = costs_of(self.answers, self.measures)
+        if not torch.equal(is_infeasible(now.double()), is_infeasible(before.double())):
+            return False
+        now, before, first = (x.where(~is_infeasible(x.double()), violation_in(x)) for x in (now, before, first))
         spread = (first[:, None] - before).abs().nan_to_num(0, 0).amax(0)
         size = before.abs().nan_to_num(0, 0)
         margin = TOLERANCE * size.minimum(spread).where(spread > 0, size) + FLOAT32_ROUNDING * (size + spread)
@@ -146,16 +191,21 @@ class Custom(Problem):
         if self.same_costs(costs, before):
             return False
         # A batch rounds otherwise than one row does, so there it takes more evidence.
-        drew = not self.function.batched or self.function.has_drawn()
-        if not drew and are_identical(again, self._call(best, self.seed)):
+        drew = self.function.has_drawn()
+        if self.function.batched and not drew and _are_alike(again, self._call(best, self.seed)):
             self.note(DEPENDS_ON_BATCH)
             return False
+        if self.workers and not drew and _are_alike(again, self._call(best, self.seed)):
+            theirs = joined([answer for _, answer in self.each([(0, best[0], self.seed)])], self.space.device)
+            if self._costs(theirs).flatten()[0] == cost:
+                self.workers.dismiss()
+                raise GaevoError(DIFFERS_IN_WORKERS)
         self.noisy = True
         self._plan()
         return True
 
     def compile_itself(self, compiler: Compiles) -> bool:
-        if eager := self.noisy or self.function.takes_arrays or not self.function.batched:
+        if eager := self.noisy or self.function.takes_arrays or bool(self.named) or not self.function.batched:
             self.warn("A fitness function that is noisy, not batched or written for NumPy is not compiled.")
         return eager
 
@@ -164,60 +214,92 @@ class Custom(Problem):
         self.function.generator.manual_seed(self.seed)
         return ()
 
-    def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        # A batch that seems exact makes do with the generation's own seeding, and so it can be compiled.
-        return self.function(genomes, self.seed if self.noisy else None)
+    def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
+        """For a batched function. One that seems exact makes do with the generation's seeding, and can be compiled."""
+        return self.function.count_constraints(self.function.batch(genomes, self.seed if self.noisy else None))
 
-    def score_one(self, genome: Tensor) -> float | list[float]:
-        """`score` for one genome, where the function takes them one by one."""
-        return self.function.one(genome, self.seed)
+    def each(self, jobs: Iterable[Job], unhurried: int = 0, is_here: bool = False) -> Iterator[tuple[int, Evaluation]]:
+        """For a function of one individual: the answers, in any order. The first `unhurried` ignore the clock."""
+
+        def paid_for() -> Iterator[Job]:
+            for turn, job in enumerate(jobs):
+                self.budget.spend(1, whatever_the_time=turn < unhurried)
+                yield job
+
+        if self.workers and not is_here:
+            answers = self.workers.each(paid_for(), self.budget.interrupted)
+        else:
+            answers = ((number, self.function.one(genome, seed)) for number, genome, seed in paid_for())
+        return ((number, self.function.count_constraints(answer)) for number, answer in answers)
 
     def validate(self, genomes: Tensor) -> Tensor:
         """An exact function is given each genome alone, as the user will give it the champion."""
         if reason := self.budget.reason_to_refuse(len(genomes) * self.budget.repeats):
             raise Halt(reason)
-        means = []
+        seeds, means = self.validation_seeds[: self.budget.repeats], []
         for piece in genomes.split(1) if self.validates_singly else [genomes]:
-            scores = torch.stack([self._call(piece, seed) for seed in self.validation_seeds[: self.budget.repeats]])
-            # A function may fail now and then whatever the genome. One that fails most of the time has failed.
-            is_finite = scores.isfinite()
-            means.append(
-                scores.where(is_finite, math.nan).nanmean(0).where(2 * is_finite.sum(0) >= len(scores), math.nan)
-            )
+            repeats = dict(self._repeats(piece, seeds))
+            means.append(ranked_scores(mean_of([repeats[n] for n in sorted(repeats)]), self.measures))
         return torch.cat(means)
 
     def test(self, champion: nn.Module | Tensor) -> Report:
         """From as many calls as the budget allows, or `Halt` if none of those gave a finite score."""
-        genome, scores = genome_of(champion).to(self.space.device)[None], list[Tensor]()
-        self.budget.reserve = 0
+        genome, repeats = genome_of(champion).to(self.space.device, self.space.dtype)[None], dict[int, Evaluation]()
+        self.budget.reserve, planned = 0, self.budget.tests
 
-        def is_exact() -> bool:  # Noise that was missed so far would otherwise be reported as certainty.
-            return not self.noisy and all(torch.equal(score, scores[0]) for score in scores)
+        def is_exact() -> bool:
+            return not self.noisy and all(_are_alike(repeat, repeats[0]) for repeat in repeats.values())
 
         with suppress(Halt):
-            for seed in self.test_seeds[: self.budget.tests if self.noisy else None]:
-                if len(scores) >= self.budget.tests and is_exact():
-                    break
-                scores.append(self._call(genome, seed, whatever_the_time=self.noisy and len(scores) < LEAST_TESTS))
-        finite = [score.flatten() for score in scores if score.isfinite().all()]
-        if len(finite) < len(scores):
-            self.note(
-                f"{len(scores) - len(finite)} of the test's {len(scores)} scores were not finite, and are left out."
-            )
-        if not finite:
-            raise Halt("evaluations")
-        if not self.noisy and not is_exact():
-            self.note("The fitness showed noise only in the test, so the champion was chosen as if it had none.")
-        first, *rest = torch.stack(finite).T
-        metrics = {
-            measure.name.replace(" ", "_"): values.mean().item() for measure, values in zip(self.objectives[1:], rest)
-        }
-        return Report(first[0].item(), 0.0, metrics) if is_exact() else Report(*mean_and_error(first), metrics)
+            repeats.update(self._repeats(genome, self.test_seeds[:planned], LEAST_TESTS * self.noisy))
+            if not self.noisy and not is_exact():  # Noise that was missed so far would be reported as certainty.
+                self.note("The fitness showed noise only in the test, so the champion was chosen as if it had none.")
+                repeats.update((planned + n, x) for n, x in self._repeats(genome, self.test_seeds[planned:]))
+        return report_of([repeats[n] for n in sorted(repeats)], self.objectives, is_exact(), self.note)
 
-    def _costs(self, scores: Tensor) -> Tensor:
-        return costs_of(scores, self.measures)
+    def best(self, genome: Tensor) -> Any:
+        return None if self.model else self.function.as_given(genome.cpu())
 
-    def _call(self, genomes: Tensor, seed: int, whatever_the_time: bool = False) -> Tensor:
-        """A call from outside the search, which counts its own."""
-        self.budget.spend(len(genomes), whatever_the_time)
-        return self.function(genomes, seed)
+    def design(self, genome: Tensor) -> dict[str, Any] | None:
+        return plain_data(values_of(self.named, genome.tolist())) if self.named else None
+
+    def sample(self, genome: Tensor, turn: int) -> str:
+        if not (design := self.design(genome)):
+            return super().sample(genome, turn)
+        return ", ".join(f"{name}={x:.6g}" if isinstance(x, float) else f"{name}={x!r}" for name, x in design.items())
+
+    def _costs(self, evaluation: Evaluation) -> Tensor:
+        return costs_of(ranked_scores(evaluation, self.measures), self.measures)
+
+    def _repeats(self, genomes: Tensor, seeds: list[int], unhurried: int = 0) -> Iterator[tuple[int, Evaluation]]:
+        """A call for each of the `seeds`, by its number. Workers take part only where there are many."""
+        if self.function.batched:
+            return ((n, self._call(genomes, seed)) for n, seed in enumerate(seeds))
+        answers = self.each(((n, genomes[0], seed) for n, seed in enumerate(seeds)), unhurried, not self.noisy)
+        return ((n, joined([answer], self.space.device)) for n, answer in answers)
+
+    def _call(self, genomes: Tensor, seed: int) -> Evaluation:
+        """A call from outside the search, which counts its own. It is made in this process."""
+        genomes = genomes.to(self.space.dtype)
+        if not self.function.batched:
+            answers = self.each(((0, genome, seed) for genome in genomes), is_here=True)
+            return joined([answer for _, answer in answers], self.space.device)
+        self.budget.spend(len(genomes))
+        return self.function.count_constraints(self.function.batch(genomes, seed))
+
+
+def _are_alike(one: Evaluation, other: Evaluation) -> bool:
+    """Metrics do not count, since a time that was taken is one."""
+    parts = [[x for x in evaluation[:2] if x is not None] for evaluation in (one, other)]
+    return len(parts[0]) == len(parts[1]) and are_identical(*parts)
+
+
+def _require_parameters(function: UserFitness) -> None:
+    try:
+        if function.named:
+            inspect.signature(function.function).bind(**function.named)
+    except TypeError as error:
+        names = ", ".join(function.named)
+        raise GaevoError(f"named genes are passed as keywords, so the fitness must take ({names}): {error}.") from None
+    except ValueError:  # A compiled function may have no signature.
+        return

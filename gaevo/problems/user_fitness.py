@@ -1,19 +1,24 @@
 """Calls the user's fitness function: with what it expects, as it would run alone, and with its answer checked."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gaevo.core import devices
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Evaluation
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
 from gaevo.core.tracing import is_compiling
 from gaevo.core.users_code import Mode, have_been_drawn_from, seed_global_generators, users_mode
 from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
+from gaevo.problems.answers import checked_answer
+from gaevo.problems.genes import Gene, values_of
 from gaevo.problems.networks import Networks, watching
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply
@@ -24,50 +29,78 @@ MOST_SHOWN = 64  # Genes, in the note on an exception.
 class UserFitness(Stateful):
     """It remembers what the first try found out about the function."""
 
-    remembered = ("takes_arrays", "gradients", "checks_outputs")
+    remembered = ("batched", "takes_arrays", "gradients", "checks_outputs", "constraints")
 
-    def __init__(self, function: Part, model: Model | None, space: Space, batched: bool, objectives: int) -> None:
+    def __init__(
+        self,
+        function: Part,
+        model: Model | None,
+        space: Space,
+        named: Mapping[str, Gene],
+        objectives: int,
+        batched: bool,
+    ) -> None:
         self.generator = devices.make_generator(space.device if batched or not model else torch.device("cpu"))
-        self.function = supply(function, {"generator": self.generator})
-        self.model, self.batched, self.mode, self.device = model, batched, users_mode(), space.device
+        self.function = supply(function, {} if "generator" in named else {"generator": self.generator})
+        self.model, self.named, self.objectives, self.batched = model, named, objectives, batched
+        self.mode, self.device, self.is_permutation = users_mode(), space.device, space.is_permutation
         self.dtype = self.mode.dtype if _holds_every_integer(self.mode.dtype, space) else torch.float32
-        self.shape = (objectives,) if objectives > 1 else ()
+        """What float32 genes are handed over as."""
         self.rows, self.takes_arrays, self.gradients, self.seed = 1, False, True, 0
+        self.constraints = 0
+        """How many it gives, once it has given any."""
         self.checks_outputs = False
         """Whether a network fails if its outputs are not finite. Some modules give such outputs on purpose."""
         self.all_were_broken = False
         """Whether every network of the last call gave such outputs."""
 
-    def __call__(self, genomes: Tensor, seed: int | None) -> Tensor:
-        """The scores of `genomes`. The function's draws follow from `seed`, so that everyone meets the same cases."""
-        if not self.batched:
-            return torch.tensor([self.one(row, seed) for row in genomes], dtype=torch.float64, device=self.device)
-        subject = Networks(self.model, genomes.clone(), self.dtype) if self.model else self._copy(genomes)
-        scores = self._call(subject, genomes, seed)
+    def batch(self, genomes: Tensor, seed: int | None) -> Evaluation:
+        """For a batched function. Its draws follow from `seed`, so that everyone meets the same cases."""
+        subject = Networks(self.model, genomes.clone(), self.dtype) if self.model else self.as_given(genomes)
+        evaluation = self._call(subject, genomes, seed)
         if not isinstance(subject, Networks):
-            return scores
+            return evaluation
         self.rows = max(self.rows, subject.rows)
         if subject.broken is None:
-            return scores
+            return evaluation
         if self.checks_outputs:
-            return scores.masked_fill(subject.broken.view(-1, *[1] * len(self.shape)), math.nan)
+            is_broken = subject.broken[:, None] if self.objectives > 1 else subject.broken
+            return evaluation._replace(score=evaluation.score.masked_fill(is_broken, math.nan))
         if not is_compiling():
             self.all_were_broken = bool(subject.broken.all())
-        return scores
+        return evaluation
 
-    def one(self, genome: Tensor, seed: int | None) -> float | list[float]:
-        """For a function that is not batched. Python's numbers cost it less than tensors would."""
+    def one(self, genome: Tensor, seed: int | None) -> Evaluation:
+        """For a function of one individual. A score that is Python's float stays that, since a tensor costs more."""
         if not self.model:
-            return self._call(self._copy(genome), genome, seed)
+            return self._call(self.as_given(genome), genome, seed)
         module: Any = unwrapped(self.model.module(genome.float()).eval())
         with watching(module if self.dtype == torch.float32 else module.to(self.dtype)) as watch:
-            score = self._call(module, genome, seed)
+            evaluation = self._call(module, genome, seed)
         if watch.inputs is not None:
             self.model.learn_inputs(watch.inputs)
         self.all_were_broken = watch.broken
-        if watch.broken and self.checks_outputs:
-            return [math.nan] * self.shape[0] if self.shape else math.nan
-        return score
+        is_failure = watch.broken and self.checks_outputs
+        return evaluation._replace(score=evaluation.score * math.nan) if is_failure else evaluation
+
+    def as_given(self, genomes: Tensor) -> Any:
+        """A copy of a genome, or of a batch of them, in the form that the function takes."""
+        if self.named and genomes.dim() == 1:
+            return values_of(self.named, genomes.tolist())
+        if self.named:
+            return {name: list(map(gene.value, x)) for (name, gene), x in zip(self.named.items(), genomes.T.tolist())}
+        if self.takes_arrays:
+            return genomes.cpu().numpy().astype(np.int64 if self.is_permutation else np.float64)
+        dtype = torch.int64 if self.is_permutation else genomes.dtype if genomes.dtype == torch.float64 else self.dtype
+        return genomes.to(dtype, copy=True)
+
+    def count_constraints(self, evaluation: Evaluation) -> Evaluation:
+        """An answer may have none, as a failure does. Otherwise it has as many as ever."""
+        if evaluation.constraints is not None and (count := evaluation.constraints.shape[-1]) != self.constraints:
+            if self.constraints:
+                raise GaevoError(f"the fitness gave {self.constraints} constraints at first, and now gives {count}.")
+            self.constraints = count
+        return evaluation
 
     def has_used_its_generator(self) -> bool:
         """In the last call that had a seed."""
@@ -77,54 +110,37 @@ class UserFitness(Stateful):
         """The same for any generator that gaevo seeds."""
         return self.has_used_its_generator() or have_been_drawn_from(self.seed + 1, self.device)
 
-    def _call(self, subject: Any, genomes: Tensor, seed: int | None) -> Any:
+    def _call(self, subject: Any, genomes: Tensor, seed: int | None) -> Evaluation:
         if seed is not None:
             self.seed = seed
             self.generator.manual_seed(seed)
             seed_global_generators(seed + 1, self.device)  # Another seed, or the two would draw the same.
+        mode = self.mode if self.gradients else Mode(False, self.mode.dtype)
         try:
-            result = (self.mode if self.gradients else Mode(False, self.mode.dtype)).call(self.function, subject)
+            answer = mode.call(self.function, **subject) if self.named else mode.call(self.function, subject)
             if self.batched:
-                return checked_scores(result, (len(genomes), *self.shape), self.device)
-            is_plain = isinstance(result, float) and not self.shape
-            return result if is_plain else checked_scores(result, self.shape, torch.device("cpu")).tolist()
+                return checked_answer(answer, (len(genomes),), self.objectives, self.device)
+            if isinstance(answer, float) and self.objectives == 1:
+                return Evaluation(answer)
+            return checked_answer(answer, (), self.objectives, devices.CPU)
         except Exception as error:
-            _say_which(error, genomes.reshape(-1, genomes.shape[-1]))
+            self._say_which(error, genomes.reshape(-1, genomes.shape[-1]))
             raise
 
-    def _copy(self, genomes: Tensor) -> Any:
-        return genomes.to("cpu", torch.float64).numpy() if self.takes_arrays else genomes.to(self.dtype, copy=True)
-
-
-def checked_scores(result: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
-    try:
-        if isinstance(result, tuple):  # One entry for each objective.
-            result = torch.stack([torch.as_tensor(part, dtype=torch.float64, device=device) for part in result], -1)
-        scores = torch.as_tensor(result, dtype=torch.float64, device=device).detach()
-    except (TypeError, ValueError, RuntimeError):
-        came = type(result).__name__
-    else:
-        if scores.shape in (shape, (*shape, 1)):
-            return scores.reshape(shape).clone()
-        came = f"shape {list(scores.shape)}"
-    single = "If your function takes one individual at a time, set problem.batched=false. " if shape else ""
-    raise GaevoError(
-        f"the fitness must be {f'of shape {list(shape)}' if shape else 'one number'}, but it is {came}. {single}"
-        "If it has several objectives, give problem.maximise as a list."
-    )
+    def _say_which(self, error: Exception, genomes: Tensor) -> None:
+        error.genomes = genomes.cpu().clone()  # type: ignore[attr-defined]
+        shown = genomes[0, :MOST_SHOWN].to("cpu", torch.promote_types(genomes.dtype, torch.float32))
+        first = f"[{', '.join(map(str, shown.numpy()))}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"
+        first = repr(self.as_given(genomes[0])) if self.named else first
+        given = (
+            f"the genome {first}" if len(genomes) == 1 else f"{len(genomes):,} genomes, of which the first is {first}"
+        )
+        error.add_note(
+            f"gaevo: problem.fitness failed when it was given {given}. From Python, the exception's `genomes` has "
+            "every gene. To skip an individual that cannot be scored, return NaN for it."
+        )
 
 
 def _holds_every_integer(dtype: torch.dtype, space: Space) -> bool:
     ends = [abs(end) for segment in space.segments if segment.kind == "integer" for end in segment.bounds or ()]
     return max(ends, default=0) <= 2 / torch.finfo(dtype).eps
-
-
-def _say_which(error: Exception, genomes: Tensor) -> None:
-    error.genomes = genomes.cpu().clone()  # type: ignore[attr-defined]
-    genes = ", ".join(str(gene) for gene in genomes[0, :MOST_SHOWN].float().cpu().numpy())
-    first = f"[{genes}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"
-    given = f"the genome {first}" if len(genomes) == 1 else f"{len(genomes):,} genomes, of which the first is {first}"
-    error.add_note(
-        f"gaevo: problem.fitness failed when it was given {given}. From Python, the exception's `genomes` has "
-        "every gene. To skip an individual that cannot be scored, return NaN for it."
-    )

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.auto import Task, choose
 from gaevo.algorithms.base import Algorithm
 from gaevo.algorithms.islands import Islands
 from gaevo.algorithms.strategy import Strategy
@@ -34,7 +35,8 @@ from gaevo.problems.custom import Custom
 from gaevo.runs.figures import FEW_GENERATIONS
 from gaevo.runs.start import Given, starting_genomes
 from gaevo.settings.check import Settings
-from gaevo.settings.parts import bind, supply
+from gaevo.settings.compose import algorithm_settings
+from gaevo.settings.parts import bind, dotted_name, supply
 from gaevo.settings.registry import builtin_targets
 from gaevo.settings.stored import users_code
 
@@ -55,18 +57,26 @@ def build(
     problem = build_problem(settings, streams, source, stored)
     if stored is not None:  # Its plans for the search depend on what it remembers.
         problem.load_state_dict(stored, device, "problem.")
-    start = Start(starting_genomes(settings, problem, given if stored is None else None))
-    start.load_state_dict(stored or {}, device, "start.")
-    restarts = build_restarts(settings, streams, problem.space, start)
 
-    began = time.perf_counter()
+    def starting() -> Restarts:
+        start = Start(starting_genomes(settings, problem, given if stored is None else None))
+        start.load_state_dict(stored or {}, device, "start.")
+        return build_restarts(settings, streams, problem.space, start)
+
+    restarts, began = starting(), time.perf_counter()
     problem.prepare(restarts.initial(-1))
     seconds = time.perf_counter() - began
+    if restarts.space is not problem.space:  # The first try has shown that the genes are better held in float64.
+        restarts = starting()
+    start = restarts.start
     probe_inputs = list(problem.model.probe_inputs) if problem.model else []
     problem.metadata = {**problem.metadata, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
-    algorithm = build_algorithm(settings, problem.space, problem.noisy, objectives, calls)
+    task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one)
+    choice, reason = chosen_algorithm(settings, task)
+    problem.note(*reason)
+    algorithm = build_algorithm(settings | choice, task)
     if objectives > algorithm.objectives and not problem.workload.trained_weights:
         raise GaevoError(f"there are {objectives} objectives, and that takes algorithm=nsga2.")
     if algorithm.islands > 1 and FEW_GENERATIONS * algorithm.size > calls:
@@ -86,6 +96,7 @@ def build(
     on_a_gpu = Graphs if _captures(settings, device) else FusedGraphs
     compiler = (Compiler if device.type == "cpu" else on_a_gpu)(problem.warn, is_trusted=not code)
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
+    search.choice = choice
     if isinstance(problem, Custom):
         search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0
@@ -115,6 +126,8 @@ def build_problem(
     _require_complete(make.func, name)
     context = {"model": model, "device": streams.device, "generator": streams.held_out}
     problem = supply(make, context | {"source": source, "limits": settings, "stored_entries": stored})()
+    if settings["workers"] > 1 and not problem.budget:
+        raise GaevoError(f"workers is for a fitness function of one individual, and not for problem {name}.")
     if lacking := [attribute for attribute in ("space", "fitness") if not hasattr(problem, attribute)]:
         raise GaevoError(f"problem {name} must set self.{lacking[0]}.")
     kind = type(problem)
@@ -125,15 +138,30 @@ def build_problem(
 
 
 def build_restarts(settings: Settings, streams: Streams, space: Space, start: Start) -> Restarts:
+    streams.breed_in(space.dtype)
     init = bind("init", settings["init"])
     grows = len(start.genomes) and (settings["start"] is not None or init.func is auto)
     return Restarts(space, streams, start, None if grows else Operator("init", init, space))
 
 
-def build_algorithm(
-    settings: Settings, space: Space, noisy: bool, objectives: int = 1, calls: float = math.inf
-) -> Algorithm:
-    """With few `calls` to spend, the default population shrinks, so that there are generations enough."""
+def chosen_algorithm(settings: Settings, task: Task) -> tuple[Settings, list[str]]:
+    """The settings that take the place of `algorithm=auto`, and a notice of why; or none, if that is not asked for."""
+    if bind("algorithm", settings["algorithm"]).func is not choose:
+        return {}, []
+    is_fixed = bool(settings["population"]) or settings["islands"] > 1 or settings["compile"] is True
+    choice = choose(task, settings["generations"] not in (None, "auto"), is_fixed)
+    chosen = algorithm_settings(choice.algorithm)
+    chosen["choices"] = settings["choices"] | chosen["choices"]
+    chosen["population"] = settings["population"] or choice.population
+    if choice.generations and settings["generations"] == "auto":
+        chosen["generations"] = choice.generations
+        chosen["default_generations"] = settings["default_generations"] and choice.generations
+    return chosen, [f"The algorithm is {choice.algorithm['name']}, {choice.reason}."]
+
+
+def build_algorithm(settings: Settings, task: Task) -> Algorithm:
+    """With few calls to spend, the default population shrinks, so that there are generations enough."""
+    space, noisy, objectives, calls, _ = task
     make, name = bind("algorithm", settings["algorithm"]), settings["choices"]["algorithm"]
     kind: Any = make.func
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
@@ -141,7 +169,10 @@ def build_algorithm(
     _require_complete(kind, name)
     affordable = max(kind.least_size(**make.keywords), 1.5 * math.sqrt(calls) / settings["islands"])
     population = settings["population"] or int(min(kind.default_size(space.size), affordable))
-    algorithm = supply(make, {"space": space, "population": population, "objectives": objectives})()
+    context = {"space": space, "population": population, "objectives": objectives}
+    if dotted_name(kind) in builtin_targets():  # Islands lie in one tensor, so none can plan a size of its own.
+        context["calls"] = calls if settings["islands"] == 1 else math.inf
+    algorithm = supply(make, context)()
     if not hasattr(algorithm, "size"):
         raise GaevoError(f"the __init__ of {name} must call super().__init__(space, population).")
     if settings["islands"] > 1:

@@ -1,10 +1,12 @@
 """The user's own observers."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
 
+from gaevo.core.constraints import feasible_only
 from gaevo.core.users_code import GAEVO, restore_global_generators, users_mode
 from gaevo.engine.search import Search
 from gaevo.models.assembly import unwrapped
@@ -21,8 +23,28 @@ class Snapshot:
 
     @property
     def scores(self) -> Tensor:
-        """The population's fitness. A failure is the worst infinity."""
-        return self._mode.convert(self._search.problem.fitness.flip(self._search.state.costs).to("cpu", copy=True))
+        """The population's fitness. A failure, or an infeasible individual, has the worst infinity."""
+        costs = feasible_only(self._search.state.costs, math.inf)
+        return self._mode.convert(self._search.problem.fitness.flip(costs).to("cpu", copy=True))
+
+    @property
+    def genomes(self) -> Tensor:
+        """`[P, genes]`: those that have the `scores`."""
+        genomes = GAEVO.call(self._search.genomes)
+        restore_global_generators()
+        return self._mode.convert(self._search.problem.space.for_user(genomes).to("cpu", copy=True))
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """This generation's in the history, from an `Evaluation`'s metrics and constraints."""
+        return {name: value.item() for name, value in self._search.state.metrics.items()}
+
+    @property
+    def best(self) -> Any:
+        """The champion, as in `Result.best`; `None` until the first validation."""
+        members = self._search.archive.members
+        best = self._search.problem.best(members[0]) if len(members) else None
+        return self.model if best is None else self._mode.convert(best)
 
     @property
     def model(self) -> Any:

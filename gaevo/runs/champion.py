@@ -1,5 +1,6 @@
 """Writes what a user takes away from a run: the champion, and with several objectives the front."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,11 @@ def front_rows(front: Front) -> list[dict[str, Any]]:
     problem = front.problem
     names = [measure.name.replace(" ", "_") for measure in problem.objectives]
     return [
-        {"member": index, **dict(zip(names, scores)), **(problem.design(genome) or {})}
+        {
+            "member": index,
+            **{n: None if math.isnan(x) else x for n, x in zip(names, scores)},
+            **(problem.design(genome) or {}),
+        }
         for index, (genome, scores) in enumerate(zip(front.members, front.scores.tolist()))
     ]
 

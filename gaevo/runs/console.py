@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
+from gaevo.core.constraints import is_infeasible, violation_in
 from gaevo.core.errors import is_watched, say
 from gaevo.engine.restarts import MOST_IN_A_ROW
 from gaevo.engine.search import Search
@@ -17,6 +19,7 @@ REASONS = {
     "evaluations": "that is the limit on evaluations",
     "time_limit": "that is the time limit",
     "patience": "the champion had stopped improving",
+    "finished": "more restarts are unlikely to help; set evaluations to go on",
     "callback": "a callback asked for that",
     "no_finite_score": f"{MOST_IN_A_ROW} generations in a row had no finite score",
 }
@@ -54,24 +57,34 @@ class Progress:
         self.bar.close()
 
 
-def summary(result: dict[str, Any], folder: Path) -> str:
+def summary(result: dict[str, Any], folder: Path | None) -> str:
     error = f" ± {result['objective_error']:.2g}" if result["objective_error"] else ""
     calls = f" ({result['calls']:,} calls in all)" if result.get("calls") else ""
+    columns = (result["design"] or {}).get("columns")
     lines = {
         "champion": f"{result['objective_name']} {_number(result['objective'])}{error}",
+        "feasible": {None: "", True: "yes", False: "no"}[result.get("feasible") if result.get("constraints") else None],
         "start": _start(result),
         "metrics": ", ".join(f"{name.replace('_', ' ')} {_number(x)}" for name, x in result["metrics"].items()),
         "sample": _clipped(result["sample"]),
-        "columns": _clipped(", ".join(map(str, (result["design"] or {}).get("columns", [])))),
-        "front": f"{len(result['front']):,} members, listed in front.csv" if result["front"] else "",
+        "columns": _clipped(", ".join(map(str, columns))) if isinstance(columns, list) else "",
+        "front": f"{len(result['front']):,} members{', listed in front.csv' if folder else ''}"
+        if result["front"]
+        else "",
         "search": f"{result['evaluations']:,} evaluations{calls} on {result['device']}, seed {result['seed']}",
         "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",
         "infinite": infinite_score(result.get("infinite_genome")),
-        "folder": str(folder),
+        "folder": str(folder or ""),
     }
     ending = f"{result['generations']:,} generations in {result['seconds']:.2f} s"
     rows = [f"  {label:<9} {text}" for label, text in lines.items() if text]
     return "\n".join([f"Stopped after {ending}: {REASONS[result['stop_reason']]}.", *rows])
+
+
+def not_feasible(result: dict[str, Any]) -> str:
+    broken = [f"number {n} by {x:.3g}" for n, x in enumerate(result["constraints"] or []) if x is not None and x > 0]
+    how = f" It breaks constraint {_clipped(', '.join(broken))}." if broken else ""
+    return f"the champion is not feasible, and is only the nearest to that.{how}"
 
 
 def infinite_score(genome: list[float] | None) -> str:
@@ -88,12 +101,16 @@ def _start(result: dict[str, Any]) -> str:
 
 
 def _number_exactly(gene: float | None) -> str:
-    return "nan" if gene is None else str(np.float32(gene)).removesuffix(".0")
+    return (
+        "nan" if gene is None else str(np.float32(gene) if float(np.float32(gene)) == gene else gene).removesuffix(".0")
+    )
 
 
 def _standing(search: Search) -> str:
     problem, archive = search.problem, search.archive
-    if archive.score is None:
+    if is_infeasible(cost := min(archive.cost, search.state.record.cost.item())):
+        return f"nothing feasible yet, violation {violation_in(torch.tensor(cost, dtype=torch.float64)):.4g}"
+    if archive.score is None or is_infeasible(archive.cost):
         return f"best {problem.fitness.name} {problem.fitness.flip(search.state.costs.min().item()):.4g}"
     sample = _clipped(problem.sample(archive.members[0], search.generation))
     return f"{problem.objective.name} {archive.score:.4g} | {sample}"

@@ -16,10 +16,12 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from gaevo.core.constraints import feasible_only
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import FITNESS
 from gaevo.engine.search import Search
 from gaevo.runs.folder import writing
-from gaevo.runs.history import FITNESS, summarise
+from gaevo.runs.history import summarise
 from gaevo.settings.check import Settings, leaves
 
 TIME_SHARE = 0.02  # Of the run's time, after...
@@ -67,12 +69,14 @@ class Dashboard:
         if several := [name for name, value in statistics.items() if getattr(value, "ndim", 0) and len(value) > 1]:
             raise GaevoError(f'the algorithm\'s statistics must be single numbers, but "{several[0]}" has several.')
         scalars |= {f"search/{name}": float(value) for name, value in statistics.items()}
+        for name, value in search.state.metrics.items():
+            scalars[f"{'constraints' if name in ('feasible', 'violation') else 'metrics'}/{name}"] = float(value)
         rate = (search.evaluations - self.evaluations) / max(search.seconds - self.seconds, 1e-9)
         scalars["search/evaluations_per_second"] = rate
         if archive.score is not None:
             scalars["validation/champion"] = archive.score
         summary = _scalars(scalars)
-        scores = problem.fitness.flip(costs.double().numpy())
+        scores = problem.fitness.flip(feasible_only(costs, np.inf).double().numpy())
         if len(scores := np.sort(scores[np.isfinite(scores)])):
             summary.value.add(tag="fitness/histogram", histo=_histogram(scores))
         if archive.score is not None and archive.members is not self.shown:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from gaevo.core.constraints import is_infeasible
 from gaevo.engine.archives import Archive, Front
 from gaevo.engine.search import Search
 from gaevo.problems.base import Report
@@ -11,6 +12,7 @@ from gaevo.problems.custom import Custom
 from gaevo.runs.champion import front_rows
 
 FEW_GENERATIONS = 3
+NOT_FEASIBLE = "Nothing feasible was found. Check that the constraints can all be met, or search for longer."
 
 
 def tested(search: Search, archive: Archive, network: Any) -> Report:
@@ -28,8 +30,10 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "objective_error": finite(test.error),
         "objective_name": problem.objective.name,
         "maximise": problem.objective.maximise,
-        "validation": archive.score,
-        "start": finite(problem.objective.flip(search.start.cost)),
+        "feasible": _is_feasible(archive, test),
+        "constraints": test.constraints and [finite(value) for value in test.constraints],
+        "validation": finite(archive.score or 0.0),
+        "start": None if is_infeasible(search.start.cost) else finite(problem.objective.flip(search.start.cost)),
         "metrics": {name: finite(value) for name, value in test.metrics.items()},
         "sample": problem.sample(archive.members[0], 0),
         "design": problem.design(archive.members[0]),
@@ -59,6 +63,11 @@ def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _is_feasible(archive: Archive, test: Report) -> bool:
+    """On validation, and under noise in the test too."""
+    return not is_infeasible(archive.cost) and not any(value > 0 for value in test.constraints or ())
+
+
 def _is_flat(search: Search) -> bool:
     problem = search.problem
     if not isinstance(problem, Custom) or problem.noisy or len(problem.objectives) > 1:
@@ -69,6 +78,8 @@ def _is_flat(search: Search) -> bool:
 def _closing_notices(search: Search, archive: Archive, test: Report, reason: str) -> list[str]:
     """These describe one ending, so a resumed run does not keep them."""
     notices, start = [], search.start
+    if not _is_feasible(archive, test):
+        notices.append(NOT_FEASIBLE)
     if start.cost == math.inf:
         notices.append("The start has no finite score.")
     elif search.generation and start.cost <= archive.cost:

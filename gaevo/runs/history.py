@@ -1,47 +1,49 @@
-"""history.csv: a row for each generation, written in batches."""
+"""A row for each generation, gathered in batches."""
 
 import math
 import os
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gaevo.core.constraints import feasible_only
 from gaevo.core.devices import block_floats
-from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure
+from gaevo.core.evaluation import COLUMNS, Measure
 from gaevo.engine.search import Search
 from gaevo.engine.stretch import MOST_GENERATIONS
-from gaevo.runs.folder import replacing, writing
+from gaevo.runs.folder import writing
+from gaevo.runs.history_file import Columns, append_history, joined_history
 
-FITNESS = ("best", "mean", "median", "worst", "total")
-COLUMNS = ("generation", "evaluations", "seconds", "validation", *FITNESS, "non_finite")
-HEADER = ",".join(COLUMNS) + "\n"
-ROW = "%d,%d,%.6f,%.9g" + ",%.9g" * len(FITNESS) + ",%d\n"
 MOST_PENDING = MOST_GENERATIONS  # Rows.
+FEW = 2048  # Individuals. Generations of up to this many are summarised together, even if they differ in size.
 TURNS = np.arange(1.0, MOST_PENDING + 1)[:, None]
 
 
 def summarise(costs: Tensor, fitness: Measure) -> np.ndarray:
-    """The `FITNESS` figures `[generations, 5]` of the finite ones among `costs` `[generations, P]`."""
+    """The `FITNESS` figures `[generations, 5]` of the finite and feasible among `costs` `[generations, P]`."""
+    costs = feasible_only(costs, math.inf)
     # On a CPU, NumPy's sort is many times as fast.
     ordered = torch.from_numpy(np.sort(costs.numpy())) if costs.is_cpu else costs.sort().values
     count = torch.searchsorted(ordered, ordered.new_full((len(costs), 1), math.inf))
     last = (count - 1).clamp(min=0)
     places = torch.cat([0 * last, last // 2, count // 2, last], 1)
     best, below, above, worst = ordered.gather(1, places).double().split(1, 1)
-    total = ordered.nan_to_num_(posinf=0).sum(1, keepdim=True, dtype=torch.float64)
+    finite = ordered.nan_to_num_(posinf=0)
+    is_in_order = finite.is_cpu and finite.dtype == torch.float64  # Otherwise padding would change the last digit.
+    total = finite.cumsum(1)[:, -1:] if is_in_order else finite.sum(1, keepdim=True, dtype=torch.float64)
     figures = torch.cat([best, total / count, (below + above) / 2, worst, total], 1)
     return fitness.flip(figures.where(count > 0, math.nan).cpu().numpy())
 
 
 class History:
-    """An observer. It adds to the file that `rewind_history` left."""
+    """An observer. It adds to the file that `rewind_history` left, or with no `path` keeps its rows."""
 
-    def __init__(self, path: Path, search: Search) -> None:
-        self.path, self.fitness = path, search.problem.fitness
+    def __init__(self, path: Path | None, search: Search) -> None:
+        self.path, self.fitness, self.dtype = path, search.problem.fitness, search.problem.space.dtype
+        self.kept: list[Columns] = []
+        self.metrics: Columns = {}
         self.seconds = self.written_at = search.seconds
         self.score, self.pending = search.archive.score, 0
         # Made once. Small arrays kept from each generation would split up the memory that blocks are scored in.
@@ -57,7 +59,11 @@ class History:
             rows = self._room_for(costs)
             first = search.generation - ahead, evaluations, search.seconds - ahead * pace, before
             self.table[rows, :4] = TURNS[: len(costs)] * (1, statistics.evaluations, pace, 0) + first
-            self.costs[rows], self.table[rows, -1] = costs, failures
+            self.costs[rows, : costs.shape[1]], self.table[rows, -1] = costs, failures
+            for name, values in statistics.metrics.items():
+                if name not in self.metrics:
+                    self.metrics[name] = np.full(MOST_PENDING, math.nan)
+                self.metrics[name][rows] = values.numpy()
             ahead, evaluations = ahead - len(costs), evaluations + len(costs) * statistics.evaluations
         self.seconds, self.score = search.seconds, search.archive.score
         if search.stretch:
@@ -69,16 +75,24 @@ class History:
     def save(self) -> None:
         """Put every row safely on disk."""
         self._write()
-        with writing(self.path), self.path.open("ab") as file:
-            os.fsync(file.fileno())
+        if self.path:
+            with writing(self.path), self.path.open("ab") as file:
+                os.fsync(file.fileno())
+
+    def columns(self) -> Columns:
+        """Those that were kept."""
+        self._write()
+        return joined_history(self.kept)
 
     def _room_for(self, costs: Tensor) -> slice:
+        """A smaller population is padded with failures, which count for nothing."""
         count, size = costs.shape
-        if size != self.costs.shape[1] or self.pending + count > len(self.costs):
+        is_alike = size == self.costs.shape[1] or size <= self.costs.shape[1] <= FEW
+        if not is_alike or self.pending + count > len(self.costs):
             self._write()
-        if size != self.costs.shape[1] or count > len(self.costs):
+        if not is_alike or count > len(self.costs):
             fitting = block_floats(costs.device) // 8 // size
-            self.costs = costs.new_empty(max(count, min(MOST_PENDING, fitting)), size)
+            self.costs = costs.new_full((max(count, min(MOST_PENDING, fitting)), size), math.inf)
         self.pending += count
         return slice(self.pending - count, self.pending)
 
@@ -87,49 +101,9 @@ class History:
             return
         table = self.table[: self.pending]
         table[:, 4:-1] = summarise(self.costs[: self.pending], self.fitness)
-        with writing(self.path), self.path.open("ab") as file:
-            file.write((ROW * self.pending % tuple(table.ravel().tolist())).encode())
-        self.pending = 0
-
-
-def read_history(path: Path, generations: int) -> dict[str, np.ndarray]:
-    """The columns of its first rows, which must be those of that many `generations`."""
-    kinds = [(name, int if name in ("generation", "evaluations", "non_finite") else float) for name in COLUMNS]
-    advice = "Restore the file, or delete it to resume without the earlier rows."
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            header, rows = file.readline(), [row for row in islice(file, generations) if row.endswith("\n")]
-        if header != HEADER:
-            raise ValueError("its first line is not gaevo's")
-        table = np.loadtxt(rows, dtype=kinds, delimiter=",", ndmin=1) if rows else np.empty(0, kinds)
-    except OSError as error:
-        raise GaevoError(f"cannot read {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise GaevoError(
-            f"{path} has been changed, perhaps by saving it in another program: {error}. {advice}"
-        ) from None
-    if not np.array_equal(table["generation"], np.arange(1, generations + 1)):
-        raise GaevoError(
-            f"{path} has been cut or sorted: it should have generations 1 to {generations:,} in order. {advice}"
-        )
-    return {name: table[name] for name in COLUMNS}
-
-
-def rewind_history(path: Path, generations: int) -> str | None:
-    """Leave exactly the rows of that many `generations`, as gaevo writes them. Gives a notice, if one is due."""
-    if not path.exists():
-        blank = (0, *[math.nan] * (2 + len(FITNESS)), 0)
-        with replacing(path) as draft:
-            draft.write_bytes((HEADER + "".join(ROW % (n, *blank) for n in range(1, generations + 1))).encode())
-        return f"{path.name} was missing, so its first {generations:,} rows have no figures." if generations else None
-    columns = (column.tolist() for column in read_history(path, generations).values()) if generations else ()
-    content = (HEADER + "".join(ROW % row for row in zip(*columns))).encode()
-    with writing(path), path.open("r+b") as file:
-        if file.read(len(content)) == content:
-            file.truncate()
-            return None
-    with replacing(path) as draft:
-        draft.write_bytes(content)
-    return (
-        f"{path.name} had been saved by another program, which may have rounded its figures." if generations else None
-    )
+        columns = dict(zip(COLUMNS, table.T.copy())) | {name: x[: self.pending] for name, x in self.metrics.items()}
+        if self.path:
+            append_history(self.path, columns, self.dtype)
+        else:
+            self.kept.append(columns)
+        self.costs[: self.pending], self.pending, self.metrics = math.inf, 0, {}

@@ -21,7 +21,7 @@ from gaevo.models.source import Source
 from gaevo.runs.build import build
 from gaevo.runs.callbacks import Callback
 from gaevo.runs.folder import CHECKPOINT, HISTORY, RESULT, START, locked, require_file, require_vacant
-from gaevo.runs.history import rewind_history
+from gaevo.runs.history_file import rewind_history
 from gaevo.runs.placing import placed
 from gaevo.runs.running import Ending, Opened, run
 from gaevo.runs.same_code import require_same_scores, validate_archive_again
@@ -33,7 +33,8 @@ from gaevo.settings.stored import for_resuming
 
 
 @gaevo_mode()
-def launch(settings: Settings, folder: Path, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
+def launch(settings: Settings, folder: Path | None, shell: bool, callbacks: Sequence[Callback] = ()) -> Ending:
+    """With no `folder`, nothing is written."""
     with opened_anew(settings, folder) as opened:
         return run(opened, shell, callbacks)
 
@@ -45,11 +46,11 @@ def resume_run(folder: Path, changes: Mapping[str, Any], shell: bool, callbacks:
 
 
 @contextmanager
-def opened_anew(settings: Settings, folder: Path, device: str | None = None, runs: int = 1) -> Iterator[Opened]:
+def opened_anew(settings: Settings, folder: Path | None, device: str | None = None, runs: int = 1) -> Iterator[Opened]:
     """In a sweep, it is the first of that many `runs` that are alike, or it joins a batch on that `device`."""
     ranks = world()
     seed, folder = ranks.broadcast((given_or_drawn(settings["seed"]), folder))
-    if not ranks.rank:
+    if folder and not ranks.rank:
         require_vacant(folder)  # Before any call of the user's function is spent.
     settings, given = {**settings, "seed": seed}, open_start(settings["start"])
     if isinstance(given, Tensor) and isinstance(settings["start"], PathLike):
@@ -57,16 +58,16 @@ def opened_anew(settings: Settings, folder: Path, device: str | None = None, run
     # The other ranks take the first one's state, since the user's module, start and noise may differ in each process.
     make = partial(build, settings, ranks=ranks, given=given, stored=ranks.broadcast({}) if ranks.rank else None)
     with placed(make, settings, device or settings["device"], runs) as search, ExitStack() as stack:
-        if not ranks.rank:
-            if ranks.size > 1:
-                ranks.broadcast(on_cpu(search.state_dict()))
+        if ranks.size > 1 and not ranks.rank:
+            ranks.broadcast(on_cpu(search.state_dict()))
+        if folder and not ranks.rank:
             stack.enter_context(locked(folder))
             require_vacant(folder)
             if isinstance(given, Source):  # Resuming needs its scaling, and the other run may be gone by then.
                 save_source(folder / START, given)
             if (marks := getattr(search.problem, "row_marks", None)) is not None:
                 save_row_marks(folder, marks)
-        yield Opened(search, {**settings, "population": search.algorithm.on_an_island.size}, folder)
+        yield Opened(search, settings | search.choice | {"population": search.algorithm.on_an_island.size}, folder)
 
 
 @contextmanager
@@ -110,7 +111,8 @@ def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:
     elif search.archive.keeps_witnesses:
         require_same_scores(search)
     # A generation whose validation was cut short gets its row again, once that has been held.
-    if notice := rewind_history(folder / HISTORY, max(0, search.generation - search.validation_due)):
+    rows = max(0, search.generation - search.validation_due)
+    if notice := rewind_history(folder / HISTORY, rows, problem.space.dtype):
         problem.warn(notice)
 
 
@@ -131,7 +133,7 @@ def _earlier_ending(search: Search, folder: Path, changes: Mapping[str, Any]) ->
             f"{limit} leaves no room to go on, so the result stands. The run has taken {search.seconds:.3g} s and "
             f"{budget.calls:,} calls, and keeps {budget.reserve:,} calls in hand for its ending."
         )
-    if notice := rewind_history(folder / HISTORY, search.generation):
+    if notice := rewind_history(folder / HISTORY, search.generation, search.problem.space.dtype):
         say(notice)
     try:
         return open_source(folder).tensors["genome"], json.loads((folder / RESULT).read_bytes())

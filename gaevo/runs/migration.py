@@ -40,8 +40,6 @@ def _checkpoint(old: Tensors, is_design: bool) -> Tensors:
     new["state.costs"], has_begun = new["state.algorithm.costs"], new["generation"] > 0
     if "state.algorithm.centre" in new:  # A strategy's own state has no costs.
         del new["state.algorithm.costs"]
-    if "state.algorithm.covariance" in new:
-        new["state.algorithm.is_flat"] = torch.tensor(False)
     if not len(new.get("state.algorithm.walls.ordinary", ())):  # They are put up after the next generation.
         new = {name: tensor for name, tensor in new.items() if ".walls." not in name}
     for record in ("state.record.", "state.infinite."):

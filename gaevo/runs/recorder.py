@@ -17,7 +17,8 @@ from gaevo.runs.champion import front_picture, save_champion
 from gaevo.runs.dashboard import Dashboard
 from gaevo.runs.figures import figures_of, notices_of, tested
 from gaevo.runs.folder import CONFIG, HISTORY, PICTURES, RESULT, write_text, writing
-from gaevo.runs.history import History, rewind_history
+from gaevo.runs.history import History
+from gaevo.runs.history_file import rewind_history
 from gaevo.runs.pictures import draw
 from gaevo.runs.storage import Checkpoint, save_checkpoint
 from gaevo.settings.check import Settings
@@ -38,7 +39,7 @@ class Recorder:
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         if not search.generation:
-            rewind_history(folder / HISTORY, 0)
+            rewind_history(folder / HISTORY, 0, search.problem.space.dtype)
         if not Stopping.of(settings, search)(search):
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)

@@ -13,10 +13,12 @@ from gaevo.engine.search import Observer, Search
 from gaevo.engine.stopping import Stopping
 from gaevo.problems.base import Report
 from gaevo.runs.callbacks import Callback, Callbacks
-from gaevo.runs.console import REASONS, Progress, infinite_score, summary
+from gaevo.runs.console import REASONS, Progress, infinite_score, not_feasible, summary
 from gaevo.runs.folder import WriteError
+from gaevo.runs.history_file import Columns
 from gaevo.runs.interrupts import deferred_signals
 from gaevo.runs.recorder import Recorder
+from gaevo.runs.unsaved import Unsaved
 from gaevo.settings.check import Settings
 from gaevo.settings.stored import as_data, resume_command
 
@@ -27,8 +29,10 @@ class Ending(NamedTuple):
     figures: dict[str, Any]
     """The content of result.json."""
 
-    folder: Path
+    folder: Path | None
     quiet: bool
+    history: Columns | None = None
+    """If there is no folder to read it from."""
 
     def announce(self) -> Self:
         if not self.quiet:
@@ -41,7 +45,7 @@ class Opened(NamedTuple):
 
     search: Search
     settings: Settings
-    folder: Path
+    folder: Path | None
     ending: Ending | None = None
     """An earlier one that stands, if there is no room to go on."""
 
@@ -53,7 +57,9 @@ class Run:
         self.search, self.settings, self.folder, _ = opened
         self.stopping = Stopping.of(self.settings, self.search)
         self.log_every, self.signals = self.settings["log_every"], signals
-        self.recorder = Recorder(self.folder, self.search, as_data(self.settings))
+        self.recorder = (
+            Recorder(self.folder, self.search, as_data(self.settings)) if self.folder else Unsaved(self.search)
+        )
         if self.search.ranks.size == 1:  # A rank cannot leave a generation alone.
             self.search.compiler.signals = signals
 
@@ -76,7 +82,10 @@ class Run:
         ending = search.ranks.broadcast((archive.members[0].cpu(), self.recorder.report(archive, reason, test, draws)))
         if reason == "no_finite_score":
             say(f"warning: {REASONS[reason]}, so the run stopped. The champion is kept.")
-        return Ending(search, *ending, self.folder, self.settings["quiet"])
+        elif ending[1]["feasible"] is False:
+            say(f"warning: {not_feasible(ending[1])}")
+        history = None if self.folder else search.ranks.broadcast(self.recorder.history.columns())
+        return Ending(search, *ending, self.folder, self.settings["quiet"], history)
 
     def rescue(self, error: BaseException) -> None:
         # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
@@ -100,7 +109,9 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
         return "signal" if signals else "callback" if users.stopped and not own.stopping(search) else None
 
     def tell_how_to_resume() -> None:
-        command = resume_command(opened.folder, [own.recorder.settings | {"start": None}], shell)
+        if not isinstance(own.recorder, Recorder):
+            return
+        command = resume_command(own.recorder.folder, [own.recorder.settings | {"start": None}], shell)
         more = f", with {scored:,} scores of the next" if (scored := int(search.unfinished.done.sum())) else ""
         say(f"Generation {own.recorder.saved_generation:,} is saved{more}. To go on: {command}")
 
@@ -129,13 +140,13 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
     return ending
 
 
-def _run_worker(search: Search, folder: Path) -> Ending:
+def _run_worker(search: Search, folder: Path | None) -> Ending:
     """The part of every rank but the first: it scores its share, and writes nothing."""
     with deferred_signals() as signals, _between_calls(search, lambda: bool(signals)):
         if search.run(Stopping(), [], lambda: "signal" if signals else None) == "signal":
             raise SystemExit(128 + (signals or [signal.SIGTERM])[0])
         genome, figures = search.ranks.broadcast((search.archive.members, dict[str, Any]()))
-        return Ending(search, genome, figures, folder, quiet=True)
+        return Ending(search, genome, figures, folder, True, None if folder else search.ranks.broadcast(Columns()))
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Code is stored by its name alone, so on resuming its answers have to show that it is still the same."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 
 from torch import Tensor
 
+from gaevo.core.constraints import feasible_only
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import costs_of, flipped
 from gaevo.engine.search import Search
@@ -59,7 +61,7 @@ def _scores_as_before(problem: Problem, before: Tensor, rescore: Callable[[], Te
         if is_unseeded or not all(same(rescore(), now) for _ in range(CONFIRMATIONS)):
             return False
     place = (before - now).nan_to_num().abs().argmax()
-    old, new = (flipped(costs, problem.objectives).flatten()[place] for costs in (before, now))
+    old, new = (flipped(feasible_only(costs, math.nan), problem.objectives).flatten()[place] for costs in (before, now))
     raise GaevoError(
         f"a genome that scored {old:.9g} in this run now scores {new:.9g}, so your fitness, metric, module or "
         "environment has changed, which would make this another experiment. To begin a new run from this one's "

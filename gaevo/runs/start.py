@@ -15,22 +15,25 @@ from gaevo.engine.start import checked_start
 from gaevo.models.source import Source
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
+from gaevo.problems.genes import numbers_of
 from gaevo.runs.storage import open_source
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind
 
-Given = Source | Tensor | None
+Given = Source | Tensor | dict[str, Any] | None
 """What the setting `start` gives."""
 
 
 def open_start(start: Any) -> Given:
     if start is None or isinstance(start, str):
         return None if start is None else open_source(Path(start))
+    if isinstance(start, dict):
+        return start
     if isinstance(start, PathLike):
         return _open_result(start)
-    rows = tree_map_only(Tensor, lambda tensor: tensor.detach().cpu().float().numpy(), start)
+    rows = tree_map_only(Tensor, lambda tensor: tensor.detach().cpu().double().numpy(), start)
     try:
-        return torch.from_numpy(np.array(rows, np.float32))
+        return torch.from_numpy(np.array(rows, np.float64))
     except (TypeError, ValueError):
         raise GaevoError("start must be numbers: a genome, or a population whose rows are equally long.") from None
 
@@ -38,14 +41,14 @@ def open_start(start: Any) -> Given:
 def _open_result(result: Any) -> Given:
     """Its folder may have gone, or may hold another champion by now."""
     with suppress(GaevoError):
-        if torch.equal((source := open_source(Path(result))).tensors["genome"], result.genome.float()):
+        if torch.equal((source := open_source(Path(result))).tensors["genome"].double(), result.genome.double()):
             return source
     if not torch.is_tensor(result.model):
+        lack = f"whose champion is no longer the one in {result.run_dir}" if result.run_dir else "with no run folder"
         raise GaevoError(
-            f"start is a Result whose champion is no longer the one in {result.run_dir}. Give a run folder, or "
-            "start=result.genome, which does not bring that run's scaling."
+            f"start is a Result {lack}. Give a run folder, or its genome, which does not bring that run's scaling."
         )
-    return result.genome.float()
+    return result.genome.double()
 
 
 def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tensor:
@@ -61,7 +64,9 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
         if not trains:
             given.require_same_layers(problem.champion(genomes[0]))
         return genomes
+    if isinstance(given, dict):
+        given = torch.tensor(numbers_of(getattr(problem, "named", {}), given), dtype=torch.float64)
     if given is not None:
         return checked_start(given, space)
     own = model.own_genome() if model and bind("init", settings["init"]).func is auto else None
-    return torch.empty(0, space.size, device=space.device) if own is None else own[None]
+    return torch.empty(0, space.size, dtype=space.dtype, device=space.device) if own is None else own[None]

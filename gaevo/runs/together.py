@@ -55,7 +55,9 @@ class _Together:
     @contextmanager
     def guarded(self, search: Search, folder: Path | None = None) -> Iterator[None]:
         """Around one run's own work, during which its clock runs."""
-        with self.listener.failing_alone(folder or self.going[search].folder):
+        folder = folder or self.going[search].folder
+        assert folder  # Every job of a sweep has one.
+        with self.listener.failing_alone(folder):
             try:
                 search.start_clock()
                 yield

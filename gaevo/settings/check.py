@@ -12,6 +12,7 @@ from gaevo.core.errors import GaevoError, unknown
 from gaevo.settings.kinds import Count, Device, NonNegative, Number, Part, Positive, Size, Start, Whole, describe
 from gaevo.settings.parts import settings_of
 from gaevo.settings.registry import builtin_targets
+from gaevo.settings.shorthand import with_one_spelling
 
 Settings = dict[str, Any]
 
@@ -25,6 +26,7 @@ STOPPING: dict[str, Any] = {
 CHANGEABLE: dict[str, Any] = {  # What a resumed run may change and still be the same experiment.
     **STOPPING,
     "device": Device,
+    "workers": Count,
     "log_every": Count | None,
     "checkpoint_every": NonNegative | None,
     "quiet": bool,
@@ -129,5 +131,5 @@ def _check_value(value: Any, kind: Any, name: str, everything: list[str]) -> Any
         raise GaevoError(f"{name} names nothing to run. Choose one with {name.replace('.', '/')}=NAME.")
     if callable(target) or target not in builtin_targets():
         return value  # A user's own is checked against its signature, once it is imported.
-    given = {key: item for key, item in value.items() if key != "_target_"}
+    given = {key: item for key, item in with_one_spelling(value).items() if key != "_target_"}
     return {"_target_": target, **_check(given, settings_of(target), f"{name}.", everything)}

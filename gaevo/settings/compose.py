@@ -22,6 +22,7 @@ from gaevo.core.errors import GaevoError, needs_extra, unknown
 from gaevo.settings.check import Settings, check, place
 from gaevo.settings.parts import dotted_name
 from gaevo.settings.registry import CONF, groups, options
+from gaevo.settings.shorthand import spelt_out
 
 LIVE = "own"  # The option that stands for a function passed from Python.
 
@@ -29,7 +30,8 @@ LIVE = "own"  # The option that stands for a function passed from Python.
 def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
     """The settings for `evolve(**keywords)`, and a new folder for the run. Later layers of keywords win."""
     choices, values = (
-        {key: value for part in parts for key, value in part.items()} for parts in zip(*map(split, layers))
+        {key: value for part in parts for key, value in part.items()}
+        for parts in zip(*map(split, map(spelt_out, layers)))
     )
     config = _composed(tuple((group, LIVE if callable(choice) else choice) for group, choice in choices.items()))
     settings = resolve(config, config.hydra.runtime.choices)
@@ -40,7 +42,39 @@ def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
     for name, value in values.items():
         place(settings, name, value)
     OmegaConf.clear_cache(config)  # It holds the time in the folder's name.
-    return check(settings), Path(config.hydra.run.dir)
+    return settled(settings), Path(config.hydra.run.dir)
+
+
+def settled(settings: Settings) -> Settings:
+    """`check`, for those of a new run. There `algorithm=auto` with a setting of the GA stands for the GA."""
+    algorithm = settings.get("algorithm")
+    if settings["choices"].get("algorithm") == "auto" and isinstance(algorithm, dict) and len(algorithm) > 1:
+        ga, named = algorithm_settings({"name": "ga"}), {key: x for key, x in algorithm.items() if key != "_target_"}
+        choices = ga["choices"] | settings["choices"] | {"algorithm": "ga"}
+        settings = settings | {"algorithm": _merged(ga["algorithm"], named), "choices": choices}
+    return check(settings)
+
+
+def algorithm_settings(keywords: Mapping[str, Any]) -> Settings:
+    """The `algorithm` and its `choices`, for `evolve(algorithm=keywords)` on a problem that tunes none."""
+    choices, values = split({"problem": "phrase", "algorithm": keywords})
+    return changed(_algorithm_settings(tuple(choices.items())), values)
+
+
+@cache
+def _algorithm_settings(choices: tuple[tuple[str, str], ...]) -> Settings:
+    settings = resolve(config := _composed(choices), config.hydra.runtime.choices)
+    own = {group: name for group, name in settings["choices"].items() if group.startswith("algorithm")}
+    return {"algorithm": settings["algorithm"], "choices": own}
+
+
+def _merged(settings: Settings, changes: Settings) -> Settings:
+    """A part that names its own `_target_` replaces the other whole."""
+
+    def is_partial(key: str, value: Any) -> bool:
+        return isinstance(value, dict) and "_target_" not in value and isinstance(settings.get(key), dict)
+
+    return settings | {key: _merged(settings[key], x) if is_partial(key, x) else x for key, x in changes.items()}
 
 
 def new_sweep_folder() -> Path:
@@ -88,6 +122,8 @@ def _plain(value: Any) -> Any:
     """NumPy's scalars and paths are as good as Python's numbers and text."""
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
+    if type(value) is dict:
+        return {key: item if key == "choice" else _plain(item) for key, item in value.items()}
     if getattr(value, "shape", None) == ():
         return value.item()
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,7 +1,8 @@
 """The kinds of value that settings take. A part declares its settings by annotating with these."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import NoneType, UnionType
@@ -34,6 +35,23 @@ def _names_code(value: Any) -> bool:
     return callable(value) or (isinstance(value, str) and bool(re.fullmatch(r"\w+(\.\w+)+", value)))
 
 
+def is_bounds(value: Any) -> bool:
+    """Whether it is `[low, high]`, of which either may be None or infinite."""
+    ends = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(ends, list | tuple) or len(ends) != 2 or any(type(x) not in (int, float, NoneType) for x in ends):
+        return False
+    low, high = -math.inf if ends[0] is None else ends[0], math.inf if ends[1] is None else ends[1]
+    return low <= high and low < math.inf and high > -math.inf
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def _are_names(genes: Any) -> bool:
+    return isinstance(genes, Mapping) and len(genes) > 0 and all(isinstance(x, str) and x.isidentifier() for x in genes)
+
+
 def names_a_run(start: Any) -> bool:
     return isinstance(start, str) and not start.startswith(OBJECT)
 
@@ -59,6 +77,16 @@ CountOrShare = Annotated[
     Number, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
 ]
 Range = Annotated[list[Number], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
+Bounds = Annotated[object, Rule("[low, high], with null for an open side", is_bounds, _as_list)]
+Options = Annotated[
+    object,
+    Rule(
+        "a list that is not empty",
+        lambda x: (isinstance(x, list | tuple | range) or getattr(x, "ndim", 0)) and len(x),
+        _as_list,
+    ),
+]
+NamedGenes = Annotated[object, Rule("a dict of genes, whose names could be a function's parameters", _are_names, dict)]
 PositiveRange = Annotated[list[Number], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
 CountRange = Annotated[list[Count], Rule("[low, high], whole numbers from 1", lambda r: len(r) == 2 and r[0] <= r[1])]
 DropoutRange = Annotated[list[Momentum], Rule("[low, high], from 0 to below 1", lambda r: len(r) == 2 and r[0] <= r[1])]
@@ -69,8 +97,8 @@ Data = Annotated[object, Rule("a DataFrame, or (inputs, targets)", lambda x: not
 Start = Annotated[
     object,
     Rule(
-        "a run folder, a Result, a genome or a population",
-        lambda x: isinstance(x, str | list | tuple) or hasattr(x, "shape") or hasattr(x, "genome"),
+        "a run folder, a Result, a genome, a population or a dict of named genes",
+        lambda x: isinstance(x, str | list | tuple | dict) or hasattr(x, "shape") or hasattr(x, "genome"),
         lambda x: _absolute(x) if names_a_run(x) else x,
     ),
 ]

@@ -16,6 +16,7 @@ from gaevo.settings.kinds import OBJECT
 from gaevo.settings.migration import migrated, with_each_part, with_names
 from gaevo.settings.parts import dotted_name
 from gaevo.settings.registry import groups, part_names
+from gaevo.settings.shorthand import spelt_out, with_one_spelling
 
 # Those in C are ten times as fast, which a sweep of short jobs feels.
 LOADER, DUMPER = (yaml.CSafeLoader, yaml.CSafeDumper) if yaml.__with_libyaml__ else (yaml.SafeLoader, yaml.SafeDumper)
@@ -24,7 +25,7 @@ MOVABLE = ("problem.path", "problem.test")  # The problem itself checks that the
 
 def as_data(settings: Settings) -> Settings:
     """The form that is stored: JSON's types, with `part: name` for each of gaevo's own parts in its own place."""
-    return with_names(_data(settings), part_names())
+    return with_names(plain_data(settings), part_names())
 
 
 def as_yaml(stored: Settings) -> str:
@@ -35,7 +36,7 @@ def from_yaml(content: bytes) -> Any:
     return yaml.load(content, LOADER)
 
 
-def _data(value: Any, key: str = "") -> Any:
+def plain_data(value: Any, key: str = "") -> Any:
     """Of a function or another live object, only the name is left."""
     if (
         key in ("data", "test")
@@ -43,14 +44,18 @@ def _data(value: Any, key: str = "") -> Any:
         and not all(isinstance(x, int | float) for x in value)
     ):
         return f"{OBJECT}(inputs, targets)"
-    if key == "start" and isinstance(value, list | tuple) and OBJECT in str(_data(value)):
+    if key == "start" and isinstance(value, list | tuple) and OBJECT in str(plain_data(value)):
         return f"{OBJECT}genomes"
-    if key == "start" and isinstance(value, PathLike):  # A Result.
+    if key == "start" and isinstance(value, PathLike) and getattr(value, "run_dir", value):  # A Result.
         return str(Path(value).absolute())
+    if key == "choice" and isinstance(value, list | tuple):  # A tuple would come back as a list.
+        return [f"{OBJECT}{plain_data(x)}" if isinstance(x, tuple) else plain_data(x) for x in value]
+    if key == "bounds" and hasattr(value, "tolist"):
+        return value.tolist()
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {key: _data(item, key) for key, item in value.items()}
+        return {key: plain_data(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_data(item) for item in value]
+        return [plain_data(item) for item in value]
     if isinstance(value, str | int | float | None):
         return json.loads(json.dumps(value))  # A subclass, such as NumPy's, becomes the plain type.
     return dotted_name(value) if key == "_target_" else OBJECT + dotted_name(value)
@@ -59,9 +64,12 @@ def _data(value: Any, key: str = "") -> Any:
 def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     """The stored settings, with the user's changes and own objects, if it is still the same experiment."""
     stored = check(with_each_part(migrated(stored), _with_target))  # After this, whatever names code is a `_target_`.
-    choices, values = split(keywords)
+    choices, values = split(spelt_out(keywords))
+    values = with_one_spelling(values, "problem.")
+    if choices.get("algorithm") == "auto":  # The run has stored what that chose.
+        del choices["algorithm"]
     for group, choice in choices.items():
-        chosen = _data(choice, "_target_")
+        chosen = plain_data(choice, "_target_")
         _require_same(group, stored["choices"].get(group), part_names()[group].get(chosen, chosen))
         if callable(choice) or "." in choice:
             values[f"{group.replace('/', '.')}._target_"] = choice
@@ -73,7 +81,7 @@ def for_resuming(stored: Settings, keywords: Mapping[str, Any]) -> Settings:
     values = dict(leaves(values))
     for name, value in values.items():
         if name in before and name not in (*CHANGEABLE, *MOVABLE):
-            _require_same(name, before[name], _data(value, name.rpartition(".")[2]))
+            _require_same(name, before[name], plain_data(value, name.rpartition(".")[2]))
         elif name not in before:
             check(changed(stored, {name: value}))  # A misspelling gets its own message.
             _require_same(name, None, value)
@@ -115,7 +123,7 @@ def share_of(changes: Mapping[str, Any], stored: Settings, varied: Iterable[str]
     for key, value in changes.items():
         offered = value if isinstance(value, list) else [value]
         if key.replace("/", ".") in keys and all(callable(x) or isinstance(x, str) for x in offered):
-            share[key] = next((x for x in offered if _data(x, "_target_") in names), None)
+            share[key] = next((x for x in offered if plain_data(x, "_target_") in names), None)
             if share[key] is None:
                 del share[key]
     return share

@@ -14,7 +14,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.spreadsheets import as_csv
 from gaevo.problems.showing import Picture
 from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
-from gaevo.runs.history import read_history
+from gaevo.runs.history_file import read_history
 from gaevo.runs.pictures import as_text, axes_into, draw
 from gaevo.sweeps.table import HEADINGS, Run, Sweep, compare
 

@@ -55,11 +55,9 @@ class Reporter:
     def ended(self, ending: "Ending") -> None:
         figures, self._is_quiet = ending.figures, ending.quiet
         self._say_once([notice for notice in figures["notices"] if notice not in ending.search.problem.warnings])
-        self._line(
-            "{}: {objective_name} {validation:.6g} on validation after {seconds:.2f} s".format(
-                ending.folder.name, **figures
-            )
-        )
+        is_scored = figures["validation"] is not None
+        found = "{objective_name} {validation:.6g} on validation".format(**figures) if is_scored else "nothing feasible"
+        self._line(f"{ending.folder and ending.folder.name}: {found} after {figures['seconds']:.2f} s")
 
     def _say_once(self, notices: Sequence[str]) -> None:
         for notice in [] if self._is_quiet else notices:

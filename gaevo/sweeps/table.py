@@ -16,7 +16,7 @@ from gaevo.settings.migration import migrated
 from gaevo.settings.stored import from_yaml
 from gaevo.sweeps.jobs import FAILURE, JOB, PLAN, in_natural_order, read_job
 
-INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations")
+INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations", "workers")
 BUDGET_MARGIN = 1.1
 HEADINGS = ("setting", "runs", "objective", "median", "quartiles", "reached stop_at", "evaluations", "seconds")
 
@@ -99,8 +99,11 @@ def compare(folders: Sequence[Path]) -> Sweep:
     failures = {}
     one_sweep = len({place.parent if (place / JOB).exists() else None for place in places}) == 1
     for place in places.values():
-        if (place / RESULT).exists():
-            run, varied = _read(place), read_job(place)["varied"] if one_sweep and (place / JOB).exists() else {}
+        run = _read(place) if (place / RESULT).exists() else None
+        if run and run.result.get("feasible") is False:  # Its score would be compared with those of feasible ones.
+            failures[place] = "it found nothing feasible."
+        elif run:
+            varied = read_job(place)["varied"] if one_sweep and (place / JOB).exists() else {}
             label = " ".join(f"{key}={value}" for key, value in varied.items() if key != "seed")
             # Live objects are stored by name alone, so what they made has to tell them apart.
             identity = [run.settings, run.result["genes"], run.result["data_checksum"]]

@@ -56,7 +56,7 @@ def test_a_design_is_scored_by_networks_that_never_saw_the_rows(folds):
     problem, genomes = search.problem, search.restarts.initial(0)(3)
     (inputs, labels), course = problem.validation, problem.course
     assert len(labels) == (120 if folds > 1 else 23)
-    for genome, score in zip(genomes, problem.score(genomes, ()).scores[:, 0]):
+    for genome, score in zip(genomes, problem.score(genomes, ()).score[:, 0]):
         design, loss = problem.designs.read(genome.tolist()), 0
         for fold in range(1, folds + 1) if folds > 1 else [0]:
             rows = course.folds == fold if fold else slice(None)

@@ -1,4 +1,4 @@
-# Reset where every gene is discrete, difference elsewhere.
+# Rearrange for a permutation, reset where every gene is discrete, difference elsewhere.
 defaults:
   - difference
   - _self_

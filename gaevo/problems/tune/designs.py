@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.core.draws import Draws
-from gaevo.core.space import Segment, Space
+from gaevo.core.space import Space
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS, Select, linear
+from gaevo.problems.genes import Gene, values_of
 
-LOGARITHMIC = ("width", "learning_rate", "weight_decay")
+KINDS = {"depth": "integer", "activation": "choice", "learning_rate": "log", "weight_decay": "log", "dropout": "real"}
 
 
 class Design(NamedTuple):
@@ -46,29 +47,24 @@ class Designs(Model):
         self.ranges, self.outputs, self.select_columns = ranges, outputs, select_columns
         self.features = [span.tolist() for span in torch.arange(sum(sizes)).split(list(sizes))]
         deepest, self.width = ranges["depth"][1], max(ranges["width"][1], outputs)
-        logs = {name: (math.log(ranges[name][0]), math.log(ranges[name][1])) for name in LOGARITHMIC}
+        self.genes = {name: Gene(kind, ranges[name]) for name, kind in KINDS.items()}
+        self.width_gene = Gene("log", ranges["width"])
         segments = [
-            Segment("depth", (1,), kind="integer", bounds=tuple(ranges["depth"])),
-            Segment("activation", (1,), kind="integer", bounds=(0, len(ranges["activation"]) - 1)),
-            Segment("learning_rate", (1,), bounds=logs["learning_rate"]),
-            Segment("weight_decay", (1,), bounds=logs["weight_decay"]),
-            Segment("dropout", (1,), bounds=tuple(ranges["dropout"])),
-            Segment("widths", (deepest,), bounds=logs["width"]),
-            *[Segment("columns", (len(sizes),), kind="integer", bounds=(0, 1))] * select_columns,
+            *(gene.segment(name) for name, gene in self.genes.items()),
+            self.width_gene.segment("widths", deepest),
+            *[Gene("binary", None).segment("columns", len(sizes))] * select_columns,
         ]
         self.space = Space(segments, device)
         self.space.suggest = self._draw
         self.largest = self.read(self.space.high.tolist())
 
     def read(self, genes: list[float]) -> Design:
-        depth, activation, learning_rate, weight_decay, dropout, *rest = genes[: self.space.size]
-        hidden, chosen = [round(math.exp(width)) for width in rest[: int(depth)]], rest[self.ranges["depth"][1] :]
+        values, rest = values_of(self.genes, genes), genes[len(self.genes) : self.space.size]
+        hidden = [round(self.width_gene.value(width)) for width in rest[: values.pop("depth")]]
+        chosen = rest[self.ranges["depth"][1] :]
         columns = [column for column in range(len(self.features)) if not chosen or chosen[column]] or [0]
         features = [feature for column in columns for feature in self.features[column]]
-        rates = math.exp(learning_rate), math.exp(weight_decay)
-        return Design(
-            hidden, self.ranges["activation"][int(activation)], *rates, dropout, columns, features, self.outputs
-        )
+        return Design(hidden, **values, columns=columns, features=features, outputs=self.outputs)
 
     def __call__(self, genomes: Tensor, inputs: Tensor) -> Tensor:
         return torch.stack([self.module(genome).to(inputs.device)(inputs.T).T for genome in genomes])

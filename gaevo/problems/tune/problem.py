@@ -125,7 +125,7 @@ class Tune(Table):
             for place, index in enumerate(members):
                 weights[index, : designs[index].parameters] = batch.trained(place)
                 scores[index, 1] = designs[index].parameters
-        return Evaluation(scores, weights)
+        return Evaluation(scores, trained_weights=weights)
 
     def validate(self, genomes: Tensor) -> Tensor:
         """Of designs that are followed by what `score` gave for them."""

@@ -1,0 +1,80 @@
+"""What `algorithm=auto` chooses. A run stores the choice, so a later release resumes it with the same algorithm."""
+
+import math
+from typing import Any, NamedTuple
+
+from gaevo.algorithms import portfolio
+from gaevo.algorithms.strategy import hansen_size
+from gaevo.core.space import Segment, Space
+
+FEW_VALUES = 8  # An integer gene with no more than these has no slope worth following.
+MOST_FOR_GA = 500  # Weights.
+
+
+class Task(NamedTuple):
+    """What is known of a search before it begins."""
+
+    space: Space
+    noisy: bool
+    objectives: int = 1
+    calls: float = math.inf
+    """The budget."""
+    one_by_one: bool = False
+    """Whether each individual takes a call of its own, so that a larger population is never free."""
+
+
+class Choice(NamedTuple):
+    algorithm: dict[str, Any]
+    """As `evolve` takes it."""
+    reason: str
+    population: int | None = None
+    generations: int | None = None
+    """How many it needs, if that is not the usual number."""
+
+
+def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
+    """With `is_fixed`, generations must keep their size, as when the user has set that."""
+    space, genes = task.space, f"{task.space.size:,} gene{'s' * (task.space.size > 1)}"
+    if task.objectives > 1:
+        operators = {"crossover": "order", "mutation": "rearrange"} if space.is_permutation else {}
+        return Choice({"name": "nsga2", **operators}, f"for {task.objectives} objectives")
+    if space.is_network:
+        return Choice({"name": "ga" if space.size <= MOST_FOR_GA else "low_rank_es"}, f"for {space.size:,} weights")
+    if space.is_permutation:
+        return _for_permutation(task)
+    if space.discrete and not any(map(_has_slope, space.segments)):
+        return Choice({"name": "ga"}, f"for {genes} with few values or no order")
+    if task.noisy:  # A larger population averages more of the noise away.
+        size = _affordable(task, 256 if counts_generations else 4 * hansen_size(space.size))
+        return Choice({"name": "cma", "restarts": "plain"}, f"for a noisy score of {genes}", size)
+    # Whoever counts generations does not mind evaluations.
+    size_or_none = _affordable(task, 128) if counts_generations else None
+    if is_fixed:
+        return Choice({"name": "cma", "restarts": "plain"}, f"for {genes} and a fixed population", size_or_none)
+    if space.size > portfolio.MOST_GENES or task.calls < 3 * space.size:
+        generations = min(20_000, 10 * space.size)
+        return Choice(
+            {"name": "cma", "diagonal": True}, f"in its diagonal form, for {genes}", size_or_none, generations
+        )
+    reason = f"for an exact score of {genes}: descents, scans along the axes, and CMA-ES with restarts"
+    return Choice({"name": "portfolio", "overlap": counts_generations}, reason, size_or_none)
+
+
+def _for_permutation(task: Task) -> Choice:
+    """Few moves are gains, so an exact score is best served by breeding from the very best, and by restarts."""
+    genes = task.space.size
+    if task.noisy:
+        return Choice({"name": "ga"}, f"for a noisy score of a permutation of {genes:,}")
+    size = _affordable(task, 32 if task.one_by_one else 128)
+    moves = math.ceil(genes**2 / size)  # Generations that try each move about once.
+    greedy = {"elites": 1, "selection": {"share": 2 / size}, "restart_after": 20 + 3 * moves, "restart_gain": 0}
+    generations = min(20_000, max(200, 40 * moves))
+    return Choice({"name": "ga", **greedy}, f"for a permutation of {genes:,}", size, generations)
+
+
+def _has_slope(segment: Segment) -> bool:
+    return segment.is_ordered and segment.bounds is not None and segment.bounds[1] - segment.bounds[0] >= FEW_VALUES
+
+
+def _affordable(task: Task, size: int) -> int:
+    return int(min(size, max(8, 2 * (0.75 * math.sqrt(min(task.calls, 1e12)) // 1))))

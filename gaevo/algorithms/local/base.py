@@ -1,0 +1,69 @@
+"""What the local searches share. Each is a `NamedTuple` of numbers and arrays, with `points` and `told`."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaevo.algorithms.base import State
+from gaevo.core.space import Space
+
+
+class Box(NamedTuple):
+    """A space on the host: an entry for each gene."""
+
+    low: np.ndarray
+    high: np.ndarray
+    units: np.ndarray
+    is_integer: np.ndarray
+    rounding: float
+    """The relative error of a gene."""
+
+    @classmethod
+    def of(cls, space: Space) -> Self:
+        units, rounding = on_host(space.units), torch.finfo(space.dtype).eps
+        if not space.bounded:
+            return cls(-np.inf * units, np.inf * units, units, units < 0, rounding)
+        return cls(on_host(space.low), on_host(space.high), units, space.is_integer.cpu().numpy(), rounding)
+
+    @property
+    def is_bounded(self) -> np.ndarray:
+        return np.isfinite(self.high - self.low)
+
+    @property
+    def reals(self) -> np.ndarray:
+        """The indices of the real genes that are free to move."""
+        return np.flatnonzero(~self.is_integer & (self.low < self.high))
+
+    def widths(self, point: np.ndarray) -> np.ndarray:
+        """How far around `point` it is natural to look: a gene's range, or if that is open, some times its size."""
+        return np.where(self.is_bounded, self.units, np.maximum(5, 2 * np.abs(point)))
+
+
+class Answers(NamedTuple):
+    """The `points` as they were scored, which is after rounding."""
+
+    points: np.ndarray
+    costs: np.ndarray
+    """As they are ranked."""
+    raw_costs: np.ndarray
+    constraints: np.ndarray
+
+
+def on_host(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy().astype(np.float64)
+
+
+def as_state(values: Any, device: torch.device) -> State:
+    """A `NamedTuple` as entries of an algorithm's state, under its class's name."""
+    prefix = type(values).__name__.lower()
+    return {f"{prefix}.{name}": torch.from_numpy(np.array(x)).to(device) for name, x in zip(values._fields, values)}
+
+
+def from_state[T](kind: type[T], state: State) -> T | None:
+    prefix, names = kind.__name__.lower(), kind._fields  # type: ignore[attr-defined]
+    if f"{prefix}.{names[0]}" not in state:
+        return None
+    tensors = (state[f"{prefix}.{name}"] for name in names)
+    return kind(*(tensor.cpu().numpy() if tensor.dim() else tensor.item() for tensor in tensors))

@@ -1,0 +1,107 @@
+"""What `evolve` and `resume` return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from gaevo.algorithms.base import Algorithm, State
+from gaevo.core.errors import GaevoError
+from gaevo.core.users_code import gaevo_mode, users_mode
+from gaevo.engine.streams import Streams
+from gaevo.models.assembly import unwrapped
+from gaevo.runs.folder import HISTORY
+from gaevo.runs.history_file import read_history
+from gaevo.runs.running import Ending
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished run: the fields of its result.json, and the things that were evolved."""
+
+    objective: float
+    objective_error: float
+    objective_name: str
+    maximise: bool
+    validation: float
+    metrics: dict[str, float]
+    sample: str
+    design: dict[str, Any] | None
+    front: list[dict[str, Any]] | None = field(repr=False)
+    genes: int
+    data_checksum: int | None
+    generations: int
+    evaluations: int
+    non_finite: int
+    seconds: float
+    compile_seconds: float
+    stop_reason: str
+    seed: int
+    device: str
+    run_dir: Path | None
+    model: Any = field(repr=False)
+    """The champion, on the CPU: an `nn.Module` in eval mode, or the genome where there is no network."""
+    best: Any = field(repr=False)
+    """The champion as a fitness function is given one individual: a dict of named genes, an array, or as `model`."""
+    genome: Tensor = field(repr=False)
+    history: dict[str, np.ndarray] = field(repr=False)
+    """The columns of history.csv."""
+    _population: Tensor | Callable[[], Tensor] = field(repr=False)
+    feasible: bool = True
+    constraints: list[float] | None = None
+    """The champion's."""
+    start: float | None = None
+    calls: int | None = None
+    infinite_genome: list[float] | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def __fspath__(self) -> str:
+        """So that a result serves wherever its run folder does."""
+        if self.run_dir is None:
+            raise GaevoError("this Result has no run folder, since it was made with run_dir=False.")
+        return str(self.run_dir)
+
+    @property
+    def maximize(self) -> bool:
+        return self.maximise
+
+    @cached_property
+    def population(self) -> Tensor:
+        """The last generation, or for an evolution strategy the one that it would score next."""
+        return self._population() if callable(self._population) else self._population
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A strategy draws its population only when asked, and the means to do that do not pickle."""
+        return vars(self) | {"_population": self.population}
+
+
+@gaevo_mode()
+def result_of(ending: Ending) -> Result:
+    search, genome, figures, folder, _, history = ending.announce()
+    algorithm, ranks, mode = search.algorithm, search.ranks, users_mode()
+    is_kept = algorithm.has_individuals and search.generation > 0
+    state = (search.state if is_kept else search.prepared()).algorithm
+    draw = partial(_population, algorithm, state, search.streams, search.generation)
+    problem = search.problem
+    model, best = mode.convert(unwrapped(problem.champion(genome.to(search.streams.device)))), problem.best(genome)
+    if folder:
+        history = ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"]))
+    return Result(
+        **figures,
+        run_dir=folder,
+        model=model,
+        best=model if best is None else mode.convert(best),
+        genome=mode.convert(problem.space.for_user(genome)),
+        _population=mode.convert(problem.space.for_user(search.genomes().cpu())) if is_kept else draw,
+        history=history or {},
+    )
+
+
+@gaevo_mode()
+def _population(algorithm: Algorithm, state: State, streams: Streams, generation: int) -> Tensor:
+    genomes = algorithm.population(state, streams.begin(generation + 1)[0])
+    return users_mode().convert(algorithm.space.for_user(genomes.cpu()))
