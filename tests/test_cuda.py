@@ -10,6 +10,7 @@ from everything import (
     assert_same,
     passed_again,
     search_for,
+    seeded,
     small,
 )
 
@@ -74,6 +75,61 @@ def test_a_fused_graph_scores_as_eager_code_does_and_resumes(evolve, short_episo
     assert straight.compile_seconds > 0 and straight.notices == eager.notices
     assert straight.history["median"][:2] == pytest.approx(eager.history["median"], rel=0.01)
     assert_same(straight, gaevo.resume(evolve(**keywords, generations=5), generations=12, **passed_again(keywords)))
+
+
+def awkward_table(problem, kind, rows=600, **settings):
+    """Keywords for a table with far-out inputs, whose target is a number, or one of two or three uneven classes."""
+    inputs = torch.randn(rows, 4, generator=seeded())
+    values = inputs[:, 0] + inputs[:, 1] * inputs[:, 2]
+    inputs[::50, 3] *= 1000
+    edges = {"number": None, "two": [1.8], "three": [0.8, 2.0]}[kind]
+    targets = torch.bucketize(values, torch.tensor(edges)) if edges else 100 + 10 * values
+    settings |= {"path": None, "target": None, "data": (inputs.numpy(), targets.numpy())}
+    return small(problem) | {f"problem.{name}": value for name, value in settings.items()}
+
+
+TABLES = {
+    "weighted batches": {"kind": "three", "penalty": 5, "tame": True},
+    "thresholds": {"kind": "two", "metric": "f1", "smoothing": 0.1},
+    "steered by a metric": {"kind": "three", "metric": "auc", "steer": "metric"},
+    "weighted validation": {"kind": "three", "metric": "balanced_accuracy", "rows": 24_000, "validation": 0.5},
+    "regression": {"kind": "number", "metric": "mae", "penalty": 5},
+}
+
+
+@pytest.mark.parametrize(
+    ("problem", "table"),
+    [
+        *(pytest.param("table", table, id=name) for name, table in TABLES.items()),
+        *(
+            pytest.param("tune", {"kind": kind, "folds": folds}, id=f"designs-{kind}-{folds}")
+            for kind in ("three", "number")
+            for folds in (1, 5)
+        ),
+    ],
+)
+def test_an_awkward_table_is_scored_and_validated_as_on_the_cpu(problem, table):
+    keywords = awkward_table(problem, **table)
+    here, there = search_for(**keywords), search_for(CUDA, **keywords)
+    genomes, cases = here.restarts.initial(0)(16), here.problem.draw_cases(16, here.streams.cases.at(1))
+    expected = here.problem.score(genomes, cases)
+    scores = there.problem.score(genomes.to(CUDA), tuple(tensor.to(CUDA) for tensor in cases))
+    if problem == "tune":
+        genomes, expected, scores = torch.cat([genomes, expected[1]], 1), expected.scores, scores.scores
+    torch.testing.assert_close(scores.cpu(), expected, rtol=1e-3, atol=1e-3)
+    validated = there.problem.validate(genomes.to(CUDA))
+    torch.testing.assert_close(validated.cpu(), here.problem.validate(genomes), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("compile", ["auto", True])
+@pytest.mark.parametrize("table", TABLES)
+def test_an_awkward_table_is_captured_and_resumes(evolve, table, compile):
+    keywords = awkward_table("table", **TABLES[table]) | {"device": "cuda", "compile": compile}
+    straight, eager = evolve(**keywords, generations=7), evolve(**keywords | {"compile": False}, generations=7)
+    assert straight.compile_seconds > 0 and straight.notices == eager.notices
+    assert straight.history["median"][:2] == pytest.approx(eager.history["median"][:2], rel=0.01)
+    data = {"problem.data": keywords["problem.data"]}
+    assert_same(straight, gaevo.resume(evolve(**keywords, generations=4), generations=7, **data))
 
 
 def test_a_large_population_has_the_history_that_it_has_on_the_cpu(evolve):
