@@ -21,8 +21,12 @@ PROBLEMS = list(options("problem"))
 ALGORITHMS = list(options("algorithm"))
 DISTINCT_ALGORITHMS = ["cma", "cosyne", "de", "ga", "low_rank_es", "nsga2", "pgpe", "snes"]  # Not just other settings.
 ON_THE_HOST = ("custom", "gym", "tune")  # They try a user's function, step Gymnasium, or read designs there.
+FOR_PERMUTATIONS = [("crossover", "order"), ("mutation", "inversion"), ("mutation", "rearrange")]
 OPERATORS = [
-    (group, name) for group in ("selection", "crossover", "mutation") for name in options(f"algorithm/{group}")
+    (group, name)
+    for group in ("selection", "crossover", "mutation")
+    for name in options(f"algorithm/{group}")
+    if (group, name) not in FOR_PERMUTATIONS
 ]
 
 

@@ -8,7 +8,7 @@ from gaevo.algorithms.strategy import hansen_size
 from gaevo.core.space import Segment, Space
 
 FEW_VALUES = 8  # An integer gene with no more than these has no slope worth following.
-MOST_FOR_GA = 500  # Weights.
+MOST_FOR_GA = 2000  # Weights.
 
 
 class Task(NamedTuple):
@@ -45,8 +45,12 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
     if space.discrete and not any(map(_has_slope, space.segments)):
         return Choice({"name": "ga"}, f"for {genes} with few values or no order")
     if task.noisy:  # A larger population averages more of the noise away.
-        size = _affordable(task, 256 if counts_generations else 4 * hansen_size(space.size))
-        return Choice({"name": "cma", "restarts": "plain"}, f"for a noisy score of {genes}", size)
+        usual = hansen_size(space.size)
+        size = 2 * int(max(usual, min(task.calls / 200, 128 if counts_generations else 4 * usual)) // 2)
+        return Choice({"name": "cma", "restarts": "plain", "sigma": 0.2}, f"for a noisy score of {genes}", size)
+    integers = sum(segment.size for segment in space.segments if segment.kind == "integer")
+    if 2 * integers > space.size and (is_fixed or 200 * space.size <= task.calls < math.inf):
+        return Choice({"name": "de", "shrink": not is_fixed}, f"for {genes}, most of which are discrete")
     # Whoever counts generations does not mind evaluations.
     size_or_none = _affordable(task, 128) if counts_generations else None
     if is_fixed:

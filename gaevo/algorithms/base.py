@@ -52,6 +52,8 @@ class Algorithm(ABC):
     islands = 1
     compiles = True
     """Whether its generations can run inside a compiled loop, and gain by that."""
+    on_host = False
+    """Whether it reads values in Python, so that runs can be neither batched nor replayed on a GPU."""
     review_every: int | None = None
     """Generations between calls of `review`; 10, if a subclass has that method and does not say."""
 

@@ -1,7 +1,7 @@
 """CMA-ES with active covariance updates. Equation numbers are those of Hansen's tutorial (2016, arXiv:1604.00772).
 
 Samples are shaped by the covariance's Cholesky factor (Krause et al., 2016), which searches as well as its
-eigenvectors do, costs a tenth as much, and needs no trip to the host. The diagonal form is that of Ros and Hansen (2008).
+eigenvectors do, costs a tenth as much, and needs no trip to the host. The diagonal form is Ros and Hansen's (2008).
 """
 
 import math
@@ -23,6 +23,8 @@ from gaevo.core.tracing import untraced
 from gaevo.settings.kinds import Positive
 
 MOST_FULL = 1000  # Genes, for which `diagonal=auto` learns the whole covariance.
+WIDENING = 1.2  # Of the steps, in each generation on a plateau...
+FURTHEST = 1000  # ...up to this many times the first ones, or for a network `WIDEST`.
 FINEST = 1e-11  # Of a gene. Smaller steps are not worth their evaluations, even in float64.
 LEAST_STEP = 0.2  # The most that the spread of an integer gene is held up to, in its own units.
 
@@ -125,6 +127,9 @@ class CMA(Strategy):
         sigma_path = (1 - c_sigma) * state["sigma_path"] + push  # (43)
         length = sigma_path.norm() / self.normal_length
         sigma = state["sigma"] * (c_sigma / rates.damping * (length - 1)).clamp(max=1).exp()  # (44)
+        if "runs.median" in state:  # On a plateau there is nothing to learn but that the slope lies further out.
+            is_flat = (costs == costs[0]).all() & (costs[0] < math.inf)
+            sigma = torch.where(is_flat & (state["runs.median"] >= state["runs.first_median"]), WIDENING * sigma, sigma)
 
         steady = (length < (1.4 + 2 / (n + 1)) * (2 * math.log1p(-c_sigma) * age).expm1().neg().sqrt()).double()
         path = (1 - c_c) * state["covariance_path"] + steady * math.sqrt(c_c * (2 - c_c)) * scale * step  # (45)
@@ -141,7 +146,8 @@ class CMA(Strategy):
         spread, costs = self.spread(state), state["last_costs"]
         sizes, rounding = state["centre"].abs(), torch.finfo(self.space.dtype).eps / 12
         is_visible = (spread > rounding * sizes + FINEST * sizes.clamp(max=1) + 1e-20).any()
-        is_adrift = (costs == costs[0]).all() & (spread > WIDEST * self.first_sigma).any()
+        widest = self.first_sigma * (WIDEST if self.space.is_network else FURTHEST)
+        is_adrift = (costs == costs[0]).all() & (spread > widest).any()
         books, is_spent = bipop.reviewed(bipop.first_books(state["centre"]) | state, self.space.size)
         return state | books, is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
 

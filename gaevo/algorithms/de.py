@@ -18,7 +18,7 @@ from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring, as_offspring, join, pick
 from gaevo.core.space import Space
 from gaevo.operators.initialisation import around
-from gaevo.operators.selection import portion
+from gaevo.operators.selection import cheapest, portion
 from gaevo.settings.kinds import Range, Share
 
 LEAST = 4  # Individuals.
@@ -82,7 +82,7 @@ class DifferentialEvolution(PopulationAlgorithm):
         return Proposal(join(trials, as_offspring(genomes)) if self.noisy else trials, {"own_rates": own})
 
     def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        after = {name: state[name] for name in ("memory", "beaten") if name in state}
+        after: State = {name: state[name] for name in ("memory", "beaten") if name in state}
         after |= {"spent": state["spent"] + len(costs)} if self.shrinks else {}
         if "costs" not in state:
             return after | {"genomes": genomes, "costs": costs} | ({"beaten": genomes} if self.base == "pbest" else {})
@@ -147,11 +147,14 @@ class DifferentialEvolution(PopulationAlgorithm):
             cost, best = costs.min(0)
             base = base.where(costs[base] == cost, best)
             return base, Offspring(_difference, pick(genomes, one), pick(genomes, other), scales)
-        lowest, leaders = costs.topk(max(2, portion(LEADING_SHARE, size)), largest=False)
-        leader = base.where(costs[base] <= lowest[-1], leaders[draws.integers(len(leaders), size)])
+        own, leaders = torch.arange(size, device=genomes.device), cheapest(costs, max(2, portion(LEADING_SHARE, size)))
+        leader = leaders[draws.integers(len(leaders), size)]
+        leader = leader.where(costs[leader] < costs, own)
         others = pick(torch.cat([genomes, state["beaten"]]), other + size * draws.integers(2, size))
-        towards = Offspring(lambda a, b, own: a.add_(b).sub_(own), pick(genomes, leader), pick(genomes, one), genomes)
-        return torch.arange(size, device=genomes.device), Offspring(_difference, towards, others, scales)
+        towards = Offspring(
+            lambda a, b, start: a.add_(b).sub_(start), pick(genomes, leader), pick(genomes, one), genomes
+        )
+        return own, Offspring(_difference, towards, others, scales)
 
 
 def _difference(one: Tensor, other: Tensor, scale: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ class Islands(Algorithm):
             raise GaevoError(
                 f"islands is {count}, but exchanging their best takes one objective, as with algorithm=ga."
             )
-        if each.ends_by_itself:
+        if each.on_host:
             raise GaevoError(f"islands is {count}, but the portfolio's generations differ in size. Use algorithm=cma.")
         self.each, self.islands, self.migrate_every = each, count, migrate_every
         floats = count * (each.floats + 3 * each.size * each.space.size)

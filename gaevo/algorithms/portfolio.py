@@ -29,46 +29,68 @@ MOST_FULL = 150  # Genes, for which CMA-ES learns the whole covariance.
 SAMPLE = 6
 SIGMA = 0.15  # Of the box's widths.
 REVIEW_EVERY = 5  # Generations of CMA-ES.
-LOCAL_SHARE, WINNING_SHARE = 0.15, 1.0  # Evaluations for the local searches, for each of CMA-ES's.
+SHORT_SCAN, LONG_SCAN = (12, 12), (120, 400)  # A scan's `patience` and `most`: if genes interact, and if they do not.
+LOCAL_SHARE, LEADING_SHARE = 0.15, 1.0  # Evaluations for the local searches, for each of CMA-ES's.
 SMALL_SHARE = 0.3  # Evaluations for CMA-ES's small populations, for each of its large ones'.
-AGREEMENTS = 3  # Runs of CMA-ES in a row that end at the best point, after which the search is finished.
-EVALUATIONS_PER_GENE, MOST_EVALUATIONS = 10_000, 500_000  # After these it is finished too.
+NEAR = 1e-3  # Of the box's widths. Searches that end this close together have found the same point.
+
+# The search is finished once so many runs of CMA-ES or descents in a row have ended at the best point, or else after
+# so many evaluations.
+AGREEING_RUNS, AGREEING_DESCENTS = 3, 10
+EVALUATIONS_PER_GENE, MOST_EVALUATIONS = 10_000, 500_000
+
+Local = Descent | Scan
 
 
 class Ledger(NamedTuple):
     best: np.ndarray
-    cost: float = math.inf
-    is_separable: bool = False
-    scan_is_due: bool = False
-    descent_is_due: bool = False
+    cost: float
+    is_separable: bool
+    scan_is_due: bool
+    descent_is_due: bool = True
     """From the best point."""
+    is_urgent: bool = False
+    """Whether the local search under way is one that was due. CMA-ES waits for it."""
+    local_gain: float = 0.0
+    """How much the local search under way has lowered the best cost."""
     local_leads: bool = False
     """Whether descents from random points have earned the larger share."""
     spent_local: int = 0
     spent_cma: int = 0
-    local_gain: float = 0.0
-    """How much the local search under way has lowered the best cost."""
     runs: int = 0
     """Those of CMA-ES that have ended."""
-    agreements: int = 0
+    agreeing_runs: int = 0
+    agreeing_descents: int = 0
 
 
 class Portfolio(Algorithm):
-    """Its state is a `Ledger`, the local search under way, and under `cma.` that of CMA-ES."""
+    """Its state is a `Ledger`, any local search that is under way, and under `cma.` that of CMA-ES.
+
+    A generation's rows are the local search's, and then those of CMA-ES. A run of that has ended if its `sigma` is 0.
+    """
 
     compiles = False
-    reads_constraints = ends_by_itself = True
+    on_host = reads_constraints = ends_by_itself = True
 
     @staticmethod
     def default_size(genes: int) -> int:
-        return 2 * math.ceil(hansen_size(genes) / 2)
+        return 2 * math.ceil(hansen_size(genes) / 2)  # Workers share an even number better.
 
-    def __init__(self, space: Space, population: int, *, overlap: bool) -> None:
+    def __init__(self, space: Space, population: int, calls: float = math.inf, *, overlap: bool) -> None:
         if space.size > MOST_GENES:
             raise GaevoError(f"the portfolio takes up to {MOST_GENES} genes, not {space.size:,}. Use algorithm=cma.")
         super().__init__(space, population, 32 * space.size**2)
         self.cma = CMA(space, population, sigma=SIGMA, restarts="bipop", diagonal=space.size > MOST_FULL)
-        self.box, self.overlap = Box.of(space), overlap
+        self.box, self.overlap, self.has_budget = Box.of(space), overlap, calls < math.inf
+
+    @property
+    def noisy(self) -> bool:
+        """If that turns out to be so, CMA-ES goes on alone."""
+        return self.cma.noisy
+
+    @noisy.setter
+    def noisy(self, noisy: bool) -> None:
+        self.cma.noisy = noisy
 
     def init(self, initial: Initial) -> State:
         """The sample ends with two children that share out the genes of its first two, and with its mean."""
@@ -80,111 +102,122 @@ class Portfolio(Algorithm):
     def ask(self, state: State, draws: Draws) -> Proposal:
         if not (ledger := from_state(Ledger, state)):
             return Proposal(self.space.repair(state["sample"].clone()), {})
-        rows, notes = [], {}
-        is_urgent = ledger.scan_is_due or ledger.descent_is_due or "is_urgent" in state
-        share = WINNING_SHARE if ledger.local_leads else LOCAL_SHARE
-        if not self.noisy and (self.overlap or is_urgent or ledger.spent_local < share * ledger.spent_cma):
-            local, notes = self._local(state, ledger, draws)
+        rows, notes = [], State(local_rows=0)
+        if self._is_locals_turn(ledger):
+            if not (local := _local_in(state)):
+                local, ledger = self._next_local(ledger, draws)
+                notes |= as_state(ledger, self.space.device) | (as_state(local, self.space.device) if local else {})
             if local:
-                rows.append(
-                    self.space.repair(torch.from_numpy(local.points(self.box)).to(self.space.device, self.space.dtype))
-                )
-        notes["local_rows"] = len(rows[0]) if rows else 0
+                points = torch.from_numpy(local.points(self.box)).to(self.space.device, self.space.dtype)
+                rows, notes["local_rows"] = [self.space.repair(points)], len(points)
         if self.overlap or not rows:
-            own = self._cma(state, ledger, draws)
+            own = self._cma_under_way(_cma_in(state), ledger, draws)
             proposal = self.cma.ask(own, draws)
             rows.append(proposal.offspring[:])
-            notes |= {f"cma.{name}": value for name, value in (own | proposal.notes).items()}
+            notes |= _under_cma(own | proposal.notes)
         return Proposal(torch.cat(rows), notes)
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        ranked, ledger = on_host(costs), from_state(Ledger, state)
-        if not ledger:
-            return as_state(self._first_ledger(on_host(genomes), ranked, "constraints" in state), self.space.device)
-        count = state["local_rows"]
+        ranked, device = on_host(costs), self.space.device
+        if not (ledger := from_state(Ledger, state)):
+            return as_state(self._first_ledger(on_host(genomes), ranked, "constraints" in state), device)
+        count, own = state["local_rows"], _cma_in(state)
         if (lowest := ranked[:count].min(initial=math.inf)) < ledger.cost:
             ledger = ledger._replace(local_gain=ledger.local_gain + ledger.cost - lowest)
         if ranked.min() < ledger.cost or self.noisy:
             ledger = ledger._replace(best=on_host(genomes[ranked.argmin()]), cost=ranked.min())
-        local = {name: x for name, x in state.items() if name.startswith(("descent.", "scan.", "is_urgent"))}
-        own = _inner(state)
-        if count:
-            raw_costs = on_host(state.get("raw_costs", costs)[:count])
+        local_state = {name: value for name, value in state.items() if name.startswith(("descent.", "scan."))}
+        if count and (local := _local_in(state)):
             constraints = on_host(state["constraints"][:count]) if "constraints" in state else np.empty((count, 0))
-            ledger, local = self._tell_local(
-                local, ledger, Answers(on_host(genomes[:count]), ranked[:count], raw_costs, constraints)
+            raw_costs = on_host(state.get("raw_costs", costs)[:count])
+            after = local.told(
+                Answers(on_host(genomes[:count]), ranked[:count], raw_costs, constraints), self.box, ledger.cost
             )
+            ledger = (ledger if after else self._after_local(ledger, local))._replace(
+                spent_local=ledger.spent_local + count
+            )
+            local_state = as_state(after, device) if after else {}
         if count < len(costs):
             ledger, own = self._tell_cma(own, ledger, costs[count:])
-        return as_state(ledger, self.space.device) | local | {f"cma.{name}": x for name, x in own.items()}
+        return as_state(ledger, device) | local_state | _under_cma(own)
 
     def candidates(self, state: State) -> Tensor:
         if "ledger.best" not in state:
             return state["sample"][:1]
         best = state["ledger.best"][None].to(self.space.dtype)
-        return torch.cat([self.cma.candidates(_inner(state)), best]) if self.noisy and "cma.centre" in state else best
+        return torch.cat([self.cma.candidates(_cma_in(state)), best]) if self.noisy and "cma.centre" in state else best
 
     def is_finished(self, state: State) -> bool:
-        ledger = from_state(Ledger, state)
+        if not (ledger := from_state(Ledger, state)):
+            return False
+        is_confirmed = ledger.agreeing_runs >= AGREEING_RUNS or ledger.agreeing_descents >= AGREEING_DESCENTS
         most = min(MOST_EVALUATIONS, EVALUATIONS_PER_GENE * self.space.size)
-        return bool(ledger and (ledger.agreements >= AGREEMENTS or ledger.spent_cma + ledger.spent_local >= most))
+        return is_confirmed or ledger.spent_cma + ledger.spent_local >= most
 
     def most_rows(self, state: State) -> int:
-        return 2 * self.space.size + self.size + SAMPLE + self.cma.most_rows(_inner(state))
+        return 2 * self.space.size + self.size + SAMPLE + self.cma.most_rows(_cma_in(state))
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         if "cma.centre" not in state:
             return {}
         share = state["ledger.spent_local"] / (state["ledger.spent_local"] + state["ledger.spent_cma"])
         size = torch.tensor(len(state["cma.last_costs"]))
-        return self.cma.statistics(_inner(state), draws) | {"local_share": share, "population": size}
+        return self.cma.statistics(_cma_in(state), draws) | {"local_share": share, "population": size}
 
     def _first_ledger(self, points: np.ndarray, costs: np.ndarray, is_constrained: bool) -> Ledger:
         """A sum of terms that each have one gene comes to the same for two parents as for their children."""
         four = costs[[0, 1, -3, -2]].tolist()
-        is_separable = max(four) < INFEASIBLE and not is_constrained
+        is_separable = max(four) < INFEASIBLE and len({*four}) > 1 and not is_constrained
         is_separable &= abs(four[0] + four[1] - four[2] - four[3]) <= 100 * self.box.rounding * max(map(abs, four))
         is_scanned = is_separable or bool(self.box.is_integer.any())
-        return Ledger(points[costs.argmin()], costs.min(), is_separable, is_scanned, True, is_constrained, len(costs))
+        ledger = Ledger(points[costs.argmin()], costs.min(), is_separable, is_scanned)
+        return ledger._replace(local_leads=is_constrained, spent_local=len(costs))
 
-    def _local(self, state: State, ledger: Ledger, draws: Draws) -> tuple[Descent | Scan | None, State]:
-        """The local search that goes next, and if it is new, the entries that say so."""
-        is_due = "is_urgent" not in state and (ledger.scan_is_due or ledger.descent_is_due)
-        local = from_state(Descent, state) or from_state(Scan, state)
-        if local:
-            return local, {}
-        box, notes = self.box, {"is_urgent": torch.ones(0, device=self.space.device)} if is_due else {}
+    def _is_locals_turn(self, ledger: Ledger) -> bool:
+        """With no budget to make the most of, descents that agree are the quickest way to finish."""
+        is_finishing = not self.has_budget and 0 < ledger.agreeing_descents < AGREEING_DESCENTS
+        share = LEADING_SHARE if ledger.local_leads or is_finishing else LOCAL_SHARE
+        is_due = ledger.scan_is_due or ledger.descent_is_due or ledger.is_urgent
+        return not self.noisy and (self.overlap or is_due or ledger.spent_local < share * ledger.spent_cma)
+
+    def _next_local(self, ledger: Ledger, draws: Draws) -> tuple[Local | None, Ledger]:
+        box, begun = self.box, ledger._replace(local_gain=0.0, scan_is_due=False)
         if ledger.scan_is_due and ledger.cost < INFEASIBLE and (box.low < box.high).any():
-            local = Scan.at(ledger.best, ledger.cost, box, *((120, 400) if ledger.is_separable else (12, 12)))
-            ledger = ledger._replace(scan_is_due=False)
-        else:
-            start = ledger.best if ledger.descent_is_due else self._elsewhere(ledger, draws)
-            local = Descent(start) if len(box.reals) else None
-            ledger = ledger._replace(scan_is_due=False, descent_is_due=False)
-        notes = notes | as_state(local, self.space.device) if local else {}
-        return local, notes | as_state(ledger._replace(local_gain=0.0), self.space.device)
+            scan = Scan.at(ledger.best, ledger.cost, box, *(LONG_SCAN if ledger.is_separable else SHORT_SCAN))
+            return scan, begun._replace(is_urgent=True)
+        if not len(box.reals):
+            return None, begun._replace(descent_is_due=False)
+        start = ledger.best if ledger.descent_is_due else self._elsewhere(ledger, draws)
+        return Descent(start), begun._replace(is_urgent=ledger.descent_is_due, descent_is_due=False)
 
-    def _tell_local(self, state: State, ledger: Ledger, answers: Answers) -> tuple[Ledger, State]:
-        local = from_state(Descent, state) or from_state(Scan, state)
-        assert local
-        after = local.told(answers, self.box, ledger.cost)
-        ledger = ledger._replace(spent_local=ledger.spent_local + len(answers.costs))
-        if after:
-            return ledger, state | as_state(after, self.space.device)
-        if self._is_better(ledger.cost, ledger.cost + ledger.local_gain):
-            if isinstance(local, Scan):
-                ledger = ledger._replace(
-                    descent_is_due=True, scan_is_due=not ledger.is_separable and ledger.spent_cma > 0
-                )
-            elif "is_urgent" not in state:
-                ledger = ledger._replace(local_leads=ledger.local_leads or ledger.runs > 0, agreements=0)
-        return ledger, {}
+    def _after_local(self, ledger: Ledger, local: Local) -> Ledger:
+        has_gained, ended = (
+            self._is_better(ledger.cost, ledger.cost + ledger.local_gain),
+            ledger._replace(is_urgent=False),
+        )
+        if isinstance(local, Scan):  # One that has gained is repeated, but not in the opening, which is in a hurry.
+            again = has_gained and not ledger.is_separable and ledger.runs > 0
+            return ended._replace(descent_is_due=ledger.descent_is_due or has_gained, scan_is_due=again)
+        if self._agrees(ledger, local):
+            return ended._replace(agreeing_descents=ledger.agreeing_descents + 1)
+        if has_gained and not ledger.is_urgent:
+            ended = ended._replace(local_leads=ledger.local_leads or ledger.runs > 0, agreeing_runs=0)
+        return ended._replace(agreeing_descents=0)
 
-    def _cma(self, state: State, ledger: Ledger, draws: Draws) -> State:
-        """The state of CMA-ES, in which a new run is begun if none is under way."""
-        own, units = _inner(state), self.space.units.double()
+    def _agrees(self, ledger: Ledger, descent: Descent) -> bool:
+        """Whether it has come down to the best point, as exactly as only a smooth score allows."""
+        if not len(descent.values) or ledger.cost >= INFEASIBLE or self.box.is_integer.any():
+            return False
+        gap, fall = abs(descent.values[0] - ledger.cost), abs(descent.first_cost - ledger.cost)
+        is_exact = gap <= 100 * self.box.rounding * fall or not self._is_better(ledger.cost, ledger.cost + gap)
+        is_new = not ledger.is_urgent and ledger.local_gain > NEAR * fall
+        return is_exact and not is_new and self._is_near(ledger, descent.point)
+
+    def _cma_under_way(self, own: State, ledger: Ledger, draws: Draws) -> State:
+        """The first run begins at the best point, and the others anywhere."""
         if own and own["sigma"] > 0:
             return own
+        units = self.space.units.double()
         if own:
             books, size, share = bipop.next_run(own, self.size, self.space.size, SMALL_SHARE)
             start = self._elsewhere(ledger, draws)
@@ -197,18 +230,18 @@ class Portfolio(Algorithm):
         own, ledger = self.cma.tell(own, costs, costs), ledger._replace(spent_cma=ledger.spent_cma + len(costs))
         if int(own["age"]) % REVIEW_EVERY and own["sigma"] > 0:
             return ledger, own
-        self.cma.noisy, before = self.noisy, own["runs.best_before"].item()
         own, is_spent = self.cma.review(own)
         if not is_spent:
             return ledger, own
-        lowest, centre = costs.min().item(), on_host(self.cma.candidates(own)[0])
-        is_near = (abs(centre - ledger.best) <= 1e-3 * self.box.widths(ledger.best)).all()
-        agrees = ledger.cost < INFEASIBLE and (is_near or not self._is_better(ledger.cost, lowest))
-        if agrees and self._is_better(ledger.cost, before):
-            ledger = ledger._replace(scan_is_due=True, descent_is_due=True, local_leads=False, agreements=0)
-        return ledger._replace(runs=ledger.runs + 1, agreements=(ledger.agreements + 1) * agrees), own | {
-            "sigma": 0 * own["sigma"]
-        }
+        is_at_best = self._is_near(ledger, on_host(self.cma.candidates(own)[0]))
+        is_at_best |= not self._is_better(ledger.cost, costs.min().item())
+        agreeing = ledger.agreeing_runs + 1 if is_at_best and ledger.cost < INFEASIBLE else 0
+        if is_at_best and self._is_better(ledger.cost, own["runs.best_before"].item()):
+            ledger, agreeing = (
+                ledger._replace(scan_is_due=True, descent_is_due=True, local_leads=False),
+                min(agreeing, 1),
+            )
+        return ledger._replace(runs=ledger.runs + 1, agreeing_runs=agreeing), own | {"sigma": 0 * own["sigma"]}
 
     def _elsewhere(self, ledger: Ledger, draws: Draws) -> np.ndarray:
         """A random point: anywhere within bounds, and where there are none, around the best."""
@@ -216,10 +249,21 @@ class Portfolio(Algorithm):
         middle = np.where(box.is_bounded, np.nan_to_num(box.low) / 2 + np.nan_to_num(box.high) / 2, ledger.best)
         return np.clip(middle + (shares - 0.5) * box.widths(ledger.best), box.low, box.high)
 
+    def _is_near(self, ledger: Ledger, point: np.ndarray) -> bool:
+        return bool((abs(point - ledger.best) <= NEAR * self.box.widths(ledger.best)).all())
+
     def _is_better(self, cost: float, other: float) -> bool:
         """By more than a search's own inexactness."""
-        return other - cost > math.sqrt(self.box.rounding) * abs(cost) / 10
+        return bool(other > cost + math.sqrt(self.box.rounding) * abs(cost) / 10)
 
 
-def _inner(state: State) -> State:
-    return {name[4:]: value for name, value in state.items() if name.startswith("cma.")}
+def _local_in(state: State) -> Local | None:
+    return from_state(Descent, state) or from_state(Scan, state)
+
+
+def _cma_in(state: State) -> State:
+    return {name.removeprefix("cma."): value for name, value in state.items() if name.startswith("cma.")}
+
+
+def _under_cma(own: State) -> State:
+    return {f"cma.{name}": value for name, value in own.items()}

@@ -70,7 +70,7 @@ class AskTell:
         )[0]
         given = open_start(checked["start"])
         self.seed = given_or_drawn(checked["seed"])
-        self._settings = checked | {"start": given.genomes if isinstance(given, Source) else given}
+        self._settings: Settings = checked | {"start": given.genomes if isinstance(given, Source) else given}
         self.fitness = Measure("fitness", checked["problem"]["maximise"])
         self.generation = 0
         self._build(self._settings)

@@ -15,7 +15,6 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Details, Evaluation, details_of, place_details, with_details
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
-from gaevo.core.state import on_cpu
 from gaevo.core.tracing import is_compiling, is_transformed, materialised
 from gaevo.engine.ranks import Ranks
 from gaevo.problems.base import Cases, Problem
@@ -56,17 +55,17 @@ class Scorer:
         # Each rank leaves zeros in the others' rows, so their sum is exact.
         scores = self._no_genomes.new_zeros(problem.shape_of_scores(count), dtype=problem.workload.dtype)
         weights = scores.new_zeros(count, width) if (width := problem.workload.trained_weights) else None
-        parts: list[tuple[slice, Any]] = []
+        parts: list[tuple[slice, Details]] = []
         for turn, rows in enumerate([*self.blocks(count), slice(count, None)]):
             block, own_out = as_offspring(offspring).part(rows), None if out is None else out[rows]
             if turn % ranks.size == ranks.rank and rows.start < count:
                 own = tuple(tensor[rows] for tensor in cases) if problem.workload.own_cases else cases
                 evaluation = self.score_block(problem, block, own_out, own, self.dtype)
                 scores[rows] = evaluation.score
-                if weights is not None:
+                if weights is not None and evaluation.trained_weights is not None:
                     weights[rows] = evaluation.trained_weights
                 if details := details_of(evaluation):
-                    parts.append((rows, on_cpu(details)))
+                    parts.append((rows, {name: values.cpu() for name, values in details.items()}))
             elif own_out is not None and len(own_out):
                 own_out.copy_(as_genomes(block.make()))
         genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out

@@ -121,7 +121,7 @@ def apply_scores(
 def _metrics(
     before: dict[str, Tensor], evaluation: Evaluation, costs: Tensor, best: Tensor | None
 ) -> dict[str, Tensor]:
-    """Those of the individual with the `best` cost so far; or under noise, where that is None, the generation's mean."""
+    """Those of the individual with the `best` cost so far. Under noise that is None, and they are means."""
     columns, shares = dict(evaluation.metrics or {}), {}
     if not (columns or before or evaluation.constraints is not None):
         return before

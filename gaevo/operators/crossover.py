@@ -70,7 +70,7 @@ def two_point(mothers: Offspring, fathers: Offspring, *, space: Space, draws: Dr
 def order(mothers: Offspring, fathers: Offspring, *, space: Space, draws: Draws) -> Offspring:
     """For permutations (Davis, 1985): the mother's genes between two cuts, and the rest in the father's order."""
     if not space.is_permutation:
-        raise GaevoError("algorithm/crossover=order is for problem.kind=permutation. Choose another.")
+        raise GaevoError("order crossover is for a permutation, and these genes are not one. Choose another.")
     places = torch.arange(space.size, device=space.device)
     cuts = draws.integers(space.size + 1, len(mothers), 2)
 

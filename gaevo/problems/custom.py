@@ -71,7 +71,8 @@ class Custom(Problem):
     ) -> None:
         if model and (genes or bounds or kind != "real" or numpy or dtype == "float64"):
             raise GaevoError(
-                "with a model the genes are its weights, in float32. Leave out problem.genes, kind, bounds, numpy and dtype."
+                "with a model the genes are its weights, in float32. Leave out problem.genes, kind, bounds, numpy "
+                "and dtype."
             )
         self.model, self.named = model(inputs, outputs, raw=True) if model else None, named_genes(genes)
         self.space = self.model.space if self.model else space_of_genes(genes, device, kind, bounds, dtype)  # type: ignore[arg-type]

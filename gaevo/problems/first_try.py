@@ -22,7 +22,8 @@ class Way(NamedTuple):
     takes_arrays: bool
 
     def __str__(self) -> str:
-        return f"{'a population' if self.batched else 'one individual'} as {'an array' if self.takes_arrays else 'a tensor'}"
+        subject = "a population" if self.batched else "one individual"
+        return f"{subject} as {'an array' if self.takes_arrays else 'a tensor'}"
 
 
 class FirstTry(NamedTuple):

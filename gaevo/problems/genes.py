@@ -36,10 +36,10 @@ class Gene(NamedTuple):
         ends = -math.inf if low is None else low, math.inf if high is None else high
         if self.kind == "integer":
             if not self.values or any(math.isfinite(end) and end != int(end) for end in ends):
-                raise GaevoError(f"integer genes need bounds that are whole numbers, and these are {self.values}.")
+                raise GaevoError(f"integer genes need problem.bounds that are whole numbers, not {self.values}.")
             return Segment(name, (size,), kind="integer", bounds=ends)
         if self.kind == "log":
-            return Segment(name, (size,), bounds=(math.log(low), math.log(high)))
+            return Segment(name, (size,), bounds=(math.log(ends[0]), math.log(ends[1])))
         return Segment(name, (size,), bounds=ends if any(map(math.isfinite, ends)) else None)
 
     def value(self, number: float) -> Any:

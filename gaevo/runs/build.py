@@ -202,7 +202,7 @@ def _compiles(settings: Settings, problem: Problem, algorithm: Algorithm, code: 
         return settings["compile"]
     is_known = problem.workload.cases and algorithm.compiles and not code - {"init"}
     if _captures(settings, problem.space.device):  # That takes no time, and changes nothing.
-        return not problem.workload.on_host and not code - {"init"}
+        return not (problem.workload.on_host or algorithm.on_host) and not code - {"init"}
     return "auto" if is_known and problem.space.device.type == "cpu" else False
 
 

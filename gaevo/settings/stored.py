@@ -46,7 +46,7 @@ def plain_data(value: Any, key: str = "") -> Any:
         return f"{OBJECT}(inputs, targets)"
     if key == "start" and isinstance(value, list | tuple) and OBJECT in str(plain_data(value)):
         return f"{OBJECT}genomes"
-    if key == "start" and isinstance(value, PathLike) and getattr(value, "run_dir", value):  # A Result.
+    if key == "start" and isinstance(value, PathLike) and getattr(value, "run_dir", True):  # A Result.
         return str(Path(value).absolute())
     if key == "choice" and isinstance(value, list | tuple):  # A tuple would come back as a list.
         return [f"{OBJECT}{plain_data(x)}" if isinstance(x, tuple) else plain_data(x) for x in value]

@@ -60,7 +60,7 @@ def test_each_problem_stays_on_its_device(monkeypatch, short_episodes, problem):
     step_on_meta(monkeypatch, **small(problem))
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "portfolio"])  # That is on the host.
 def test_each_algorithm_stays_on_its_device(monkeypatch, algorithm):
     step_on_meta(monkeypatch, **small("adder", algorithm))
 

@@ -70,7 +70,7 @@ def test_with_a_function_and_an_operator_of_your_own(evolve):
 
 
 def test_a_budget_that_the_islands_would_swallow_is_pointed_out(evolve):
-    assert "Lower islands" in evolve(minimised(Counted(), genes=3), islands=16, evaluations=200).notices[0]
+    assert "Lower islands" in evolve(minimised(Counted(), genes=3), islands=16, evaluations=200).notices[1]
 
 
 def test_several_objectives_are_refused(evolve):

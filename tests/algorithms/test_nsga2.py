@@ -41,5 +41,5 @@ def test_a_users_function_gets_its_whole_front_in_its_own_units(evolve):
     assert gaevo.load(result.run_dir, member=7)[0] == first[7] and result.objective == first[0]
     half = evolve(problem, algorithm="nsga2", population=40, generations=33)
     assert gaevo.resume(half.run_dir, generations=65, problem={"fitness": trade_off}).front == result.front
-    with pytest.raises(gaevo.GaevoError, match="algorithm=nsga2"):
-        evolve(problem)
+    with pytest.raises(gaevo.GaevoError, match='algorithm="nsga2"'):
+        evolve(problem, algorithm="ga")

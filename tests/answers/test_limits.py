@@ -42,7 +42,7 @@ def test_the_default_population_suits_the_budget_and_a_typed_one_stands(evolve):
     problem = minimised(bowl, genes=4)
     assert evolve(problem, evaluations=400).generations >= 10
     assert len(evolve(problem, evaluations=400, population=150).population) == 150
-    assert len(evolve(problem, evaluations=100_000, generations=1).population) == 256
+    assert len(evolve(problem, algorithm="ga", evaluations=100_000, generations=1).population) == 256
 
 
 def test_a_typed_limit_replaces_the_default_generations(evolve, command):

@@ -25,14 +25,14 @@ def test_a_seed_reproduces_noise_that_the_first_try_missed_and_the_report_is_hon
     problem = custom(sparse, maximise=True, genes=2, batched=batched)
     settings = {"population": 64, "validate_every": 3}
     first = evolve(problem, **settings, generations=24)
-    assert first.objective_error > 0 and first.validation < 1 and "noisy" in first.notices[0]
+    assert first.objective_error > 0 and first.validation < 1 and "noisy" in first.notices[-1]
     stopped = evolve(problem, **settings, generations=7)
     assert_same(gaevo.resume(stopped, generations=24, problem={"fitness": sparse}), first)
 
 
 def test_a_function_that_draws_but_is_exact_stays_exact(evolve):
     result = evolve(custom(lambda x: x[:, 0].abs() + 0 * torch.rand(1), maximise=False, genes=1), generations=30)
-    assert result.objective_error == 0 and not result.notices
+    assert result.objective_error == 0 and "noisy" not in str(result.notices)
 
 
 class Gusty(Homing):

@@ -42,7 +42,7 @@ def test_differential_evolution_moves_from_copies(evolve, start, kind):
 def test_a_population_is_the_first_generation_and_a_strategy_starts_at_its_best(evolve):
     start = torch.randn(20, 3, generator=seeded())
     assert sorted(
-        evolve(minimised(bowl, genes=3), start=start, population=20, generations=1).population.tolist()
+        evolve(minimised(bowl, genes=3), start=start, algorithm="ga", population=20, generations=1).population.tolist()
     ) == sorted(start.tolist())
     result = evolve(minimised(bowl, genes=3), start=start, algorithm={"name": "snes", "sigma": 1e-6}, generations=1)
     assert torch.allclose(result.population, start[bowl(start).argmin()], atol=1e-4)
@@ -114,7 +114,7 @@ def test_a_champion_that_would_be_scaled_twice_is_refused_as_the_model(evolve, p
         ([0, 0, float("nan")], "gene 2 of start is nan"),
         ([[0, 0, 0], [0]], "equally long"),
         ("nowhere", "no such run"),
-        (nn.Linear(1, 1), "a run folder, a Result, a genome or a population"),
+        (nn.Linear(1, 1), "a run folder, a Result, a genome, a population"),
     ],
 )
 def test_a_wrong_start_is_named(evolve, start, message):

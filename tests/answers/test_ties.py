@@ -100,7 +100,7 @@ def test_a_module_that_masks_its_outputs_on_purpose_is_not_broken(evolve):
     assert result.objective < 0.1 and not result.non_finite
 
 
-@pytest.mark.parametrize("algorithm", ["de", "ga"])
+@pytest.mark.parametrize("algorithm", ["auto", "de", "ga"])
 def test_a_slope_that_shows_only_further_out_is_found(evolve, algorithm):
     terraces = minimised(lambda x: ((x / 100).round() - 5).abs().sum(1), genes=2)
     assert evolve(terraces, algorithm=algorithm, generations=100).objective == 0
@@ -115,4 +115,4 @@ def test_and_none_is_left_behind_when_all_have_far_to_go(evolve):
 
 def test_a_score_that_is_flat_wherever_it_was_tried_says_so(evolve):
     result = evolve(minimised(lambda x: 0 * x[:, 0], genes=2), generations=100)
-    assert "Nothing beat the first" in result.notices[0] and result.population.abs().max() < 100
+    assert "Nothing beat the first" in result.notices[-1] and result.population.abs().max() < 1e4

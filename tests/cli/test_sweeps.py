@@ -42,7 +42,8 @@ def test_a_sweep_takes_configs_of_your_own(command):
     Path("configs/algorithm").mkdir(parents=True)
     Path("configs/algorithm/narrow.yaml").write_text("defaults: [cma, _self_]\nsigma: 0.1")
     command("-m", "--config-dir", "configs", "algorithm=narrow", "seed=0,1", "generations=1", "hydra.sweep.dir=s")
-    assert yaml.safe_load(Path("s/1_seed=1/config.yaml").read_text())["algorithm"] == {"part": "cma", "sigma": 0.1}
+    algorithm = yaml.safe_load(Path("s/1_seed=1/config.yaml").read_text())["algorithm"]
+    assert (algorithm["part"], algorithm["sigma"]) == ("cma", 0.1)
 
 
 def test_a_failed_job_does_not_cost_the_others(command):

@@ -37,7 +37,7 @@ def test_resuming_is_exact_across_a_restart_and_as_validations_grow_rarer(evolve
     straight = evolve(**settings, generations=400)
     median = straight.history["median"]
     restarted = int(np.argmax(median[1:] > 20 * median[:-1] + 0.1)) + 1
-    assert restarted == restart if restart else restarted % 20 == 0
+    assert restarted == restart if restart else restarted % 10 == 0
     folder = evolve(**settings, generations=restarted - 1).run_dir
     for generations in (restarted, restarted + 1, 400):
         resumed = gaevo.resume(folder, generations=generations)
@@ -82,6 +82,9 @@ def test_auto_switches_to_one_compiled_call_for_a_stretch_and_resuming_stays_exa
     assert_same(evolve(**settings, generations=50, callbacks=[lambda now: None]), straight)
 
 
+CLASSIC_DE = {"name": "de", "base": "best", "scale": [0.5, 1], "crossover_rate": 0.7}  # It draws no normal numbers.
+
+
 def test_a_loop_draws_what_its_step_does_and_scores_survivors_in_its_one_block(monkeypatch):
     """With no compiler, the loop's body is run as it is."""
 
@@ -94,7 +97,8 @@ def test_a_loop_draws_what_its_step_does_and_scores_survivors_in_its_one_block(m
         return run
 
     eager, looped = (
-        search_for(problem="adder", algorithm="de", population=16, block=32 - 16 * x, compile=x) for x in (False, True)
+        search_for(problem="adder", algorithm=CLASSIC_DE, population=16, block=32 - 16 * x, compile=x)
+        for x in (False, True)
     )
     monkeypatch.setattr(looped.compiler, "loop", uncompiled)
     for search in (eager, looped):

@@ -66,15 +66,18 @@ def test_noise_is_noticed_reported_honestly_and_resumed_exactly(evolve, draw):
 @pytest.mark.parametrize(
     ("problem", "message"),
     [
-        (custom(lambda x: x.sum(), genes=3, maximise=True), r"shape \[2\], but it is shape \[\].*batched=false"),
-        (custom(lambda x: x[0] + x[1], genes=2, maximise=True), r"shape \[3\], but it is shape \[2\]"),
+        (
+            custom(lambda x: x.sum(), genes=3, maximise=True, batched=True),
+            r'\[2\], but it is shape \[\].*"batched": False',
+        ),
+        (custom(lambda x: x[0] + x[1], genes=2, maximise=True, batched=True), r"shape \[3\], but it is shape \[2\]"),
         (custom(lambda x: None, genes=2, maximise=True, batched=False), "one number, but it is NoneType"),
         (custom(lambda x: x.sum(1), genes=3), "is a higher score better"),
         (custom(bowl, genes=3, maximise=True), "declares the opposite"),
         (custom(bowl), "how many genes"),
         (custom(bowl, genes=3, kind="integer"), "need problem.bounds"),
         (custom(bowl, genes=3, bounds=[[0, 1], [0, 1]]), "problem.bounds says 2"),
-        (bowl, "problem=custom"),
+        (bowl, "Set genes, or"),
     ],
 )
 def test_mistakes_are_named(evolve, problem, message):

@@ -79,3 +79,9 @@ problem/tune: {_target_: gaevo.problems.tune.problem.Tune, path: null, data: nul
       128], activation: [relu, tanh, gelu], learning_rate: [0.0003, 0.1], weight_decay: [0.0001, 1.0],
     dropout: [0.0, 0.5], select_columns: true, epochs: 20, max_steps: 2000, batch: 64, metric: null, maximise: null}
 problem/xor: {_target_: gaevo.problems.xor.Xor}
+algorithm/auto: {part: auto}
+algorithm/portfolio: {part: portfolio, overlap: false}
+algorithm/crossover/auto: {part: auto, rate: 0.5}
+algorithm/crossover/order: {part: order}
+algorithm/mutation/inversion: {part: inversion}
+algorithm/mutation/rearrange: {part: rearrange, inversion: 2.0, swap: 1.0, insertion: 1.0}

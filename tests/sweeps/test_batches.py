@@ -34,7 +34,7 @@ def check_lockstep(keywords, *variants, generations=6):
 
 
 @pytest.mark.parametrize("problem", ["adder", "function"])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "portfolio"])  # That is on the host.
 def test_runs_that_are_stepped_together_are_bit_for_bit_those_alone(problem, algorithm):
     check_lockstep(small(problem, algorithm) | {"population": 43})
 

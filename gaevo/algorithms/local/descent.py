@@ -1,4 +1,4 @@
-"""A quasi-Newton descent on finite differences. Under constraints it is sequential quadratic programming (Powell, 1978).
+"""A quasi-Newton descent on finite differences. Under constraints, sequential quadratic programming (Powell, 1978).
 
 A generation either probes each gene, or tries one step along a line. Only the free real genes move.
 """
@@ -38,6 +38,7 @@ class Descent(NamedTuple):
     found: np.ndarray = np.empty(0)
     """The best point on the line, followed by its values."""
     is_central: bool = False
+    first_cost: float = np.inf
     pace: float = np.inf
     """A running mean of each step's gain."""
     age: int = 0
@@ -69,7 +70,9 @@ class Descent(NamedTuple):
         with np.errstate(all="ignore"):
             if self.length:
                 return self._tried(answers.points[0], values[0], box, best)
-            scored = self if len(self.values) else self._replace(point=answers.points[-1], values=values[-1])
+            scored = self
+            if not len(self.values):
+                scored = self._replace(point=answers.points[-1], values=values[-1], first_cost=values[-1, 0])
             try:
                 return scored._probed(answers.points, values, box)
             except np.linalg.LinAlgError:
@@ -110,7 +113,7 @@ class Descent(NamedTuple):
         mended = np.maximum(constraints, 0) - np.maximum(constraints + jacobian @ direction, 0)
         descent = penalties @ mended - gradient @ direction
         line = {"direction": direction, "descent": descent, "tries": np.empty((0, 2)), "found": np.empty(0)}
-        aimed = self._replace(multipliers=multipliers, penalties=penalties, length=1.0, **line)  # type: ignore[arg-type]
+        aimed = self._replace(multipliers=multipliers, penalties=penalties, length=1.0, **line)
         is_moving = (abs(direction) > box.rounding * abs(here)).any()
         return aimed if is_moving and (descent > 0 or (constraints > 0).any()) else self._stuck()
 

@@ -41,7 +41,7 @@ class Scan(NamedTuple):
         if self._is_over or not is_new.any():  # Where genes interact, it may be best to change only a few.
             counts = sorted({min(len(order), 2**power) for power in range(len(order).bit_length() + 1)})
             return np.array([self._with_best(free, order[:count]) for count in counts])
-        probes = np.tile(self.point, (np.count_nonzero(is_new), 1))
+        probes = np.tile(self.point, (int(is_new.sum()), 1))
         probes[np.arange(len(probes)), free[is_new]] = places[is_new]
         combined = self._with_best(free, order)
         is_due = len(order) > 1 and self.places.shape[1] % 2 == 0 and (combined != self.combined).any()
@@ -93,7 +93,7 @@ class Scan(NamedTuple):
 
 
 def _easiest(places: np.ndarray, gains: np.ndarray, least: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """STEP: on each axis, the middle of the gap in which the gentlest parabola would beat the best; and if there is one."""
+    """STEP: on each axis, the middle of the gap where the gentlest parabola would win, and whether any is left."""
     best, gaps = gains.max(1, keepdims=True), np.diff(places)
     roots = np.sqrt(best - gains + OPTIMISM * (best - np.median(gains, 1, keepdims=True)) + 1e-300)
     difficulty = np.where(gaps > 2 * least, (roots[:, 1:] + roots[:, :-1]) / np.maximum(gaps, least), np.inf)
