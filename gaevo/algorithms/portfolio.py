@@ -32,6 +32,7 @@ REVIEW_EVERY = 5  # Generations of CMA-ES.
 SHORT_SCAN, LONG_SCAN = (12, 12), (120, 400)  # A scan's `patience` and `most`: if genes interact, and if they do not.
 LOCAL_SHARE, LEADING_SHARE = 0.15, 1.0  # Evaluations for the local searches, for each of CMA-ES's.
 SMALL_SHARE = 0.3  # Evaluations for CMA-ES's small populations, for each of its large ones'.
+NEARBY_SHARE = 0.75
 NEAR = 1e-3  # Of the box's widths. Searches that end this close together have found the same point.
 
 # The search is finished once so many runs of CMA-ES or descents in a row have ended at the best point, or else after
@@ -53,6 +54,8 @@ class Ledger(NamedTuple):
     """Whether the local search under way is one that was due. CMA-ES waits for it."""
     local_gain: float = 0.0
     """How much the local search under way has lowered the best cost."""
+    cma_gain: float = 0.0
+    """The same for the run of CMA-ES."""
     local_leads: bool = False
     """Whether descents from random points have earned the larger share."""
     spent_local: int = 0
@@ -122,10 +125,15 @@ class Portfolio(Algorithm):
         if not (ledger := from_state(Ledger, state)):
             return as_state(self._first_ledger(on_host(genomes), ranked, "constraints" in state), device)
         count, own = state["local_rows"], _cma_in(state)
-        if (lowest := ranked[:count].min(initial=math.inf)) < ledger.cost:
-            ledger = ledger._replace(local_gain=ledger.local_gain + ledger.cost - lowest)
-        if ranked.min() < ledger.cost or self.noisy:
-            ledger = ledger._replace(best=on_host(genomes[ranked.argmin()]), cost=ranked.min())
+        if ranked[row := int(ranked.argmin())] < ledger.cost or self.noisy:
+            gain, ledger = (
+                ledger.cost - ranked[row].item(),
+                ledger._replace(best=on_host(genomes[row]), cost=ranked[row].item()),
+            )
+            if row < count:
+                ledger = ledger._replace(local_gain=ledger.local_gain + gain)
+            else:
+                ledger = ledger._replace(cma_gain=ledger.cma_gain + gain)
         local_state = {name: value for name, value in state.items() if name.startswith(("descent.", "scan."))}
         if count and (local := _local_in(state)):
             constraints = on_host(state["constraints"][:count]) if "constraints" in state else np.empty((count, 0))
@@ -170,7 +178,7 @@ class Portfolio(Algorithm):
         is_separable = max(four) < INFEASIBLE and len({*four}) > 1 and not is_constrained
         is_separable &= abs(four[0] + four[1] - four[2] - four[3]) <= 100 * self.box.rounding * max(map(abs, four))
         is_scanned = is_separable or bool(self.box.is_integer.any())
-        ledger = Ledger(points[costs.argmin()], costs.min(), is_separable, is_scanned)
+        ledger = Ledger(points[costs.argmin()], costs.min().item(), is_separable, is_scanned)
         return ledger._replace(local_leads=is_constrained, spent_local=len(costs))
 
     def _is_locals_turn(self, ledger: Ledger) -> bool:
@@ -187,7 +195,10 @@ class Portfolio(Algorithm):
             return scan, begun._replace(is_urgent=True)
         if not len(box.reals):
             return None, begun._replace(descent_is_due=False)
-        start = ledger.best if ledger.descent_is_due else self._elsewhere(ledger, draws)
+        start = ledger.best
+        if not ledger.descent_is_due:  # A descent moves no integer, so most begin from the best with others.
+            is_nearby = box.is_integer.any() and draws.uniform(1) < NEARBY_SHARE
+            start = box.neighbour(start, draws) if is_nearby else box.anywhere(start, draws)
         return Descent(start), begun._replace(is_urgent=ledger.descent_is_due, descent_is_due=False)
 
     def _after_local(self, ledger: Ledger, local: Local) -> Ledger:
@@ -220,7 +231,7 @@ class Portfolio(Algorithm):
         units = self.space.units.double()
         if own:
             books, size, share = bipop.next_run(own, self.size, self.space.size, SMALL_SHARE)
-            start = self._elsewhere(ledger, draws)
+            start = self.box.anywhere(ledger.best, draws)
         else:
             books, size, share, start = bipop.first_books(units), self.size, 1.0, ledger.best
         centre, scales = (torch.from_numpy(x).to(units.device) / units for x in (start, self.box.widths(ledger.best)))
@@ -236,18 +247,14 @@ class Portfolio(Algorithm):
         is_at_best = self._is_near(ledger, on_host(self.cma.candidates(own)[0]))
         is_at_best |= not self._is_better(ledger.cost, costs.min().item())
         agreeing = ledger.agreeing_runs + 1 if is_at_best and ledger.cost < INFEASIBLE else 0
-        if is_at_best and self._is_better(ledger.cost, own["runs.best_before"].item()):
+        if is_at_best and self._is_better(ledger.cost, ledger.cost + ledger.cma_gain):
             ledger, agreeing = (
                 ledger._replace(scan_is_due=True, descent_is_due=True, local_leads=False),
                 min(agreeing, 1),
             )
-        return ledger._replace(runs=ledger.runs + 1, agreeing_runs=agreeing), own | {"sigma": 0 * own["sigma"]}
-
-    def _elsewhere(self, ledger: Ledger, draws: Draws) -> np.ndarray:
-        """A random point: anywhere within bounds, and where there are none, around the best."""
-        box, shares = self.box, on_host(draws.uniform(self.space.size))
-        middle = np.where(box.is_bounded, np.nan_to_num(box.low) / 2 + np.nan_to_num(box.high) / 2, ledger.best)
-        return np.clip(middle + (shares - 0.5) * box.widths(ledger.best), box.low, box.high)
+        return ledger._replace(runs=ledger.runs + 1, cma_gain=0.0, agreeing_runs=agreeing), own | {
+            "sigma": 0 * own["sigma"]
+        }
 
     def _is_near(self, ledger: Ledger, point: np.ndarray) -> bool:
         return bool((abs(point - ledger.best) <= NEAR * self.box.widths(ledger.best)).all())

@@ -1,5 +1,5 @@
 """What `gaevo.` exports."""
 
-from gaevo.api.running import Result
+from gaevo.api.result import Result
 
 __all__ = ["Result"]

@@ -49,9 +49,13 @@ def _fitted(values: Any, shape: tuple[int, ...], device: torch.device, what: str
     )
 
 
-def _scores(scores: Any, shape: tuple[int, ...], is_batch: bool, device: torch.device) -> Tensor:
+def _scores(scores: Any, shape: tuple[int, ...], is_batch: bool, device: torch.device) -> Tensor | float:
+    if isinstance(scores, float) and not shape:  # A tensor would cost more than many a function does.
+        return scores
     if isinstance(scores, float) and not is_batch and not math.isfinite(scores):  # A failure in every objective.
         return torch.full(shape, scores, dtype=torch.float64, device=device)
+    if isinstance(scores, Tensor) and not shape and not scores.dim():
+        return float(scores.item())
     if isinstance(scores, tuple):  # One entry for each objective.
         parts: list[Any] = [_numbers(part, device) for part in scores]
         if parts and all(part is not None and part.shape == parts[0].shape for part in parts):

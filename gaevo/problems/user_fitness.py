@@ -71,7 +71,7 @@ class UserFitness(Stateful):
         return evaluation
 
     def one(self, genome: Tensor, seed: int | None) -> Evaluation:
-        """For a function of one individual. A score that is Python's float stays that, since a tensor costs more."""
+        """For a function of one individual. Its score may be Python's float."""
         if not self.model:
             return self._call(self.as_given(genome), genome, seed)
         module: Any = unwrapped(self.model.module(genome.float()).eval())
@@ -118,11 +118,8 @@ class UserFitness(Stateful):
         mode = self.mode if self.gradients else Mode(False, self.mode.dtype)
         try:
             answer = mode.call(self.function, **subject) if self.named else mode.call(self.function, subject)
-            if self.batched:
-                return checked_answer(answer, (len(genomes),), self.objectives, self.device)
-            if isinstance(answer, float) and self.objectives == 1:
-                return Evaluation(answer)
-            return checked_answer(answer, (), self.objectives, devices.CPU)
+            rows, device = ((len(genomes),), self.device) if self.batched else ((), devices.CPU)
+            return checked_answer(answer, rows, self.objectives, device)
         except Exception as error:
             self._say_which(error, genomes.reshape(-1, genomes.shape[-1]))
             raise

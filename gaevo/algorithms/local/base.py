@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import State
+from gaevo.core.draws import Draws
 from gaevo.core.space import Space
 
 
@@ -39,6 +40,20 @@ class Box(NamedTuple):
     def widths(self, point: np.ndarray) -> np.ndarray:
         """How far around `point` it is natural to look: a gene's range, or if that is open, some times its size."""
         return np.where(self.is_bounded, self.units, np.maximum(5, 2 * np.abs(point)))
+
+    def anywhere(self, point: np.ndarray, draws: Draws) -> np.ndarray:
+        """A random point within the bounds, and where those are open, around `point`."""
+        middle = np.where(self.is_bounded, np.nan_to_num(self.low) / 2 + np.nan_to_num(self.high) / 2, point)
+        return np.clip(middle + (on_host(draws.uniform(len(point))) - 0.5) * self.widths(point), self.low, self.high)
+
+    def neighbour(self, point: np.ndarray, draws: Draws) -> np.ndarray:
+        """`point` with one integer gene changed, and perhaps more. Small steps are the likeliest."""
+        turns, sizes, sides = on_host(draws.uniform(3, len(point)))
+        turns = np.where(self.is_integer & (self.low < self.high), turns, 2)
+        is_changed = turns <= min(1, max(turns.min(), 1 / self.is_integer.sum()))
+        steps = np.floor(self.widths(point) ** sizes**2) * np.where(sides < 0.5, -1, 1) * is_changed
+        is_outside = (point + steps < self.low) | (point + steps > self.high)
+        return np.clip(point + np.where(is_outside, -steps, steps), self.low, self.high)
 
 
 class Answers(NamedTuple):

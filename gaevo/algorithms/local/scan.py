@@ -12,6 +12,7 @@ from gaevo.algorithms.local.base import Answers, Box
 from gaevo.core.constraints import INFEASIBLE
 
 OPTIMISM = 0.01  # The share of an axis's range of costs by which a try hopes to win.
+FAIR_LOOK = 20  # Tries along each axis.
 NARROWEST = 1e-9  # Of an axis.
 
 
@@ -69,7 +70,16 @@ class Scan(NamedTuple):
 
     @property
     def _is_over(self) -> bool:
-        return self.places.shape[1] > min(self.most, self.improved_at + self.patience)
+        """If no axis has shown a second peak after a fair look, it needs little patience."""
+        tries = self.places.shape[1]
+        if tries > min(self.most, self.improved_at + self.patience):
+            return True
+        if tries < max(FAIR_LOOK, self.improved_at + 4):
+            return False
+        shoulders = np.minimum(
+            np.maximum.accumulate(self.gains, 1), np.maximum.accumulate(self.gains[:, ::-1], 1)[:, ::-1]
+        )
+        return bool(((shoulders - self.gains).max(1) <= 1e-5 * np.ptp(self.gains, axis=1)).all())
 
     def _with_best(self, free: np.ndarray, axes: np.ndarray) -> np.ndarray:
         point = self.point.copy()
