@@ -115,7 +115,7 @@ class Descent(NamedTuple):
         line = {"direction": direction, "descent": descent, "tries": np.empty((0, 2)), "found": np.empty(0)}
         aimed = self._replace(multipliers=multipliers, penalties=penalties, length=1.0, **line)
         is_moving = (abs(direction) > box.rounding * abs(here)).any()
-        return aimed if is_moving and (descent > 0 or (constraints > 0).any()) else self._stuck()
+        return aimed if is_moving and (descent > 0 or (constraints > 0).any()) else aimed._stuck()
 
     def _tried(self, point: np.ndarray, values: np.ndarray, box: Box, best: float) -> Self | None:
         gain = np.nan_to_num(self._merit(self.values) - self._merit(values), nan=-np.inf, neginf=-np.inf)
