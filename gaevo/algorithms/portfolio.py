@@ -26,7 +26,7 @@ from gaevo.core.space import Space
 
 MOST_GENES = 500  # A descent's step takes time by the cube of their number.
 MOST_FULL = 150  # Genes, for which CMA-ES learns the whole covariance.
-SAMPLE = 6
+SAMPLE = 5
 SIGMA = 0.15  # Of the box's widths.
 REVIEW_EVERY = 5  # Generations of CMA-ES.
 SHORT_SCAN, LONG_SCAN = (12, 12), (120, 400)  # A scan's `patience` and `most`: if genes interact, and if they do not.
@@ -158,7 +158,8 @@ class Portfolio(Algorithm):
     def is_finished(self, state: State) -> bool:
         if not (ledger := from_state(Ledger, state)):
             return False
-        is_confirmed = ledger.agreeing_runs >= AGREEING_RUNS or ledger.agreeing_descents >= AGREEING_DESCENTS
+        descents = AGREEING_RUNS if ledger.is_separable else AGREEING_DESCENTS  # There the scan has been everywhere.
+        is_confirmed = ledger.agreeing_runs >= AGREEING_RUNS or ledger.agreeing_descents >= descents
         most = min(MOST_EVALUATIONS, EVALUATIONS_PER_GENE * self.space.size)
         return is_confirmed or ledger.spent_cma + ledger.spent_local >= most
 

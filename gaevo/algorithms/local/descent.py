@@ -1,6 +1,6 @@
 """A quasi-Newton descent on finite differences. Under constraints, sequential quadratic programming (Powell, 1978).
 
-A generation either probes each gene, or tries one step along a line. Only the free real genes move.
+A generation either probes each gene, or tries two steps along a line. Only the free real genes move.
 """
 
 from typing import NamedTuple, Self
@@ -8,12 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gaevo.algorithms.local.base import Answers, Box
+from gaevo.algorithms.local.line import first_lengths, next_lengths
 from gaevo.algorithms.local.quadratic import constrained_step
 
 FIRST_STEP = 0.2  # Of the box's widths.
 LEAST_SCALE = 0.2  # To which one update may shrink the whole Hessian.
-MOST_TRIES = 8  # Along one line.
-CLOSE_ENOUGH = 0.1  # A line is left once its parabola promises no more than this share of the gain so far.
 HOPELESS = 1e-3  # A descent ends if its pace is below this share of its distance from the best that is known.
 
 
@@ -33,8 +32,8 @@ class Descent(NamedTuple):
     """How fast the merit falls along the `direction`."""
     tries: np.ndarray = np.empty((0, 2))
     """The length and the gain of each step along the line."""
-    length: float = 0.0
-    """That of the next try; or 0, to probe."""
+    lengths: np.ndarray = np.empty(0)
+    """Those of the next tries; or none, to probe."""
     found: np.ndarray = np.empty(0)
     """The best point on the line, followed by its values."""
     is_central: bool = False
@@ -45,10 +44,10 @@ class Descent(NamedTuple):
 
     def points(self, box: Box) -> np.ndarray:
         reals = box.reals
-        if self.length:
-            point = self.point.copy()
-            point[reals] += self.length * self.direction
-            return point[None]
+        if len(self.lengths):
+            points = np.tile(self.point, (len(self.lengths), 1))
+            points[:, reals] += self.lengths[:, None] * self.direction
+            return points
         here, low, high = self.point[reals], box.low[reals], box.high[reals]
         sizes = np.where(
             box.is_bounded[reals], np.clip(abs(here), box.units[reals] / 100, box.units[reals]), abs(here) + 1
@@ -68,8 +67,8 @@ class Descent(NamedTuple):
         if len(self.values) and values.shape[1] != len(self.values):  # A failure may come with no constraints.
             values = np.full((len(values), len(self.values)), np.inf)
         with np.errstate(all="ignore"):
-            if self.length:
-                return self._tried(answers.points[0], values[0], box, best)
+            if len(self.lengths):
+                return self._tried(answers.points, values, box, best)
             scored = self
             if not len(self.values):
                 scored = self._replace(point=answers.points[-1], values=values[-1], first_cost=values[-1, 0])
@@ -97,12 +96,12 @@ class Descent(NamedTuple):
     def _aimed(self, box: Box) -> Self | None:
         reals, gradient, jacobian, constraints = box.reals, self.slopes[0], self.slopes[1:], self.values[1:]
         here, axes = self.point[reals], np.eye(len(reals))
-        room = np.concatenate([box.high[reals] - here, here - box.low[reals]])
-        walls, room = np.vstack([axes, -axes])[np.isfinite(room)], room[np.isfinite(room)]
+        slack = np.concatenate([box.high[reals] - here, here - box.low[reals]])
+        walls, slack = np.vstack([axes, -axes])[np.isfinite(slack)], slack[np.isfinite(slack)]
         # It aims a little inside, so that rounding leaves it feasible.
         wanted = constraints + 16 * box.rounding * (abs(jacobian) @ np.maximum(abs(here), box.units[reals] / 100))
         for share in (1, 0.5, 0.1, 0.01):  # Of each violation, that the step is to mend.
-            limits = np.concatenate([-np.where(wanted > 0, share * wanted, wanted) * jacobian.any(1), room])
+            limits = np.concatenate([-np.where(wanted > 0, share * wanted, wanted) * jacobian.any(1), slack])
             if solution := constrained_step(self.hessian, gradient, np.vstack([jacobian, walls]), limits):
                 break
         else:
@@ -113,60 +112,39 @@ class Descent(NamedTuple):
         mended = np.maximum(constraints, 0) - np.maximum(constraints + jacobian @ direction, 0)
         descent = penalties @ mended - gradient @ direction
         line = {"direction": direction, "descent": descent, "tries": np.empty((0, 2)), "found": np.empty(0)}
-        aimed = self._replace(multipliers=multipliers, penalties=penalties, length=1.0, **line)
+        aimed = self._replace(multipliers=multipliers, penalties=penalties, **line)
+        aimed = aimed._replace(lengths=first_lengths(aimed._has_corner))
         is_moving = (abs(direction) > box.rounding * abs(here)).any()
         return aimed if is_moving and (descent > 0 or (constraints > 0).any()) else aimed._stuck()
 
-    def _tried(self, point: np.ndarray, values: np.ndarray, box: Box, best: float) -> Self | None:
-        gain = np.nan_to_num(self._merit(self.values) - self._merit(values), nan=-np.inf, neginf=-np.inf)
-        is_best = gain > self.tries[:, 1].max(initial=0)
-        line = self._replace(
-            tries=np.vstack([self.tries, [self.length, gain]]),
-            found=np.append(point, values) if is_best else self.found,
-        )
-        if len(line.tries) < MOST_TRIES and (length := line._next_length()):
-            return line._replace(length=length)
+    def _tried(self, points: np.ndarray, values: np.ndarray, box: Box, best: float) -> Self | None:
+        gains = np.nan_to_num(self._merit(self.values) - self._merit(values), nan=-np.inf, neginf=-np.inf)
+        is_best, row = gains.max() > self.tries[:, 1].max(initial=0), gains.argmax()
+        found = np.append(points[row], values[row]) if is_best else self.found
+        line = self._replace(tries=np.vstack([self.tries, np.column_stack([self.lengths, gains])]), found=found)
+        if len(lengths := next_lengths(line.tries, self.descent, self._has_corner, is_scaled=self.age > 1)):
+            return line._replace(lengths=lengths)
         if not len(line.found):
             return line._stuck()
-        gain, (point, values) = line.tries[:, 1].max(), np.split(line.found, [len(point)])
+        gain, (point, values) = line.tries[:, 1].max(), np.split(line.found, [len(self.point)])
         pace = gain if self.pace == np.inf else self.pace + (gain - self.pace) / 3
-        moved = line._replace(point=point, values=values, length=0.0, pace=pace, age=self.age + 1)
+        moved = line._replace(point=point, values=values, lengths=np.empty(0), pace=pace, age=self.age + 1)
         is_hopeless = pace < HOPELESS * (self._merit(values) - best) or pace < box.rounding * abs(values[0])
         if self.age > 30 + 10 * len(box.reals) or is_hopeless:
             return None
         # Where the model's promise is far from kept, the error of one-sided differences is the likely cause.
         return moved._replace(is_central=self.is_central or (self.age > 2 and gain < 1e-3 * self.descent))
 
-    def _next_length(self) -> float:
-        """By a parabola through what is known of the line; or 0, if no more tries are worth their cost."""
-        lengths, gains = self.tries.T
-        length, gain = self.tries[gains.argmax()]
-        if gain <= 0:
-            length, gain = self.tries[-1]
-            peak = self.descent * length**2 / 2 / (self.descent * length - gain)
-            return (
-                float(np.clip(np.nan_to_num(peak), length / 10, length / 2)) if len(lengths) < 5 or self.age < 2 else 0
-            )
-        if len(self.values) > 1 and self.multipliers.any():  # The merit has a corner there.
-            return 0
-        if len(lengths) == 1:
-            slope, bend = self.descent, (self.descent * length - gain) / length**2
-        else:
-            near = np.argsort(abs(np.append(lengths, 0) - length))[:3]
-            (a, b, c), (u, v, w) = np.append(lengths, 0)[near], np.append(gains, 0)[near]
-            bend = -((w - v) / (c - b) - (v - u) / (b - a)) / (c - a)
-            slope = (v - u) / (b - a) + bend * (a + b)
-        peak = np.clip(slope / 2 / bend, length / 10, 10 * length) if bend > 0 else 4 * length
-        promise = slope * (peak - length) - bend * (peak**2 - length**2)
-        is_new = abs(lengths - peak).min() > length / 20
-        return float(peak) if is_new and promise > CLOSE_ENOUGH * gain else 0
+    @property
+    def _has_corner(self) -> bool:
+        return bool(self.multipliers.any())
 
     def _stuck(self) -> Self | None:
         """Central differences are more exact, and cost twice as much."""
-        return None if self.is_central else self._replace(is_central=True, length=0.0)
+        return None if self.is_central else self._replace(is_central=True, lengths=np.empty(0))
 
-    def _merit(self, values: np.ndarray) -> float:
-        return values[0] + self.penalties @ np.maximum(values[1:], 0)
+    def _merit(self, values: np.ndarray) -> np.ndarray:
+        return values[..., 0] + np.maximum(values[..., 1:], 0) @ self.penalties
 
 
 def _updated(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -45,7 +45,9 @@ class Scan(NamedTuple):
         probes = np.tile(self.point, (int(is_new.sum()), 1))
         probes[np.arange(len(probes)), free[is_new]] = places[is_new]
         combined = self._with_best(free, order)
-        is_due = len(order) > 1 and self.places.shape[1] % 2 == 0 and (combined != self.combined).any()
+        is_due = (
+            len(order) > 1 and (len(probes) % 2 or self.places.shape[1] % 4 == 0) and (combined != self.combined).any()
+        )
         return np.vstack([probes, combined]) if is_due else probes
 
     def told(self, answers: Answers, box: Box, best: float) -> Self | None:
