@@ -19,6 +19,7 @@ from gaevo.engine.graphs import capture
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 CUDA = torch.device("cuda")
+ON_THE_DEVICE = [name for name in ALGORITHMS if name != "portfolio"]
 
 
 @pytest.mark.parametrize("problem", ["adder", "function", "mnist", "table", "tictactoe"])
@@ -38,7 +39,7 @@ def test_resuming_on_the_gpu_is_bit_identical(evolve, short_episodes, problem):
 
 @pytest.mark.parametrize(
     ("problem", "algorithm"),
-    [*(("adder", name) for name in ALGORITHMS), *((name, None) for name in PROBLEMS if name not in ON_THE_HOST)],
+    [*(("adder", name) for name in ON_THE_DEVICE), *((name, None) for name in PROBLEMS if name not in ON_THE_HOST)],
 )
 def test_a_generation_never_waits_for_the_gpu(short_episodes, problem, algorithm):
     search = search_for(CUDA, **small(problem, algorithm))
@@ -52,7 +53,7 @@ def test_a_generation_never_waits_for_the_gpu(short_episodes, problem, algorithm
 
 @pytest.mark.parametrize(
     ("problem", "algorithm"),
-    [*(("adder", name) for name in ALGORITHMS), *((name, None) for name in PROBLEMS if name not in ON_THE_HOST)],
+    [*(("adder", name) for name in ON_THE_DEVICE), *((name, None) for name in PROBLEMS if name not in ON_THE_HOST)],
 )
 def test_a_graph_is_captured_and_changes_nothing(evolve, problem, algorithm):
     keywords = small(problem, algorithm) | {"device": "cuda", "generations": 7}
@@ -153,3 +154,24 @@ def test_a_batch_of_seeds_is_solved(problem, goal):
     table = gaevo.sweep(problem, over={"seed": range(16)}, device="cuda", quiet=True)
     (runs,) = table.groups.values()
     assert len(runs) == 16 and all(run.result["objective"] >= goal and not run.result["notices"] for run in runs)
+
+
+@pytest.mark.parametrize("algorithm", [*DISTINCT_ALGORITHMS, "portfolio"])
+@pytest.mark.parametrize("genes", [{"bounds": [0, None], "dtype": "float64"}, {"kind": "permutation"}], ids=str)
+def test_a_constrained_function_runs_and_resumes_there(evolve, algorithm, genes):
+    def function(x):
+        assert x.is_cuda
+        return gaevo.Evaluation((x - 1).square()[:, 1:].sum(1), constraints=2 - x[:, 0], metrics={"first": x[:, 0]})
+
+    settings = {"genes": 5, **genes, "maximise": False, "batched": True, "algorithm": algorithm, "device": "cuda"}
+    straight, stopped = (evolve(function, **settings, generations=n) for n in (25, 12))
+    assert_same(gaevo.resume(stopped, function, generations=25), straight)
+    assert straight.metrics["first"] == straight.genome[0] and straight.feasible == (straight.genome[0] >= 2)
+
+
+@pytest.mark.parametrize("compile", [False, "auto"])
+def test_a_population_that_grows_goes_on_there(evolve, compile):
+    result = evolve({"name": "function", "dimensions": 2}, generations=900, device="cuda", compile=compile)
+    assert (
+        result.objective < 1e-12 and len({*result.history["evaluations"][1:] - result.history["evaluations"][:-1]}) > 1
+    )

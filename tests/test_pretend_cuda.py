@@ -200,3 +200,15 @@ def test_the_local_executor_sees_the_gpus_that_the_sweep_does(gpu, monkeypatch):
     overrides = sharing("submitit_local", "cuda").overrides
     settings = compose([*overrides, "hydra.job.num=5"]).hydra.job.env_set
     assert dict(settings) == {"CUDA_VISIBLE_DEVICES": "2,3", "LOCAL_RANK": "5"}
+
+
+@pytest.mark.parametrize("algorithm", ["de", "ga", "portfolio"])
+@pytest.mark.parametrize("batched", [True, False])
+def test_constraints_and_metrics_stay_on_their_device(gpu, evolve, algorithm, batched):
+    def function(x):
+        return gaevo.Evaluation(x.square().sum(-1), constraints=1 - x[..., 0], metrics={"first": x[..., 0]})
+
+    settings = {"genes": 2, "bounds": [0, None], "maximise": False, "batched": batched, "dtype": "float64"}
+    first = evolve(function, **settings, algorithm=algorithm, device="cuda", evaluations=120, generations=3)
+    result = gaevo.resume(first, function, generations=30)
+    assert result.feasible and result.metrics["first"] == result.best[0] and not is_on_gpu(result.best)

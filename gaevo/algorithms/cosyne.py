@@ -44,7 +44,10 @@ class CoSyNE(PopulationAlgorithm):
         noise = Noise(self.space.size, draws)
         mutated = gaussian(as_offspring(crossed / units), sigma=self.sigma, rate=self.mutation_rate, noise=noise)
         children = self.space.repair(mutated[:].mul_(units))
-        return Proposal(torch.cat([shuffle_columns(genomes.clone(), draws, self.probabilities), children]), {})
+        shuffled = shuffle_columns(genomes.clone(), draws, self.probabilities)
+        return Proposal(
+            torch.cat([self.space.repair(shuffled) if self.space.is_permutation else shuffled, children]), {}
+        )
 
     def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
         costs, order = costs.topk(self.size, largest=False)
