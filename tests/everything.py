@@ -132,11 +132,11 @@ class Counted:
         self.function, self.noise, self.genomes, self.scores = function, noise, [], []
 
     def __call__(self, genomes):
-        rows = genomes.view(-1, genomes.shape[-1])
+        rows = torch.as_tensor(genomes).view(-1, genomes.shape[-1])
         scores = self.function(rows) + (self.noise and self.noise * torch.randn(len(rows)))
         self.genomes += rows.tolist()
         self.scores += scores.tolist()
-        return scores if genomes.dim() == 2 else scores.item()
+        return scores if genomes.ndim == 2 else scores.item()
 
 
 def drawn(seed=0, generation=1):

@@ -22,6 +22,10 @@ class Task(NamedTuple):
     one_by_one: bool = False
     """Whether each individual takes a call of its own, so that a larger population is never free."""
 
+    def affordable(self, size: int, least: int = 8, islands: int = 1) -> int:
+        """That population, or a smaller one if the budget would leave it too few generations."""
+        return int(min(size, max(least, 1.5 * math.sqrt(self.calls) / islands)))
+
 
 class Choice(NamedTuple):
     algorithm: dict[str, Any]
@@ -44,6 +48,8 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
         return _for_permutation(task)
     if space.discrete and not any(map(_has_slope, space.segments)):
         return Choice({"name": "ga"}, f"for {genes} with few values or no order")
+    if task.noisy and not space.all_bounded:  # It looks further afield, where noise hides the slope at the start.
+        return Choice({"name": "ga"}, f"for a noisy score of {genes} with open bounds")
     if task.noisy:  # A larger population averages more of the noise away.
         usual = hansen_size(space.size)
         size = 2 * int(max(usual, min(task.calls / 200, 128 if counts_generations else 4 * usual)) // 2)
@@ -51,8 +57,8 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
     integers = sum(segment.size for segment in space.segments if segment.kind == "integer")
     if 2 * integers > space.size and (is_fixed or 200 * space.size <= task.calls < math.inf):
         return Choice({"name": "de", "shrink": not is_fixed}, f"for {genes}, most of which are discrete")
-    # Whoever counts generations does not mind evaluations.
-    size_or_none = _affordable(task, 128) if counts_generations else None
+    # Where the limit is on generations, a larger population gets more out of each.
+    size_or_none = task.affordable(128) if counts_generations else None
     if is_fixed:
         return Choice({"name": "cma", "restarts": "plain"}, f"for {genes} and a fixed population", size_or_none)
     if space.size > portfolio.MOST_GENES or task.calls < 3 * space.size:
@@ -69,7 +75,7 @@ def _for_permutation(task: Task) -> Choice:
     genes = task.space.size
     if task.noisy:
         return Choice({"name": "ga"}, f"for a noisy score of a permutation of {genes:,}")
-    size = _affordable(task, 32 if task.one_by_one else 128)
+    size = task.affordable(32 if task.one_by_one else 128)
     moves = math.ceil(genes**2 / size)  # Generations that try each move about once.
     greedy = {"elites": 1, "selection": {"share": 2 / size}, "restart_after": 20 + 3 * moves, "restart_gain": 0}
     generations = min(20_000, max(200, 40 * moves))
@@ -78,7 +84,3 @@ def _for_permutation(task: Task) -> Choice:
 
 def _has_slope(segment: Segment) -> bool:
     return segment.is_ordered and segment.bounds is not None and segment.bounds[1] - segment.bounds[0] >= FEW_VALUES
-
-
-def _affordable(task: Task, size: int) -> int:
-    return int(min(size, max(8, 2 * (0.75 * math.sqrt(min(task.calls, 1e12)) // 1))))

@@ -23,8 +23,7 @@ from gaevo.core.tracing import untraced
 from gaevo.settings.kinds import Positive
 
 MOST_FULL = 1000  # Genes, for which `diagonal=auto` learns the whole covariance.
-WIDENING = 1.2  # Of the steps, in each generation on a plateau...
-FURTHEST = 1000  # ...up to this many times the first ones, or for a network `WIDEST`.
+WIDENING = 1.2  # Of the steps, in each generation on a plateau.
 FINEST = 1e-11  # Of a gene. Smaller steps are not worth their evaluations, even in float64.
 LEAST_STEP = 0.2  # The most that the spread of an integer gene is held up to, in its own units.
 
@@ -86,6 +85,8 @@ class CMA(Strategy):
         self.normal_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
         # A compiled loop would factor the covariance in every generation.
         self.compiles = self._rates(population).factor_every < 3
+        self.widest = WIDEST * sigma
+        """The spread on a plateau at which it gives up, and restarts."""
         self.least_spread = None
         if integers := sum(segment.size for segment in space.segments if segment.kind == "integer"):
             # Otherwise it would never change again. With this, about one child in three has another integer.
@@ -128,7 +129,7 @@ class CMA(Strategy):
         length = sigma_path.norm() / self.normal_length
         sigma = state["sigma"] * (c_sigma / rates.damping * (length - 1)).clamp(max=1).exp()  # (44)
         if "runs.median" in state:  # On a plateau there is nothing to learn but that the slope lies further out.
-            is_flat = (costs == costs[0]).all() & (costs[0] < math.inf)
+            is_flat = (costs == costs[0]).all() & (costs[0] < math.inf) & (self.spread(state) <= self.widest).all()
             sigma = torch.where(is_flat & (state["runs.median"] >= state["runs.first_median"]), WIDENING * sigma, sigma)
 
         steady = (length < (1.4 + 2 / (n + 1)) * (2 * math.log1p(-c_sigma) * age).expm1().neg().sqrt()).double()
@@ -146,8 +147,7 @@ class CMA(Strategy):
         spread, costs = self.spread(state), state["last_costs"]
         sizes, rounding = state["centre"].abs(), torch.finfo(self.space.dtype).eps / 12
         is_visible = (spread > rounding * sizes + FINEST * sizes.clamp(max=1) + 1e-20).any()
-        widest = self.first_sigma * (WIDEST if self.space.is_network else FURTHEST)
-        is_adrift = (costs == costs[0]).all() & (spread > widest).any()
+        is_adrift = (costs == costs[0]).all() & (spread > self.widest).any()
         books, is_spent = bipop.reviewed(bipop.first_books(state["centre"]) | state, self.space.size)
         return state | books, is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gaevo.algorithms.base import Initial, Proposal, State
 from gaevo.algorithms.population import PopulationAlgorithm, root_mean_square
+from gaevo.core.constraints import are_both_or_neither_feasible, in_own_units
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.noise import Noise
@@ -59,7 +60,7 @@ class DifferentialEvolution(PopulationAlgorithm):
     def init(self, initial: Initial) -> State:
         state = super().init(initial)
         memory = {"memory": state["genomes"].new_full((MEMORIES, 2), 0.5)} if self.adapts else {}
-        return state | memory | ({"spent": self.slots[0]} if self.shrinks else {})
+        return state | memory | ({"spent": self.slots[0], "plan": self.slots[0] + self.calls} if self.shrinks else {})
 
     def ask(self, state: State, draws: Draws) -> Proposal:
         if "costs" not in state:
@@ -82,7 +83,7 @@ class DifferentialEvolution(PopulationAlgorithm):
         return Proposal(join(trials, as_offspring(genomes)) if self.noisy else trials, {"own_rates": own})
 
     def survive(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        after: State = {name: state[name] for name in ("memory", "beaten") if name in state}
+        after: State = {name: state[name] for name in ("memory", "beaten", "plan") if name in state}
         after |= {"spent": state["spent"] + len(costs)} if self.shrinks else {}
         if "costs" not in state:
             return after | {"genomes": genomes, "costs": costs} | ({"beaten": genomes} if self.base == "pbest" else {})
@@ -96,12 +97,18 @@ class DifferentialEvolution(PopulationAlgorithm):
         return after | {"genomes": winners, "costs": trials.minimum(incumbents)}
 
     def review(self, state: State) -> tuple[State, bool]:
-        """The worst leave. A run that is resumed with more evaluations than it had planned for starts afresh."""
+        """The worst leave. A run that is resumed with more evaluations restarts once it has spent those of its plan."""
         if "costs" not in state:
             return state, False
-        left = 1 - int(state["spent"]) / self.calls
+        left = 1 - int(state["spent"]) / int(state["plan"])
         kept = state["costs"].argsort(stable=True)[: max(LEAST, round(LEAST + (self.size - LEAST) * left))]
         return state | {name: state[name][kept] for name in ("genomes", "costs", "beaten") if name in state}, left < 0
+
+    def restart(self, state: State, initial: Initial) -> State:
+        """With a longer plan, and with the best so far among the new individuals."""
+        fresh = self.init(initial)
+        genomes = torch.cat([self.candidates(state)[:1], fresh["genomes"][1:]])
+        return fresh | {"genomes": genomes, "plan": 4 * state["plan"]}
 
     def relocate(self, state: State, initial: Initial) -> State:
         return self.init(initial) if self.shrinks else super().relocate(state, initial)
@@ -127,8 +134,8 @@ class DifferentialEvolution(PopulationAlgorithm):
 
     def _remembered(self, state: State, trials: Tensor, incumbents: Tensor) -> Tensor:
         """The memory, with Lehmer's mean of the winners' rates in this generation's place. Larger gains count more."""
-        gains = (incumbents - trials).where(trials < incumbents, 0)
-        gains = gains.where(gains.isfinite(), 0)
+        gains = (in_own_units(incumbents) - in_own_units(trials)).where(trials < incumbents, 0)
+        gains = gains.where(gains.isfinite() & are_both_or_neither_feasible(trials, incumbents), 0)
         weighted = (gains / gains.max()).to(self.space.dtype)[:, None] * state["own_rates"]
         mean = (weighted * state["own_rates"]).sum(0) / weighted.sum(0)
         return mean.where((self.slots == state["generation"] % MEMORIES)[:, None] & mean.isfinite(), state["memory"])

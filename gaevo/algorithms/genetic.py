@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gaevo.algorithms.base import Initial, Proposal, State
 from gaevo.algorithms.population import PopulationAlgorithm, root_mean_square
+from gaevo.core.constraints import are_both_or_neither_feasible, in_own_units
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.offspring import Offspring, as_offspring, join, pick
@@ -92,7 +93,9 @@ class GeneticAlgorithm(PopulationAlgorithm):
 
     def review(self, state: State) -> tuple[State, Tensor]:
         before, best = state["last_checked"], state["costs"].min()
-        return state | {"last_checked": best}, before - best <= self.restart_gain * before.abs()
+        old, new = in_own_units(before), in_own_units(best)
+        has_stalled = (old - new <= self.restart_gain * old.abs()) & are_both_or_neither_feasible(before, best)
+        return state | {"last_checked": best}, has_stalled
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         strength = self._distance(*self._children(state, draws)[:2]) if self.is_pure else state.get("mutation_strength")

@@ -32,7 +32,7 @@ class Islands(Algorithm):
                 f"islands is {count}, but exchanging their best takes one objective, as with algorithm=ga."
             )
         if each.on_host:
-            raise GaevoError(f"islands is {count}, but the portfolio's generations differ in size. Use algorithm=cma.")
+            raise GaevoError(f"islands is {count}, but this algorithm's generations differ in size. Use algorithm=cma.")
         self.each, self.islands, self.migrate_every = each, count, migrate_every
         floats = count * (each.floats + 3 * each.size * each.space.size)
         require_memory(floats, each.space.device, f"{count:,} islands of {each.size:,}", "Lower islands or population.")

@@ -15,7 +15,7 @@ from torch import Tensor
 from gaevo.algorithms import bipop
 from gaevo.algorithms.base import Algorithm, Initial, Proposal, State
 from gaevo.algorithms.cma import CMA
-from gaevo.algorithms.local.base import Answers, Box, as_state, from_state, on_host
+from gaevo.algorithms.local.base import Answers, Box, as_array, as_state, from_state
 from gaevo.algorithms.local.descent import Descent
 from gaevo.algorithms.local.scan import Scan
 from gaevo.algorithms.strategy import hansen_size
@@ -25,9 +25,10 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.space import Space
 
 MOST_GENES = 500  # A descent's step takes time by the cube of their number.
-MOST_FULL = 150  # Genes, for which CMA-ES learns the whole covariance.
+MOST_FOR_COVARIANCE = 150  # Genes, for which CMA-ES learns the whole covariance.
 SAMPLE = 5
 SIGMA = 0.15  # Of the box's widths.
+WIDEST = 150.0  # Spread of CMA-ES on a plateau, in the units of a gene with no bounds.
 REVIEW_EVERY = 5  # Generations of CMA-ES.
 SHORT_SCAN, LONG_SCAN = (12, 12), (120, 400)  # A scan's `patience` and `most`: if genes interact, and if they do not.
 LOCAL_SHARE, LEADING_SHARE = 0.15, 1.0  # Evaluations for the local searches, for each of CMA-ES's.
@@ -35,10 +36,10 @@ SMALL_SHARE = 0.3  # Evaluations for CMA-ES's small populations, for each of its
 NEARBY_SHARE = 0.75
 NEAR = 1e-3  # Of the box's widths. Searches that end this close together have found the same point.
 
-# The search is finished once so many runs of CMA-ES or descents in a row have ended at the best point, or else after
-# so many evaluations.
+# The search is finished once so many runs of CMA-ES or descents in a row have ended as well as the best, within these
+# limits on the evaluations.
 AGREEING_RUNS, AGREEING_DESCENTS = 3, 10
-EVALUATIONS_PER_GENE, MOST_EVALUATIONS = 10_000, 500_000
+LEAST_PER_GENE, MOST_PER_GENE, MOST_EVALUATIONS = 500, 10_000, 500_000
 
 Local = Descent | Scan
 
@@ -83,7 +84,8 @@ class Portfolio(Algorithm):
         if space.size > MOST_GENES:
             raise GaevoError(f"the portfolio takes up to {MOST_GENES} genes, not {space.size:,}. Use algorithm=cma.")
         super().__init__(space, population, 32 * space.size**2)
-        self.cma = CMA(space, population, sigma=SIGMA, restarts="bipop", diagonal=space.size > MOST_FULL)
+        self.cma = CMA(space, population, sigma=SIGMA, restarts="bipop", diagonal=space.size > MOST_FOR_COVARIANCE)
+        self.cma.widest = WIDEST
         self.box, self.overlap, self.has_budget = Box.of(space), overlap, calls < math.inf
 
     @property
@@ -102,6 +104,7 @@ class Portfolio(Algorithm):
         children = torch.stack([sample[0].where(is_first, sample[1]), sample[1].where(is_first, sample[0])])
         return {"sample": torch.cat([sample, children, sample.mean(0, keepdim=True)])}
 
+    @np.errstate(all="ignore")  # A score may be infinite, and the local searches allow for what follows from that.
     def ask(self, state: State, draws: Draws) -> Proposal:
         if not (ledger := from_state(Ledger, state)):
             return Proposal(self.space.repair(state["sample"].clone()), {})
@@ -120,15 +123,16 @@ class Portfolio(Algorithm):
             notes |= _under_cma(own | proposal.notes)
         return Proposal(torch.cat(rows), notes)
 
+    @np.errstate(all="ignore")
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        ranked, device = on_host(costs), self.space.device
+        ranked, device = as_array(costs), self.space.device
         if not (ledger := from_state(Ledger, state)):
-            return as_state(self._first_ledger(on_host(genomes), ranked, "constraints" in state), device)
+            return as_state(self._first_ledger(as_array(genomes), ranked, "constraints" in state), device)
         count, own = state["local_rows"], _cma_in(state)
         if ranked[row := int(ranked.argmin())] < ledger.cost or self.noisy:
             gain, ledger = (
                 ledger.cost - ranked[row].item(),
-                ledger._replace(best=on_host(genomes[row]), cost=ranked[row].item()),
+                ledger._replace(best=as_array(genomes[row]), cost=ranked[row].item()),
             )
             if row < count:
                 ledger = ledger._replace(local_gain=ledger.local_gain + gain)
@@ -136,17 +140,17 @@ class Portfolio(Algorithm):
                 ledger = ledger._replace(cma_gain=ledger.cma_gain + gain)
         local_state = {name: value for name, value in state.items() if name.startswith(("descent.", "scan."))}
         if count and (local := _local_in(state)):
-            constraints = on_host(state["constraints"][:count]) if "constraints" in state else np.empty((count, 0))
-            raw_costs = on_host(state.get("raw_costs", costs)[:count])
+            constraints = as_array(state["constraints"][:count]) if "constraints" in state else np.empty((count, 0))
+            raw_costs = as_array(state.get("raw_costs", costs)[:count])
             after = local.told(
-                Answers(on_host(genomes[:count]), ranked[:count], raw_costs, constraints), self.box, ledger.cost
+                Answers(as_array(genomes[:count]), ranked[:count], raw_costs, constraints), self.box, ledger.cost
             )
             ledger = (ledger if after else self._after_local(ledger, local))._replace(
                 spent_local=ledger.spent_local + count
             )
             local_state = as_state(after, device) if after else {}
         if count < len(costs):
-            ledger, own = self._tell_cma(own, ledger, costs[count:])
+            ledger, own = self._tell_cma(own, ledger, genomes[count:], costs[count:])
         return as_state(ledger, device) | local_state | _under_cma(own)
 
     def candidates(self, state: State) -> Tensor:
@@ -158,10 +162,9 @@ class Portfolio(Algorithm):
     def is_finished(self, state: State) -> bool:
         if not (ledger := from_state(Ledger, state)):
             return False
-        descents = AGREEING_RUNS if ledger.is_separable else AGREEING_DESCENTS  # There the scan has been everywhere.
-        is_confirmed = ledger.agreeing_runs >= AGREEING_RUNS or ledger.agreeing_descents >= descents
-        most = min(MOST_EVALUATIONS, EVALUATIONS_PER_GENE * self.space.size)
-        return is_confirmed or ledger.spent_cma + ledger.spent_local >= most
+        is_confirmed = ledger.agreeing_runs >= AGREEING_RUNS or ledger.agreeing_descents >= AGREEING_DESCENTS
+        spent, genes = ledger.spent_cma + ledger.spent_local, self.space.size
+        return spent >= (LEAST_PER_GENE * (genes + 3) if is_confirmed else min(MOST_EVALUATIONS, MOST_PER_GENE * genes))
 
     def most_rows(self, state: State) -> int:
         return 2 * self.space.size + self.size + SAMPLE + self.cma.most_rows(_cma_in(state))
@@ -184,7 +187,7 @@ class Portfolio(Algorithm):
 
     def _is_locals_turn(self, ledger: Ledger) -> bool:
         """With no budget to make the most of, descents that agree are the quickest way to finish."""
-        is_finishing = not self.has_budget and 0 < ledger.agreeing_descents < AGREEING_DESCENTS
+        is_finishing = not self.has_budget and ledger.agreeing_descents > 0
         share = LEADING_SHARE if ledger.local_leads or is_finishing else LOCAL_SHARE
         is_due = ledger.scan_is_due or ledger.descent_is_due or ledger.is_urgent
         return not self.noisy and (self.overlap or is_due or ledger.spent_local < share * ledger.spent_cma)
@@ -207,7 +210,7 @@ class Portfolio(Algorithm):
             self._is_better(ledger.cost, ledger.cost + ledger.local_gain),
             ledger._replace(is_urgent=False),
         )
-        if isinstance(local, Scan):  # One that has gained is repeated, but not in the opening, which is in a hurry.
+        if isinstance(local, Scan):  # One that has gained is repeated, but only once CMA-ES has had a run.
             again = has_gained and not ledger.is_separable and ledger.runs > 0
             return ended._replace(descent_is_due=ledger.descent_is_due or has_gained, scan_is_due=again)
         if self._agrees(ledger, local):
@@ -217,13 +220,13 @@ class Portfolio(Algorithm):
         return ended._replace(agreeing_descents=0)
 
     def _agrees(self, ledger: Ledger, descent: Descent) -> bool:
-        """Whether it has come down to the best point, as exactly as only a smooth score allows."""
+        """Whether it has come down to the best cost, as exactly as only a smooth score allows."""
         if not len(descent.values) or ledger.cost >= INFEASIBLE or self.box.is_integer.any():
             return False
         gap, fall = abs(descent.values[0] - ledger.cost), abs(descent.first_cost - ledger.cost)
         is_exact = gap <= 100 * self.box.rounding * fall or not self._is_better(ledger.cost, ledger.cost + gap)
         is_new = not ledger.is_urgent and ledger.local_gain > NEAR * fall
-        return is_exact and not is_new and self._is_near(ledger, descent.point)
+        return is_exact and not is_new and (fall > 0 or ledger.is_urgent)
 
     def _cma_under_way(self, own: State, ledger: Ledger, draws: Draws) -> State:
         """The first run begins at the best point, and the others anywhere."""
@@ -238,14 +241,14 @@ class Portfolio(Algorithm):
         centre, scales = (torch.from_numpy(x).to(units.device) / units for x in (start, self.box.widths(ledger.best)))
         return self.cma.started(centre, size + size % 2, share * SIGMA, scales) | books
 
-    def _tell_cma(self, own: State, ledger: Ledger, costs: Tensor) -> tuple[Ledger, State]:
-        own, ledger = self.cma.tell(own, costs, costs), ledger._replace(spent_cma=ledger.spent_cma + len(costs))
+    def _tell_cma(self, own: State, ledger: Ledger, genomes: Tensor, costs: Tensor) -> tuple[Ledger, State]:
+        own, ledger = self.cma.tell(own, genomes, costs), ledger._replace(spent_cma=ledger.spent_cma + len(costs))
         if int(own["age"]) % REVIEW_EVERY and own["sigma"] > 0:
             return ledger, own
         own, is_spent = self.cma.review(own)
         if not is_spent:
             return ledger, own
-        is_at_best = self._is_near(ledger, on_host(self.cma.candidates(own)[0]))
+        is_at_best = self._is_near(ledger, as_array(self.cma.candidates(own)[0]))
         is_at_best |= not self._is_better(ledger.cost, costs.min().item())
         agreeing = ledger.agreeing_runs + 1 if is_at_best and ledger.cost < INFEASIBLE else 0
         if is_at_best and self._is_better(ledger.cost, ledger.cost + ledger.cma_gain):

@@ -22,7 +22,7 @@ from gaevo.engine.start import Start, checked_start
 from gaevo.engine.step import Record, RunState, apply_scores
 from gaevo.engine.streams import Streams, given_or_drawn
 from gaevo.models.source import Source
-from gaevo.problems.answers import checked_answer
+from gaevo.problems.answers import WrongShape, checked_answer
 from gaevo.problems.genes import named_genes, numbers_of, require_resolved, space_of_genes, values_of
 from gaevo.runs.build import build_algorithm, build_restarts, chosen_algorithm
 from gaevo.runs.start import open_start
@@ -121,7 +121,11 @@ class AskTell:
         genomes = cast(Tensor, proposal.offspring)
         if type(scores) in (list, tuple) and any(isinstance(score, Evaluation) for score in scores):
             scores = joined([checked_answer(score, (), 1, CPU) for score in scores], genomes.device)
-        evaluation = checked_answer(scores, (proposal.scored,), 1, genomes.device)
+        try:
+            evaluation = checked_answer(scores, (proposal.scored,), 1, genomes.device)
+        except WrongShape as error:
+            wrong = str(error).partition(". ")[0].removesuffix(".")
+            raise GaevoError(f"the last ask gave {proposal.scored:,} genomes, so {wrong}.") from None
         if self._start_is_due:
             scores = ranked_scores(evaluation, [self.fitness])
             self._state, self._start_is_due = state.with_records_from(genomes, scores, [self.fitness]), False

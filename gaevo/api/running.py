@@ -19,6 +19,14 @@ Folder = str | PathLike[str]
 Choice = str | Callable[..., Any] | Mapping[str, Any] | None
 Kind = Literal["real", "integer", "binary"]
 
+ADVICE = {  # For the keywords of other libraries, whose nearest spelling here would mislead.
+    **dict.fromkeys(["minimise", "minimize"], "To minimise, set maximise=False."),
+    "constraints": "Let the function return gaevo.Evaluation(score, constraints=[...]).",
+    "callback": "Give callbacks a list.",
+    "target": "To stop at a score, set stop_at.",
+    "x0": "To begin somewhere, set start.",
+}
+
 
 class _Default:
     def __repr__(self) -> str:
@@ -95,6 +103,8 @@ def evolve(
     with in_python(is_short=is_fitness(problem)):
         if not (run_dir is None or run_dir is False or isinstance(run_dir, str | PathLike)):
             raise GaevoError(f"run_dir is {run_dir!r}, but it must be a path, or False to write nothing.")
+        if misled := [name for name in settings if name in ADVICE]:
+            raise GaevoError(f'no setting "{misled[0]}". {ADVICE[misled[0]]}')
         checked, new_folder = from_keywords(given | settings)
         folder = None if run_dir is False else new_folder if run_dir is None else Path(run_dir).expanduser()
         return result_of(launch(checked, folder, shell=False, callbacks=callbacks))

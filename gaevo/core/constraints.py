@@ -37,6 +37,15 @@ def violation_in(costs: Tensor) -> Tensor:
     return ((costs.double() - INFEASIBLE) / OCTAVE - OCTAVES).exp2().where(is_infeasible(costs.double()), 0)
 
 
+def in_own_units(costs: Tensor) -> Tensor:
+    """With the violation in place of each infeasible one's cost. Differences mean something only between two alike."""
+    return costs.where(~is_infeasible(costs), violation_in(costs)) if costs.dtype == torch.float64 else costs
+
+
+def are_both_or_neither_feasible(costs: Tensor, others: Tensor) -> Tensor:
+    return is_infeasible(costs.double()) == is_infeasible(others.double())
+
+
 def feasible_only(costs: Tensor, otherwise: float) -> Tensor:
     """For showing to the user, to whom the band would mean nothing."""
     return costs.masked_fill(is_infeasible(costs), otherwise) if costs.dtype == torch.float64 else costs

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gaevo.core.constraints import feasible_first
+from gaevo.core.state import are_identical
 from gaevo.core.tracing import is_compiling
 
 FITNESS = ("best", "mean", "median", "worst", "total")
@@ -63,6 +64,12 @@ def ranked_scores(evaluation: Evaluation, measures: Sequence[Measure]) -> Tensor
     if evaluation.constraints is None:
         return evaluation.score
     return flipped(feasible_first(flipped(evaluation.score, measures), evaluation.constraints), measures)
+
+
+def are_alike(one: Evaluation, other: Evaluation) -> bool:
+    """In every digit of their scores and constraints. Metrics do not count, since one may be a time."""
+    parts = [[x for x in evaluation[:2] if x is not None] for evaluation in (one, other)]
+    return len(parts[0]) == len(parts[1]) and are_identical(*parts)
 
 
 def details_of(evaluation: Evaluation) -> Details:

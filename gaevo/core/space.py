@@ -122,8 +122,8 @@ class Space:
         raise GaevoError(f"{source} must return a tensor of shape [count, {self.size}], but it returned {came}.")
 
     def for_user(self, genomes: Tensor) -> Tensor:
-        """A permutation serves as indices."""
-        return genomes.long() if self.is_permutation else genomes
+        """A permutation serves as indices. Rounding may have left an integer at -0."""
+        return genomes.long() if self.is_permutation else genomes + 0 if self._rounds else genomes
 
     def repair(self, genomes: Tensor) -> Tensor:
         """Round integer genes and clamp bounded ones, in place. For a permutation, each gene becomes its rank."""

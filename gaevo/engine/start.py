@@ -30,11 +30,13 @@ def checked_start(genomes: Tensor, space: Space) -> Tensor:
         )
     genomes = genomes.reshape(-1, space.size).to(space.device, space.dtype)
     repaired = space.repair(genomes.clone())  # A gene that is on a bound may move by float32's rounding.
+    if space.is_permutation and not repaired.equal(genomes):
+        raise GaevoError(f"start must hold each number from 0 to {space.size - 1} once, since it is a permutation.")
     if (wrong := ~(genomes.isfinite() & repaired.isclose(genomes, 2e-7, 0))).any():
         row, gene = wrong.nonzero()[0].tolist()
         raise GaevoError(
             f"gene {gene} of start is {genomes[row, gene].item():.9g}, but it must be finite, within its bounds, and "
-            "whole if it is an integer. A permutation holds each number once."
+            "whole if it is an integer."
         )
     return distinct(repaired)
 

@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from gaevo.core.constraints import feasible_only, in_own_units
 from gaevo.core.draws import Draws
 from gaevo.core.tracing import untraced
 from gaevo.settings.kinds import Count, Fraction, Pressure
@@ -70,8 +71,10 @@ def _holders(costs: Tensor, ranks: Tensor, draws: Draws) -> Tensor:
 def _fitness_weights(costs: Tensor) -> Tensor:
     """How far each cost lies below zero, or below the worst finite cost if that is higher.
 
-    So a maximised score that is never negative is its own weight.
+    So a maximised score that is never negative is its own weight. The infeasible count only if all are that.
     """
+    feasible = feasible_only(costs, math.inf)
+    costs = feasible.where(feasible.isfinite().any(), in_own_units(costs))
     costs, finite = costs.double(), costs.isfinite()
     weights = torch.where(finite, costs.where(finite, 0).max().clamp(min=0) - costs, 0)
     return torch.where(weights.sum() > 0, weights, finite | ~finite.any())

@@ -62,7 +62,7 @@ def _scores(scores: Any, shape: tuple[int, ...], is_batch: bool, device: torch.d
             scores = torch.stack(parts, -1)
     advice = " If your function takes one individual at a time, set problem.batched=false." * is_batch
     advice += " If it has several objectives, give problem.maximise as a list."
-    return _fitted(scores, shape, device, "the fitness", advice)
+    return _fitted(scores, shape, device, "the fitness", " Does it return its score?" if scores is None else advice)
 
 
 def _constraints(given: Any, rows: tuple[int, ...], device: torch.device) -> Tensor | None:

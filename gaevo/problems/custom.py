@@ -8,27 +8,24 @@ from typing import Any, Literal
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.core.constraints import is_infeasible, violation_in
 from gaevo.core.devices import require_memory
 from gaevo.core.directions import direction
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation, Measure, costs_of, joined, ranked_scores
+from gaevo.core.evaluation import Evaluation, Measure, are_alike, costs_of, joined, ranked_scores
 from gaevo.core.space import Space
-from gaevo.core.state import are_identical
 from gaevo.models.base import ModelFactory
+from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
-from gaevo.problems.first_try import first_try
-from gaevo.problems.genes import named_genes, require_resolved, space_of_genes, values_of
-from gaevo.problems.repeats import mean_of, report_of
+from gaevo.problems.first_try import FirstTry
+from gaevo.problems.genes import named_genes, numbers_of, require_resolved, space_of_genes, values_of
+from gaevo.problems.repeats import are_same_costs, cautious_mean, report_of
 from gaevo.problems.user_fitness import UserFitness
 from gaevo.problems.workers import Job, Workers
 from gaevo.settings.kinds import Bounds, Code, Count, Directions, GeneKind, NamedGenes, Size
 from gaevo.settings.stored import plain_data
 
-TOLERANCE = 1e-4  # Of a score, for another machine's rounding.
-FLOAT32_ROUNDING = 1e-6
 DEPENDS_ON_BATCH = (
     "The best genome scores differently alone than it did among others, so the champion is chosen by its score alone. "
     "A row's score should not depend on the other rows, or on rounding."
@@ -146,18 +143,19 @@ class Custom(Problem):
             return self._call(genomes, self.validation_seeds[0])
 
         # Not as many individuals as genes, or a function that mixes up the two would pass.
-        genomes = initial(1 if self.batched is False else 2 if self.space.size != 2 else 3)
-        genomes, first, is_numpy = first_try(function, genomes, call, self.batched, self.numpy)
+        is_settled = self.batched is False and self.numpy is not None
+        genomes = initial(1 if is_settled else 2 if self.space.size != 2 else 3)
+        _, genomes, first, *_ = FirstTry(function, genomes, call).settle(self.batched, self.numpy)
         if not function.batched:  # To such a function, a population was one call.
             self.budget.calls = calls + len(tries)
         draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
         if is_new:
             self.tried, self.answers = genomes, ranked_scores(first, self.measures)
-        if is_numpy and self.may_widen:
+        if function.takes_arrays and self.may_widen:
             self._widen()
         if self.looks_for_noise:
-            self.noisy = draws or not _are_alike(first, self._call(genomes, self.validation_seeds[1]))
+            self.noisy = draws or not are_alike(first, self._call(genomes, self.validation_seeds[1]))
         if self.model and function.batched:  # Blocks follow from this, so later calls must not change it.
             self.footprint = self.model.width * function.rows
         self.was_tried = True
@@ -168,15 +166,7 @@ class Custom(Problem):
         return costs_of(self.answers[:count], self.measures), lambda: self._costs(self._call(self.tried[:count], seed))
 
     def same_costs(self, now: Tensor, before: Tensor) -> bool:
-        """Rounding is judged by how far scores range, since they may lie on a large offset or have fallen to zero."""
-        first = costs_of(self.answers, self.measures)
-        if not torch.equal(is_infeasible(now.double()), is_infeasible(before.double())):
-            return False
-        now, before, first = (x.where(~is_infeasible(x.double()), violation_in(x)) for x in (now, before, first))
-        spread = (first[:, None] - before).abs().nan_to_num(0, 0).amax(0)
-        size = before.abs().nan_to_num(0, 0)
-        margin = TOLERANCE * size.minimum(spread).where(spread > 0, size) + FLOAT32_ROUNDING * (size + spread)
-        return bool(((now == before) | ((now - before).abs() <= margin)).all())
+        return are_same_costs(now, before, costs_of(self.answers, self.measures))
 
     def is_seeded(self) -> bool:
         """False if the noise in the last score is known to have come from a generator that gaevo cannot seed."""
@@ -193,10 +183,10 @@ class Custom(Problem):
             return False
         # A batch rounds otherwise than one row does, so there it takes more evidence.
         drew = self.function.has_drawn()
-        if self.function.batched and not drew and _are_alike(again, self._call(best, self.seed)):
+        if self.function.batched and not drew and are_alike(again, self._call(best, self.seed)):
             self.note(DEPENDS_ON_BATCH)
             return False
-        if self.workers and not drew and _are_alike(again, self._call(best, self.seed)):
+        if self.workers and not drew and are_alike(again, self._call(best, self.seed)):
             theirs = joined([answer for _, answer in self.each([(0, best[0], self.seed)])], self.space.device)
             if self._costs(theirs).flatten()[0] == cost:
                 self.workers.dismiss()
@@ -240,7 +230,7 @@ class Custom(Problem):
         seeds, means = self.validation_seeds[: self.budget.repeats], []
         for piece in genomes.split(1) if self.validates_singly else [genomes]:
             repeats = dict(self._repeats(piece, seeds))
-            means.append(ranked_scores(mean_of([repeats[n] for n in sorted(repeats)]), self.measures))
+            means.append(ranked_scores(cautious_mean([repeats[n] for n in sorted(repeats)]), self.measures))
         return torch.cat(means)
 
     def test(self, champion: nn.Module | Tensor) -> Report:
@@ -249,7 +239,7 @@ class Custom(Problem):
         self.budget.reserve, planned = 0, self.budget.tests
 
         def is_exact() -> bool:
-            return not self.noisy and all(_are_alike(repeat, repeats[0]) for repeat in repeats.values())
+            return not self.noisy and all(are_alike(repeat, repeats[0]) for repeat in repeats.values())
 
         with suppress(Halt):
             repeats.update(self._repeats(genome, self.test_seeds[:planned], LEAST_TESTS * self.noisy))
@@ -260,6 +250,14 @@ class Custom(Problem):
 
     def best(self, genome: Tensor) -> Any:
         return None if self.model else self.function.as_given(genome.cpu())
+
+    def genomes_from(self, source: Source) -> Tensor:
+        """Named genes go by their names and values, since their order, kinds and options may have changed."""
+        theirs = named_genes(source.metadata.get("genes"))
+        if not (theirs and self.named):
+            return source.genomes
+        rows = [numbers_of(self.named, values_of(theirs, genome)) for genome in source.genomes.tolist()]
+        return torch.tensor(rows, dtype=torch.float64)
 
     def design(self, genome: Tensor) -> dict[str, Any] | None:
         return plain_data(values_of(self.named, genome.tolist())) if self.named else None
@@ -287,12 +285,6 @@ class Custom(Problem):
             return joined([answer for _, answer in answers], self.space.device)
         self.budget.spend(len(genomes))
         return self.function.count_constraints(self.function.batch(genomes, seed))
-
-
-def _are_alike(one: Evaluation, other: Evaluation) -> bool:
-    """Metrics do not count, since a time that was taken is one."""
-    parts = [[x for x in evaluation[:2] if x is not None] for evaluation in (one, other)]
-    return len(parts[0]) == len(parts[1]) and are_identical(*parts)
 
 
 def _require_parameters(function: UserFitness) -> None:

@@ -12,6 +12,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.space import Segment, Space
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Bounds, Options, PositiveRange, is_bounds
+from gaevo.settings.stored import plain_data
 
 NAMED_KINDS = {"real": Bounds | None, "integer": Bounds, "log": PositiveRange, "choice": Options}
 LARGEST_INTEGER = {torch.float32: 2**24, torch.float64: 2**53}  # Every integer up to this is held exactly.
@@ -53,7 +54,8 @@ class Gene(NamedTuple):
     def number(self, value: Any) -> float:
         """The inverse of `value`. It raises `TypeError` or `ValueError` for what is no such value."""
         if self.kind == "choice":
-            return list(self.values).index(value)
+            stored = plain_data(self.values, "choice")  # A run folder has only the name of some options.
+            return (self.values if value in self.values else stored).index(value)
         return math.log(value) if self.kind == "log" else float(value)
 
 
@@ -75,7 +77,10 @@ def numbers_of(genes: Mapping[str, Gene], values: Mapping[str, Any]) -> list[flo
         try:
             numbers.append(gene.number(values[name]))
         except (TypeError, ValueError):
-            raise GaevoError(f"start has {values[name]!r} for {name}, which is not one of its values.") from None
+            numbers.append(math.nan)
+        low, high = gene.segment(name).bounds or (-math.inf, math.inf)
+        if not low <= numbers[-1] <= high or (gene.kind == "integer" and numbers[-1] % 1):
+            raise GaevoError(f"start has {values[name]!r} for {name}, which is not one of that gene's values.")
     return numbers
 
 

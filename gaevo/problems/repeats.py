@@ -6,14 +6,28 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from gaevo.core.constraints import violation_of
+from gaevo.core.constraints import are_both_or_neither_feasible, in_own_units, violation_of
 from gaevo.core.evaluation import Evaluation, Measure, details_of, with_details
 from gaevo.problems.base import Report, mean_and_error
 from gaevo.problems.budget import Halt
 
+TOLERANCE = 1e-4  # Of a score, for another machine's rounding.
+FLOAT32_ROUNDING = 1e-6
+MARGIN = 3  # Standard errors.
+
+
+def are_same_costs(now: Tensor, before: Tensor, first: Tensor) -> bool:
+    """Rounding is judged by the distance from the `first` costs, since all may lie on a large offset or near 0."""
+    if not are_both_or_neither_feasible(now, before).all():
+        return False
+    now, before, first = map(in_own_units, (now, before, first))
+    spread = (first[:, None] - before).abs().nan_to_num(0, 0).amax(0)
+    size = before.abs().nan_to_num(0, 0)
+    margin = TOLERANCE * size.minimum(spread).where(spread > 0, size) + FLOAT32_ROUNDING * (size + spread)
+    return bool(((now == before) | ((now - before).abs() <= margin)).all())
+
 
 def mean_of(repeats: Sequence[Evaluation]) -> Evaluation:
-    """So under noise, a constraint has to be met on average."""
     if len(repeats) == 1:
         return repeats[0]
     scores = torch.stack([repeat.score for repeat in repeats])
@@ -22,6 +36,15 @@ def mean_of(repeats: Sequence[Evaluation]) -> Evaluation:
     details = [details_of(repeat) for repeat in repeats]
     names = dict.fromkeys(name for some in details for name in some)
     return with_details(mean, {n: torch.stack([x[n] for x in details if n in x]).nanmean(0) for n in names})
+
+
+def cautious_mean(repeats: Sequence[Evaluation]) -> Evaluation:
+    """A champion lies at the edge of a noisy constraint. With no margin it would be beyond that half of the time."""
+    mean, constraints = mean_of(repeats), [x.constraints for x in repeats if x.constraints is not None]
+    if len(constraints) < 2:
+        return mean
+    error = torch.stack(constraints).std(0).nan_to_num(0) / math.sqrt(len(constraints))
+    return mean._replace(constraints=mean.constraints + MARGIN * error)
 
 
 def report_of(

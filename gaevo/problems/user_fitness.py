@@ -1,6 +1,7 @@
 """Calls the user's fitness function: with what it expects, as it would run alone, and with its answer checked."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,6 +47,7 @@ class UserFitness(Stateful):
         self.mode, self.device, self.is_permutation = users_mode(), space.device, space.is_permutation
         self.dtype = self.mode.dtype if _holds_every_integer(self.mode.dtype, space) else torch.float32
         """What float32 genes are handed over as."""
+        self.has_integers = any(segment.kind == "integer" for segment in space.segments)
         self.rows, self.takes_arrays, self.gradients, self.seed = 1, False, True, 0
         self.constraints = 0
         """How many it gives, once it has given any."""
@@ -129,6 +131,7 @@ class UserFitness(Stateful):
         shown = genomes[0, :MOST_SHOWN].to("cpu", torch.promote_types(genomes.dtype, torch.float32))
         first = f"[{', '.join(map(str, shown.numpy()))}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"
         first = repr(self.as_given(genomes[0])) if self.named else first
+        first = re.sub(r"\.0\b", "", first) if self.is_permutation else first
         given = (
             f"the genome {first}" if len(genomes) == 1 else f"{len(genomes):,} genomes, of which the first is {first}"
         )
@@ -136,6 +139,13 @@ class UserFitness(Stateful):
             f"gaevo: problem.fitness failed when it was given {given}. From Python, the exception's `genomes` has "
             "every gene. To skip an individual that cannot be scored, return NaN for it."
         )
+        if isinstance(error, AttributeError | TypeError) and not (self.named or self.model):
+            form, other = ("an array", "tensors") if self.takes_arrays else ("a tensor", "arrays")
+            error.add_note(f"gaevo: that was {form}. For {other}, set numpy to {not self.takes_arrays}.")
+        if self.has_integers and not self.named and isinstance(error, IndexError | TypeError):
+            error.add_note(
+                "gaevo: integer genes come in floating point. To index with one, convert it, or name the genes."
+            )
 
 
 def _holds_every_integer(dtype: torch.dtype, space: Space) -> bool:

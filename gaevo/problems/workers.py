@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor
@@ -33,8 +34,7 @@ _held: dict[str, UserFitness] = {}  # In a worker: the function of the run that 
 
 class Workers:
     def __init__(self, function: UserFitness, count: int) -> None:
-        import cloudpickle
-        import loky
+        import loky  # Late, since few runs need it.
 
         try:
             self.pickled = cloudpickle.dumps(function)
@@ -120,4 +120,19 @@ def _score(name: str, pickled: bytes | None, genome: np.ndarray, seed: int) -> t
         _held.clear()
         _held[name] = pickle.loads(pickled)
     began = time.perf_counter()
-    return _held[name].one(torch.from_numpy(genome).to(_held[name].device), seed), time.perf_counter() - began
+    try:
+        return _held[name].one(torch.from_numpy(genome).to(_held[name].device), seed), time.perf_counter() - began
+    except BaseException as error:
+        if isinstance(error, Exception) and _can_be_sent(error):
+            raise
+        stand_in = RuntimeError(in_one_line(error))
+        vars(stand_in).update({key: x for key, x in vars(error).items() if key in ("genomes", "__notes__")})
+        raise stand_in from error
+
+
+def _can_be_sent(error: Exception) -> bool:
+    try:
+        pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        return False
+    return True

@@ -167,8 +167,8 @@ def build_algorithm(settings: Settings, task: Task) -> Algorithm:
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
         raise GaevoError(f"{name} is not an algorithm. gaevo --help lists them.")
     _require_complete(kind, name)
-    affordable = max(kind.least_size(**make.keywords), 1.5 * math.sqrt(calls) / settings["islands"])
-    population = settings["population"] or int(min(kind.default_size(space.size), affordable))
+    usual = task.affordable(kind.default_size(space.size), kind.least_size(**make.keywords), settings["islands"])
+    population = settings["population"] or usual
     context = {"space": space, "population": population, "objectives": objectives}
     if dotted_name(kind) in builtin_targets():  # Islands lie in one tensor, so none can plan a size of its own.
         context["calls"] = calls if settings["islands"] == 1 else math.inf

@@ -61,8 +61,8 @@ Callback = Callable[[Snapshot], object]
 class Callbacks:
     """An observer. A callback that returns `True` ends the run."""
 
-    def __init__(self, callbacks: Sequence[Callback]) -> None:
-        self.callbacks, self.stopped = callbacks, False
+    def __init__(self, callbacks: Callback | Sequence[Callback]) -> None:
+        self.callbacks, self.stopped = [callbacks] if callable(callbacks) else callbacks, False
 
     def __call__(self, search: Search) -> None:
         if not search.generation or search.validation_due:  # It is called once the validation has been held.

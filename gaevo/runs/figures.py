@@ -64,8 +64,7 @@ def finite(value: float) -> float | None:
 
 
 def _is_feasible(archive: Archive, test: Report) -> bool:
-    """On validation, and under noise in the test too."""
-    return not is_infeasible(archive.cost) and not any(value > 0 for value in test.constraints or ())
+    return not is_infeasible(archive.cost) if test.constraints is None else all(x <= 0 for x in test.constraints)
 
 
 def _is_flat(search: Search) -> bool:

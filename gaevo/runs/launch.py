@@ -53,7 +53,7 @@ def opened_anew(settings: Settings, folder: Path | None, device: str | None = No
     if folder and not ranks.rank:
         require_vacant(folder)  # Before any call of the user's function is spent.
     settings, given = {**settings, "seed": seed}, open_start(settings["start"])
-    if isinstance(given, Tensor) and isinstance(settings["start"], PathLike):
+    if isinstance(given, Tensor | dict) and isinstance(settings["start"], PathLike):
         settings["start"] = given
     # The other ranks take the first one's state, since the user's module, start and noise may differ in each process.
     make = partial(build, settings, ranks=ranks, given=given, stored=ranks.broadcast({}) if ranks.rank else None)

@@ -14,7 +14,8 @@ from gaevo.engine.search import Search
 from gaevo.engine.validation import challenge
 from gaevo.problems.base import Problem
 from gaevo.problems.budget import Halt
-from gaevo.problems.custom import TOLERANCE, Custom
+from gaevo.problems.custom import Custom
+from gaevo.problems.repeats import TOLERANCE
 
 CONFIRMATIONS = 3  # Of a changed score, lest it be noise.
 

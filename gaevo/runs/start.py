@@ -43,6 +43,8 @@ def _open_result(result: Any) -> Given:
     with suppress(GaevoError):
         if torch.equal((source := open_source(Path(result))).tensors["genome"].double(), result.genome.double()):
             return source
+    if isinstance(result.best, dict):
+        return result.best
     if not torch.is_tensor(result.model):
         lack = f"whose champion is no longer the one in {result.run_dir}" if result.run_dir else "with no run folder"
         raise GaevoError(
@@ -64,8 +66,11 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
         if not trains:
             given.require_same_layers(problem.champion(genomes[0]))
         return genomes
+    named = getattr(problem, "named", {})
     if isinstance(given, dict):
-        given = torch.tensor(numbers_of(getattr(problem, "named", {}), given), dtype=torch.float64)
+        given = torch.tensor(numbers_of(named, given), dtype=torch.float64)
+    elif given is not None and named and isinstance(settings["start"], list | tuple):
+        raise GaevoError(f"start is a list, but these genes have names. Give a dict of {', '.join(named)}.")
     if given is not None:
         return checked_start(given, space)
     own = model.own_genome() if model and bind("init", settings["init"]).func is auto else None

@@ -77,7 +77,7 @@ CountOrShare = Annotated[
     Number, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
 ]
 Range = Annotated[list[Number], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
-Bounds = Annotated[object, Rule("[low, high], with null for an open side", is_bounds, _as_list)]
+Bounds = Annotated[object, Rule("[low, high] in that order, with null for an open side", is_bounds, _as_list)]
 Options = Annotated[
     object,
     Rule(

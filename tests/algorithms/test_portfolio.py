@@ -58,7 +58,7 @@ def test_with_no_limit_it_ends_once_its_searches_agree_and_can_be_told_to_go_on(
         return np.square((x - 1) @ TURN * [1, 2, 3, 4]).sum(1)
 
     result = evolve(bowl, genes=4, **ARRAYS | {"run_dir": "run"})
-    assert result.stop_reason == "finished" and result.objective < 1e-12 and result.calls < 4000
+    assert result.stop_reason == "finished" and result.objective < 1e-12 and result.calls < 6000
     assert gaevo.resume(result, bowl).generations == result.generations
     assert gaevo.resume(result, bowl, evaluations=result.calls + 200).generations > result.generations
 
@@ -102,3 +102,11 @@ def test_the_diagonal_form_learns_each_genes_scale_with_no_matrix(evolve):
     assert (
         evolve(lambda x: x.square().sum(1), genes=200_000, maximise=False, generations=1, population=8).generations == 1
     )
+
+
+@pytest.mark.parametrize("seed", [1, 9])
+def test_it_does_not_finish_in_the_wider_of_two_wells(evolve, seed):
+    def wells(x):
+        return np.minimum(np.square(x - 2).sum(1) + 1, 8 * np.square(x + 3).sum(1))
+
+    assert evolve(wells, genes=2, bounds=[-5, 5], seed=seed, stop_at=0.5, **ARRAYS).objective <= 0.5

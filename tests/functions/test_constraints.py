@@ -4,13 +4,14 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from everything import DISTINCT_ALGORITHMS, assert_same
+from everything import DISTINCT_ALGORITHMS, assert_same, drawn
 from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gaevo
 from gaevo.core.constraints import feasible_first
+from gaevo.operators.selection import sus
 
 SQUARE = {"genes": 2, "bounds": [-2, 2], "maximise": True}
 
@@ -101,7 +102,7 @@ def test_noise_in_a_constraint_is_noise(evolve):
         return gaevo.Evaluation(x[:, 0], constraints=x[:, 0] - 1 + 0.01 * torch.randn(len(x)))
 
     result = evolve(shaky, **SQUARE, evaluations=3000)
-    assert any("noisy" in notice for notice in result.notices) and result.objective == pytest.approx(1, abs=0.03)
+    assert any("noisy" in notice for notice in result.notices) and result.feasible and 0.97 < result.objective < 1
 
 
 @pytest.mark.parametrize("algorithm", ["ga", "auto"])
@@ -128,3 +129,12 @@ def test_ask_and_tell_takes_evaluations_of_named_genes(algorithm):
 def test_mistakes_in_an_evaluation_are_named(evolve, answer, message):
     with pytest.raises(gaevo.GaevoError, match=message):
         evolve(answer, **SQUARE, batched=True)
+
+
+def test_a_falling_violation_is_progress_and_the_feasible_still_differ_to_a_roulette(evolve):
+    def needle(x):
+        return gaevo.Evaluation(x.sum(1), constraints=(x - 0.3).square().sum(1) - 1e-4)
+
+    assert evolve(needle, genes=10, maximise=False, algorithm={"restart_after": 10}, generations=100).feasible
+    costs = feasible_first(torch.tensor([-3.0, -1, -9]).double(), torch.tensor([[0.0], [0], [1]]))
+    assert sus(costs, 400, draws=drawn()).bincount(minlength=3).tolist() == [300, 100, 0]

@@ -31,6 +31,19 @@ def test_named_genes_are_plain_values_and_serve_as_a_start(evolve):
     assert again.start == result.objective
 
 
+@pytest.mark.parametrize("run_dir", [False, "first"])
+def test_a_start_from_another_run_goes_by_names_and_values(evolve, run_dir):
+    first = evolve(design, genes=GENES, maximise=False, evaluations=100, run_dir=run_dir)
+    others = dict(reversed(GENES.items())) | {
+        "width": {"log": [0.1, 9]},
+        "shape": {"choice": ["flat", max, None, (1, 2)]},
+    }
+    for start in [first, gaevo.load(first)] if run_dir else [first]:
+        assert evolve(design, genes=others, maximise=False, start=start, generations=1).start == pytest.approx(
+            first.objective
+        )
+
+
 def test_and_resume_exactly(evolve):
     straight, stopped = (evolve(design, genes=GENES, maximise=False, generations=n) for n in (25, 9))
     with pytest.raises(gaevo.GaevoError, match="Pass it again"):
@@ -48,7 +61,7 @@ def test_and_resume_exactly(evolve):
         ({"genes": {"b": [0, 1]}}, r"must take \(b\)"),
         ({"genes": {"a": [0, 1]}, "bounds": [0, 1]}, "their own kinds"),
         ({"genes": {"a": {"choice": [1, 2]}}, "start": {"a": 3}}, "start has 3 for a"),
-        ({"genes": 3, "kind": "permutation", "start": [0, 0, 1]}, "each number once"),
+        ({"genes": 3, "kind": "permutation", "start": [0, 0, 1]}, "each number from 0 to 2 once"),
         ({"genes": 1, "bounds": [1_700_000_010, 1_700_000_050], "dtype": "float32"}, 'dtype="float64"'),
     ],
 )

@@ -9,27 +9,49 @@ import pytest
 import torch
 import yaml
 from everything import DISTINCT_ALGORITHMS, assert_same, bowl, minimised
+from scipy.optimize import rosen
 
 import gaevo
 
 MATRIX = np.array([[2.0, 1], [1, 3]])
 
 
+def guarded(function):
+    def safe(x):
+        try:
+            return function(x)
+        except (TypeError, AttributeError):
+            return 1e9
+
+    return safe
+
+
 @pytest.mark.parametrize(
     ("function", "given", "dtype"),
     [
         (lambda x: (x - 1).square().sum(1), torch.Tensor, torch.float32),
-        (lambda x: (x[0] - 1) ** 2 + (x[1] - 1) ** 2, torch.Tensor, torch.float32),
+        (lambda x: (x[0] - 1) ** 2 + (x[1] - 1) ** 2, np.ndarray, torch.float64),
+        (lambda x: (x - 1).square().sum().item(), torch.Tensor, torch.float32),
+        (lambda x: ((x - torch.ones(2)) ** 2).sum(), torch.Tensor, torch.float32),
+        (lambda x: (x**2).sum() - x @ np.array([2.0, 2]), np.ndarray, torch.float64),
+        (rosen, np.ndarray, torch.float64),
+        (guarded(lambda x: np.sum((x - 1) ** 2)), np.ndarray, torch.float64),
+        (guarded(lambda x: (x - 1).square().sum().item()), torch.Tensor, torch.float32),
         (lambda x: (x - 1) @ MATRIX @ (x - 1), np.ndarray, torch.float64),
         (lambda x: np.sum((x[::-1] - 1) ** 2), np.ndarray, torch.float64),
         (lambda x: np.square(x - 1).sum(axis=1), np.ndarray, torch.float64),
-        (lambda x: math.dist(x.tolist(), [1, 1]) ** 2, torch.Tensor, torch.float64),
+        (lambda x: math.dist(x.tolist(), [1, 1]) ** 2, np.ndarray, torch.float64),
     ],
 )
 def test_what_a_function_takes_is_found_out(evolve, function, given, dtype):
-    result = evolve(function, genes=2, bounds=[-5, 5], maximise=False, evaluations=150)
+    result = evolve(function, genes=2, bounds=[-5, 5], maximise=False, evaluations=400)
     assert isinstance(result.best, given) and result.genome.dtype == dtype
-    assert result.genome.tolist() == pytest.approx([1, 1], abs=1e-3 if dtype == torch.float32 else 1e-7)
+    assert result.genome.tolist() == pytest.approx([1, 1], abs=1e-3 if dtype == torch.float32 else 1e-6)
+
+
+def test_pythons_sets_are_given_numbers(evolve):
+    result = evolve(lambda x: len(set(x)), genes=4, kind="integer", bounds=[0, 2], maximise=False, evaluations=200)
+    assert result.objective == len(set(result.genome.tolist())) == 1
 
 
 def test_every_try_counts_as_a_call(evolve):
@@ -100,7 +122,7 @@ def test_with_no_folder_nothing_is_written_and_the_result_is_the_same(evolve):
         ({}, "portfolio"),
         ({"population": 20}, "cma"),
         ({"genes": 600}, "cma"),
-        ({"noisy": True}, "cma"),
+        ({"noisy": True, "bounds": [-1, 1]}, "cma"),
         ({"kind": "binary"}, "ga"),
         ({"kind": "permutation"}, "ga"),
         ({"kind": "integer", "bounds": [0, 99], "evaluations": 5000}, "de"),

@@ -48,6 +48,20 @@ def test_an_exception_in_a_worker_loses_nothing(evolve, tmp_path):
     )
 
 
+def test_one_that_does_not_pickle_keeps_its_message(evolve):
+    class Diverged(Exception):
+        def __init__(self, step, size):
+            super().__init__(f"at step {step}")
+
+    def function(x, parent=os.getpid()):  # noqa: B008
+        if os.getpid() != parent:
+            raise Diverged(7, x)
+        return np.sum(x)
+
+    with pytest.raises(RuntimeError, match="Diverged: at step 7"):
+        evolve(function, **SETTINGS, workers=2)
+
+
 def test_a_worker_that_scores_otherwise_is_noticed(evolve):
     parent = os.getpid()
     with pytest.raises(gaevo.GaevoError, match="another score than this process"):

@@ -23,10 +23,10 @@ class Box(NamedTuple):
 
     @classmethod
     def of(cls, space: Space) -> Self:
-        units, rounding = on_host(space.units), torch.finfo(space.dtype).eps
+        units, rounding = as_array(space.units), torch.finfo(space.dtype).eps
         if not space.bounded:
             return cls(-np.inf * units, np.inf * units, units, units < 0, rounding)
-        return cls(on_host(space.low), on_host(space.high), units, space.is_integer.cpu().numpy(), rounding)
+        return cls(as_array(space.low), as_array(space.high), units, space.is_integer.cpu().numpy(), rounding)
 
     @property
     def is_bounded(self) -> np.ndarray:
@@ -44,11 +44,11 @@ class Box(NamedTuple):
     def anywhere(self, point: np.ndarray, draws: Draws) -> np.ndarray:
         """A random point within the bounds, and where those are open, around `point`."""
         middle = np.where(self.is_bounded, np.nan_to_num(self.low) / 2 + np.nan_to_num(self.high) / 2, point)
-        return np.clip(middle + (on_host(draws.uniform(len(point))) - 0.5) * self.widths(point), self.low, self.high)
+        return np.clip(middle + (as_array(draws.uniform(len(point))) - 0.5) * self.widths(point), self.low, self.high)
 
     def neighbour(self, point: np.ndarray, draws: Draws) -> np.ndarray:
         """`point` with one integer gene changed, and perhaps more. Small steps are the likeliest."""
-        turns, sizes, sides = on_host(draws.uniform(3, len(point)))
+        turns, sizes, sides = as_array(draws.uniform(3, len(point)))
         turns = np.where(self.is_integer & (self.low < self.high), turns, 2)
         is_changed = turns <= min(1, max(turns.min(), 1 / self.is_integer.sum()))
         steps = np.floor(self.widths(point) ** sizes**2) * np.where(sides < 0.5, -1, 1) * is_changed
@@ -66,7 +66,7 @@ class Answers(NamedTuple):
     constraints: np.ndarray
 
 
-def on_host(tensor: Tensor) -> np.ndarray:
+def as_array(tensor: Tensor) -> np.ndarray:
     return tensor.cpu().numpy().astype(np.float64)
 
 

@@ -13,14 +13,14 @@ from gaevo.algorithms.local.quadratic import constrained_step
 
 FIRST_STEP = 0.2  # Of the box's widths.
 LEAST_SCALE = 0.2  # To which one update may shrink the whole Hessian.
-HOPELESS = 1e-3  # A descent ends if its pace is below this share of its distance from the best that is known.
+SLOWEST = 1e-3  # A descent ends if its pace is below this share of its distance from the best that is known.
 
 
 class Descent(NamedTuple):
     point: np.ndarray
     values: np.ndarray = np.empty(0)
     """The cost there, and then each constraint; none until it has been scored."""
-    slopes: np.ndarray = np.empty(0)
+    derivatives: np.ndarray = np.empty(0)
     """`[values, free genes]`, at the `previous` point."""
     previous: np.ndarray = np.empty(0)
     hessian: np.ndarray = np.empty(0)
@@ -28,7 +28,7 @@ class Descent(NamedTuple):
     penalties: np.ndarray = np.empty(0)
     """What a unit of each constraint's violation costs along the line."""
     direction: np.ndarray = np.empty(0)
-    descent: float = 0.0
+    slope: float = 0.0
     """How fast the merit falls along the `direction`."""
     tries: np.ndarray = np.empty((0, 2))
     """The length and the gain of each step along the line."""
@@ -66,35 +66,34 @@ class Descent(NamedTuple):
         values = np.column_stack([answers.raw_costs, answers.constraints])
         if len(self.values) and values.shape[1] != len(self.values):  # A failure may come with no constraints.
             values = np.full((len(values), len(self.values)), np.inf)
-        with np.errstate(all="ignore"):
-            if len(self.lengths):
-                return self._tried(answers.points, values, box, best)
-            scored = self
-            if not len(self.values):
-                scored = self._replace(point=answers.points[-1], values=values[-1], first_cost=values[-1, 0])
-            try:
-                return scored._probed(answers.points, values, box)
-            except np.linalg.LinAlgError:
-                return None
+        if len(self.lengths):
+            return self._tried(answers.points, values, box, best)
+        scored = self
+        if not len(self.values):
+            scored = self._replace(point=answers.points[-1], values=values[-1], first_cost=values[-1, 0])
+        try:
+            return scored._probed(answers.points, values, box)
+        except np.linalg.LinAlgError:
+            return None
 
     def _probed(self, points: np.ndarray, values: np.ndarray, box: Box) -> Self | None:
         reals, count = box.reals, len(box.reals)
         rows = np.arange(count)
         behind = (points[rows + count, reals], values[count:]) if self.is_central else (self.point[reals], self.values)
-        slopes = (values[:count] - behind[1]).T / (points[rows, reals] - behind[0])
-        slopes[~np.isfinite(slopes)] = 0  # A gene whose probe has failed is not pushed.
-        if not np.isfinite(self.values).all() or not slopes.any():
+        derivatives = (values[:count] - behind[1]).T / (points[rows, reals] - behind[0])
+        derivatives[~np.isfinite(derivatives)] = 0  # A gene whose probe has failed is not pushed.
+        if not np.isfinite(self.values).all() or not derivatives.any():
             return None
         widths = box.widths(self.point)[reals]
         if len(self.hessian):
-            change = np.append(1, self.multipliers) @ (slopes - self.slopes)
+            change = np.append(1, self.multipliers) @ (derivatives - self.derivatives)
             hessian = _updated(self.hessian, (self.point - self.previous)[reals], change)
         else:
-            hessian = np.diag((np.linalg.norm(slopes[0] * widths) or 1) / FIRST_STEP / widths**2)
-        return self._replace(slopes=slopes, previous=self.point, hessian=hessian)._aimed(box)
+            hessian = np.diag((np.linalg.norm(derivatives[0] * widths) or 1) / FIRST_STEP / widths**2)
+        return self._replace(derivatives=derivatives, previous=self.point, hessian=hessian)._aimed(box)
 
     def _aimed(self, box: Box) -> Self | None:
-        reals, gradient, jacobian, constraints = box.reals, self.slopes[0], self.slopes[1:], self.values[1:]
+        reals, gradient, jacobian, constraints = box.reals, self.derivatives[0], self.derivatives[1:], self.values[1:]
         here, axes = self.point[reals], np.eye(len(reals))
         slack = np.concatenate([box.high[reals] - here, here - box.low[reals]])
         walls, slack = np.vstack([axes, -axes])[np.isfinite(slack)], slack[np.isfinite(slack)]
@@ -110,30 +109,30 @@ class Descent(NamedTuple):
         penalties = 1.5 * multipliers
         penalties = np.maximum(penalties, (penalties + self.penalties) / 2) if len(self.penalties) else penalties
         mended = np.maximum(constraints, 0) - np.maximum(constraints + jacobian @ direction, 0)
-        descent = penalties @ mended - gradient @ direction
-        line = {"direction": direction, "descent": descent, "tries": np.empty((0, 2)), "found": np.empty(0)}
+        slope = penalties @ mended - gradient @ direction
+        line = {"direction": direction, "slope": slope, "tries": np.empty((0, 2)), "found": np.empty(0)}
         aimed = self._replace(multipliers=multipliers, penalties=penalties, **line)
         aimed = aimed._replace(lengths=first_lengths(aimed._has_corner))
         is_moving = (abs(direction) > box.rounding * abs(here)).any()
-        return aimed if is_moving and (descent > 0 or (constraints > 0).any()) else aimed._stuck()
+        return aimed if is_moving and (slope > 0 or (constraints > 0).any()) else aimed._stuck()
 
     def _tried(self, points: np.ndarray, values: np.ndarray, box: Box, best: float) -> Self | None:
         gains = np.nan_to_num(self._merit(self.values) - self._merit(values), nan=-np.inf, neginf=-np.inf)
         is_best, row = gains.max() > self.tries[:, 1].max(initial=0), gains.argmax()
         found = np.append(points[row], values[row]) if is_best else self.found
         line = self._replace(tries=np.vstack([self.tries, np.column_stack([self.lengths, gains])]), found=found)
-        if len(lengths := next_lengths(line.tries, self.descent, self._has_corner, is_scaled=self.age > 1)):
+        if len(lengths := next_lengths(line.tries, self.slope, self._has_corner, is_scaled=self.age > 1)):
             return line._replace(lengths=lengths)
         if not len(line.found):
             return line._stuck()
         gain, (point, values) = line.tries[:, 1].max(), np.split(line.found, [len(self.point)])
         pace = gain if self.pace == np.inf else self.pace + (gain - self.pace) / 3
         moved = line._replace(point=point, values=values, lengths=np.empty(0), pace=pace, age=self.age + 1)
-        is_hopeless = pace < HOPELESS * (self._merit(values) - best) or pace < box.rounding * abs(values[0])
+        is_hopeless = pace < SLOWEST * (self._merit(values) - best) or pace < box.rounding * abs(values[0])
         if self.age > 30 + 10 * len(box.reals) or is_hopeless:
             return None
         # Where the model's promise is far from kept, the error of one-sided differences is the likely cause.
-        return moved._replace(is_central=self.is_central or (self.age > 2 and gain < 1e-3 * self.descent))
+        return moved._replace(is_central=self.is_central or (self.age > 2 and gain < 1e-3 * self.slope))
 
     @property
     def _has_corner(self) -> bool:
