@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from gaevo.api.predicting import evaluate, predict
     from gaevo.api.result import Result
     from gaevo.api.running import evolve, resume
+    from gaevo.core.answer import Evaluation
     from gaevo.core.draws import Draws
-    from gaevo.core.evaluation import Evaluation, Measure
+    from gaevo.core.evaluation import Measure
     from gaevo.problems.base import Problem, Report
     from gaevo.problems.control.environment import Environment
     from gaevo.problems.genes import space_of_genes
@@ -52,7 +53,7 @@ _HOMES = {
     "AskTell": "api.ask_tell",
     "Draws": "core.draws",
     "Environment": "problems.control.environment",
-    "Evaluation": "core.evaluation",
+    "Evaluation": "core.answer",
     "Measure": "core.evaluation",
     "Problem": "problems.base",
     "Report": "problems.base",

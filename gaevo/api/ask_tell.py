@@ -10,10 +10,11 @@ from torch import Tensor
 from gaevo.algorithms.auto import Task
 from gaevo.algorithms.base import Proposal
 from gaevo.api.errors import in_python
+from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import feasible_only
 from gaevo.core.devices import CPU, find_device
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation, Measure, joined, ranked_scores
+from gaevo.core.evaluation import Measure, joined, ranked_scores
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import as_offspring
 from gaevo.core.state import flatten, restored

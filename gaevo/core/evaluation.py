@@ -1,13 +1,14 @@
 """What scoring returns, and the one place where a score becomes a cost."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import feasible_first
 from gaevo.core.state import are_identical
 from gaevo.core.tracing import is_compiling
@@ -44,19 +45,6 @@ class Measure:
     def flip(self, value: Any) -> Any:
         """A finite cost as the user's own score, or the other way round."""
         return 0 - value if self.maximise else value
-
-
-class Evaluation(NamedTuple):
-    """What a fitness function may return in place of a score. For a population, each field has a row for each one."""
-
-    score: Any
-    """`[P]`, or with several objectives `[P, objectives]`."""
-    constraints: Any = None
-    """`[P, count]`. An individual is feasible where all of its are at most 0."""
-    metrics: Mapping[str, Any] | None = None
-    """Other figures by name, `[P]` each. They are recorded, and steer nothing."""
-    trained_weights: Tensor | None = None
-    """For gaevo's own problems: weights that scoring trained for each genome, `[P, weights]`."""
 
 
 def ranked_scores(evaluation: Evaluation, measures: Sequence[Measure]) -> Tensor:

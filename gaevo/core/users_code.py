@@ -17,6 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaevo.core.seeding import seed_python_and_numpy
+
 
 class Mode(NamedTuple):
     gradients: bool
@@ -94,8 +96,7 @@ def seed_global_generators(seed: int, device: torch.device) -> None:
     caller = _CALLER.get()
     if caller.generators is None:
         caller.generators = device, *_global_generators(device)
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
+    seed_python_and_numpy(seed)
     for generator in _torch_generators(device):
         generator.manual_seed(seed)
 

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.draws import Draws, Stream
-from gaevo.core.evaluation import Evaluation
 from gaevo.core.run_axis import RunAxis, batched, mapped, one_run, stacked
 from gaevo.engine.merging import merged
 from gaevo.engine.search import Search

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, Proposal, State
+from gaevo.core.answer import Evaluation
 from gaevo.core.devices import block_floats, require_memory
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Details, Evaluation, details_of, place_details, with_details
+from gaevo.core.evaluation import Details, details_of, place_details, with_details
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.tracing import is_compiling, is_transformed, materialised

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, State, attributes
+from gaevo.core.answer import Evaluation
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import as_offspring
 from gaevo.core.state import Stateful, on_cpu

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, Proposal, State, checked_state
+from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import violation_of
 from gaevo.core.draws import Draws
-from gaevo.core.evaluation import Evaluation, Measure, costs_of, first_objective, flipped, ranked_scores
+from gaevo.core.evaluation import Measure, costs_of, first_objective, flipped, ranked_scores
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring
 from gaevo.core.run_axis import of_all_runs

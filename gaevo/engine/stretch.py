@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.devices import block_floats
 from gaevo.core.draws import KINDS, Draws, Kind, Stream
-from gaevo.core.evaluation import Evaluation
 from gaevo.core.state import shapes_of
 from gaevo.core.tracing import materialised
 from gaevo.engine.compiling import Compiler

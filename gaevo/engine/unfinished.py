@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Proposal, State
-from gaevo.core.evaluation import Details, Evaluation, details_of, place_details, ranked_scores, with_details
+from gaevo.core.answer import Evaluation
+from gaevo.core.evaluation import Details, details_of, place_details, ranked_scores, with_details
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.state import Stateful

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Proposal
-from gaevo.core.evaluation import Evaluation, costs_of, first_objective
+from gaevo.core.answer import Evaluation
+from gaevo.core.evaluation import costs_of, first_objective
 from gaevo.engine.archives import Archive
 from gaevo.engine.start import distinct
 from gaevo.problems.budget import Halt

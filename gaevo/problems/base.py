@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.draws import Draws, Stream
 from gaevo.core.errors import GaevoError, say
-from gaevo.core.evaluation import Evaluation, Measure, exact_mean
+from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
 from gaevo.models.base import Model

@@ -8,11 +8,12 @@ from typing import Any, Literal
 import torch
 from torch import Generator, Tensor, nn
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.devices import require_memory
 from gaevo.core.directions import direction
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation, Measure, are_alike, costs_of, joined, ranked_scores
+from gaevo.core.evaluation import Measure, are_alike, costs_of, joined, ranked_scores
 from gaevo.core.space import Space
 from gaevo.models.base import ModelFactory
 from gaevo.models.source import Source

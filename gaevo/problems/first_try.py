@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.errors import GaevoError, in_one_line
-from gaevo.core.evaluation import Evaluation, are_alike
+from gaevo.core.evaluation import are_alike
 from gaevo.problems.answers import WrongShape
 from gaevo.problems.user_fitness import UserFitness
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import are_both_or_neither_feasible, in_own_units, violation_of
-from gaevo.core.evaluation import Evaluation, Measure, details_of, with_details
+from gaevo.core.evaluation import Measure, details_of, with_details
 from gaevo.problems.base import Report, mean_and_error
 from gaevo.problems.budget import Halt
 

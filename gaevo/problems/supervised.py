@@ -6,9 +6,9 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.devices import block_floats
 from gaevo.core.draws import Draws
-from gaevo.core.evaluation import Evaluation
 from gaevo.models.base import Model, ModelFactory
 from gaevo.problems.base import Cases, Problem, Report, Workload
 from gaevo.problems.metrics import are_finite

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from gaevo.core import devices
+from gaevo.core.answer import Evaluation
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
 from gaevo.core.tracing import is_compiling
@@ -55,6 +55,16 @@ class UserFitness(Stateful):
         """Whether a network fails if its outputs are not finite. Some modules give such outputs on purpose."""
         self.all_were_broken = False
         """Whether every network of the last call gave such outputs."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a call needs nothing from PyTorch, and each individual means the same in another process."""
+        options = (x for gene in self.named.values() if gene.kind == "choice" for x in gene.values)
+        is_usual = self.mode == Mode(True, torch.float32) and self.gradients and self.device.type == "cpu"
+        has_plain_subject = self.takes_arrays or (
+            self.named and all(isinstance(x, str | int | float | None) for x in options)
+        )
+        return bool(is_usual and has_plain_subject and "generator" not in self.function.keywords)
 
     def batch(self, genomes: Tensor, seed: int | None) -> Evaluation:
         """For a batched function. Its draws follow from `seed`, so that everyone meets the same cases."""
@@ -123,10 +133,10 @@ class UserFitness(Stateful):
             rows, device = ((len(genomes),), self.device) if self.batched else ((), devices.CPU)
             return checked_answer(answer, rows, self.objectives, device)
         except Exception as error:
-            self._say_which(error, genomes.reshape(-1, genomes.shape[-1]))
+            self.say_which(error, genomes.reshape(-1, genomes.shape[-1]))
             raise
 
-    def _say_which(self, error: Exception, genomes: Tensor) -> None:
+    def say_which(self, error: Exception, genomes: Tensor) -> None:
         error.genomes = genomes.cpu().clone()  # type: ignore[attr-defined]
         shown = genomes[0, :MOST_SHOWN].to("cpu", torch.promote_types(genomes.dtype, torch.float32))
         first = f"[{', '.join(map(str, shown.numpy()))}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"

@@ -1,14 +1,12 @@
 """Scores individuals in other processes, through loky. A call has its own seed, so where it runs changes nothing."""
 
 import os
-import pickle
-import signal
 import sys
 import sysconfig
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -16,9 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaevo.core.answer import Evaluation
+from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError, in_one_line
-from gaevo.core.evaluation import Evaluation
 from gaevo.core.users_code import GAEVO
+from gaevo.problems import worker
+from gaevo.problems.answers import checked_answer
 from gaevo.problems.budget import Halt
 from gaevo.problems.user_fitness import UserFitness
 
@@ -29,23 +30,30 @@ IDLE_SECONDS = 60  # After these a worker leaves. Until then the next run finds 
 QUICK = 0.5  # Seconds. If calls take less, each worker has another one waiting.
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
-_held: dict[str, UserFitness] = {}  # In a worker: the function of the run that it last served.
-
 
 class Workers:
     def __init__(self, function: UserFitness, count: int) -> None:
         import loky  # Late, since few runs need it.
 
+        self.function, self.is_plain = function, function.is_plain
+        call = partial(worker.plain_call, function.function) if self.is_plain else partial(_whole_call, function)
         try:
-            self.pickled = cloudpickle.dumps(function)
+            self.pickled = cloudpickle.dumps(call)
         except Exception as error:
             raise GaevoError(
                 f"workers is {count}, but the fitness cannot be sent to another process. {in_one_line(error)}. "
                 "Let the function open or make that object itself."
             ) from None
         self.count, self.name, self.is_quick = count, uuid.uuid4().hex, False
-        threads = {name: str(max(1, loky.cpu_count() // count)) for name in THREADS if name not in os.environ}
-        self.options = {"timeout": IDLE_SECONDS, "initializer": _begin, "initargs": (_surroundings(),), "env": threads}
+        # loky would take loading PyTorch, or the function's data, for a leak, and replace its workers again and again.
+        wanted = dict.fromkeys(THREADS, str(max(1, loky.cpu_count() // count))) | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+        env = {name: value for name, value in wanted.items() if name not in os.environ}
+        self.options = {
+            "timeout": IDLE_SECONDS,
+            "initializer": worker.begin,
+            "initargs": (_surroundings(),),
+            "env": env,
+        }
 
     def each(self, jobs: Iterator[Job], interrupted: Callable[[], bool] | None) -> Iterator[tuple[int, Evaluation]]:
         """The answers, as they come. If a call or the `jobs` raise, the calls under way are finished first."""
@@ -56,7 +64,8 @@ class Workers:
         failure: Exception | None = None
 
         def send(job: Job, pickled: bytes | None = None) -> None:
-            pending[pool.submit(_score, self.name, pickled, job[1].cpu().numpy(), job[2])] = job
+            subject = self.function.as_given(job[1]) if self.is_plain else job[1].cpu().numpy()
+            pending[pool.submit(worker.answer, self.name, pickled, subject, job[2])] = job
 
         try:
             while True:
@@ -69,18 +78,32 @@ class Workers:
                     break
                 for future in wait(pending, return_when=FIRST_COMPLETED).done:
                     job = pending.pop(future)
-                    if (raised := future.exception()) is not None:
-                        failure = failure or _explained(raised, interrupted)
-                    elif (answer := future.result()) is None:
+                    try:
+                        evaluation = self._received(future, job[1])
+                    except Exception as error:
+                        failure = failure or _explained(error, interrupted)
+                        continue
+                    if evaluation is not None:
+                        yield job[0], evaluation
+                    elif not failure:
                         send(job, self.pickled)
-                    else:
-                        self.is_quick = answer[1] < QUICK
-                        yield job[0], answer[0]
         finally:
             if pending:  # Nobody is waiting for those any more.
                 self.dismiss()
         if failure:
             raise failure
+
+    def _received(self, future: Future[Any], genome: Tensor) -> Evaluation | None:
+        """None, if the worker has yet to be sent the function."""
+        try:
+            if (reply := future.result()) is None:
+                return None
+            self.is_quick = reply[1] < QUICK
+            return checked_answer(reply[0], (), self.function.objectives, CPU)
+        except Exception as error:
+            if not hasattr(error, "genomes"):
+                self.function.say_which(error, genome[None])
+            raise
 
     def dismiss(self) -> None:
         import loky
@@ -88,8 +111,8 @@ class Workers:
         loky.get_reusable_executor(self.count, **self.options).shutdown(kill_workers=True)
 
 
-def _explained(error: BaseException, interrupted: Callable[[], bool] | None) -> Exception:
-    if isinstance(error, Exception) and not isinstance(error, BrokenExecutor):
+def _explained(error: Exception, interrupted: Callable[[], bool] | None) -> Exception:
+    if not isinstance(error, BrokenExecutor):
         return error
     if interrupted and interrupted():
         return Halt("signal")
@@ -105,34 +128,5 @@ def _surroundings() -> int:
     return hash(repr((os.getcwd(), sys.path, sorted(os.environ.items()), edits)))  # noqa: PTH109
 
 
-def _begin(surroundings: int) -> None:
-    """loky replaces its workers when this argument changes. A signal is for the run, which lets them finish."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
-    GAEVO.apply()
-
-
-def _score(name: str, pickled: bytes | None, genome: np.ndarray, seed: int) -> tuple[Evaluation, float] | None:
-    """The answer and the seconds that it took; or None, to ask for the function."""
-    if name not in _held:
-        if pickled is None:
-            return None
-        _held.clear()
-        _held[name] = pickle.loads(pickled)
-    began = time.perf_counter()
-    try:
-        return _held[name].one(torch.from_numpy(genome).to(_held[name].device), seed), time.perf_counter() - began
-    except BaseException as error:
-        if isinstance(error, Exception) and _can_be_sent(error):
-            raise
-        stand_in = RuntimeError(in_one_line(error))
-        vars(stand_in).update({key: x for key, x in vars(error).items() if key in ("genomes", "__notes__")})
-        raise stand_in from error
-
-
-def _can_be_sent(error: Exception) -> bool:
-    try:
-        pickle.loads(cloudpickle.dumps(error))
-    except Exception:
-        return False
-    return True
+def _whole_call(function: UserFitness, genome: np.ndarray, seed: int) -> Evaluation:
+    return GAEVO.call(function.one, torch.from_numpy(genome).to(function.device), seed)

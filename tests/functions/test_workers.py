@@ -1,8 +1,10 @@
 import os
+import sys
 import threading
 
 import numpy as np
 import pytest
+import torch
 from everything import assert_same, bowl
 
 import gaevo
@@ -27,6 +29,13 @@ def test_workers_change_nothing_but_where_a_lambda_runs(evolve, noise):
     assert os.getpid() not in shared.history.pop("process") and os.getpid() in alone.history.pop("process")
     assert_same(alone, shared)
     assert alone.calls == shared.calls
+
+
+def test_a_function_of_arrays_needs_no_pytorch_there_and_one_of_tensors_draws_the_same(evolve):
+    loaded = evolve(lambda x: gaevo.Evaluation(x[0], metrics={"torch": "torch" in sys.modules}), **SETTINGS, workers=3)
+    assert not loaded.history["torch"].any()
+    settings = SETTINGS | {"numpy": False, "evaluations": 60}
+    assert_same(*(evolve(lambda x: x.square().sum() + torch.rand(()), **settings, workers=n) for n in (1, 2)))
 
 
 def test_an_exception_in_a_worker_loses_nothing(evolve, tmp_path):

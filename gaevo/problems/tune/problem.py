@@ -6,10 +6,11 @@ from typing import Any, Literal, Unpack
 import torch
 from torch import Generator, Tensor
 
+from gaevo.core.answer import Evaluation
 from gaevo.core.devices import block_floats, require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Evaluation, Measure
+from gaevo.core.evaluation import Measure
 from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Compiles, Report, Workload
 from gaevo.problems.table import MOST_VALIDATION, Table
