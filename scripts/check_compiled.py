@@ -15,13 +15,28 @@ import torch
 import gaevo
 from gaevo.settings.registry import options
 
+
+class Sorting(gaevo.Problem):
+    fitness = gaevo.Measure("displacement", maximise=False)
+
+    def __init__(self, device: torch.device) -> None:
+        self.space, self.places = gaevo.space_of_genes(30, device, "permutation"), torch.arange(30, device=device)
+
+    def score(self, genomes: torch.Tensor, cases: tuple[()]) -> torch.Tensor:
+        return (genomes - self.places).abs().sum(1)
+
+
 IRIS = {"name": "table", "path": Path(__file__).parent.parent / "examples/iris.csv", "target": "species"}
 FEW_EPISODES = {"validation_episodes": 8, "test_episodes": 8}
+ORDERS = {"name": Sorting}
 GROUPS = ("selection", "crossover", "mutation")
 CASES = {
     **{f"algorithm={name}": {"problem": "xor", "algorithm": name} for name in options("algorithm")},
     **{
-        f"{group}={name}": {"problem": "function", "algorithm": {"name": "ga", group: name, "crossover_rate": 0.5}}
+        f"{group}={name}": {
+            "problem": ORDERS if name in ("order", "inversion", "rearrange") else "function",
+            "algorithm": {"name": "ga", group: name, "crossover_rate": 0.5},
+        }
         for group in GROUPS
         for name in options(f"algorithm/{group}")
     },
@@ -42,7 +57,8 @@ def faults(keywords: dict[str, object], folder: Path) -> list[str]:
         return gaevo.evolve(**settings, generations=generations, compile=compile, run_dir=folder / name)
 
     straight, eager = evolve("straight", 45, True), evolve("eager", 2, False)
-    resumed = gaevo.resume(evolve("half", 17, True), generations=45)
+    own = {"problem": Sorting} if keywords["problem"] is ORDERS else {}
+    resumed = gaevo.resume(evolve("half", 17, True), generations=45, **own)
     tolerance = 0.1 if "precision" in keywords else 0.01
     checks = {
         "it is not compiled": straight.compile_seconds > 0,

@@ -143,8 +143,8 @@ class Custom(Problem):
             tries.append(genomes)
             return self._call(genomes, self.validation_seeds[0])
 
-        # Not as many individuals as genes, or a function that mixes up the two would pass.
         is_settled = self.batched is False and self.numpy is not None
+        # Not as many individuals as genes, or a function that mixes up the two would pass.
         genomes = initial(1 if is_settled else 2 if self.space.size != 2 else 3)
         _, genomes, first, *_ = FirstTry(function, genomes, call).settle(self.batched, self.numpy)
         if not function.batched:  # To such a function, a population was one call.
@@ -156,7 +156,9 @@ class Custom(Problem):
         if function.takes_arrays and self.may_widen:
             self._widen()
         if self.looks_for_noise:
-            self.noisy = draws or not are_alike(first, self._call(genomes, self.validation_seeds[1]))
+            self.noisy = draws
+            with suppress(Halt):  # The least budget may have gone on finding out how to call it.
+                self.noisy = draws or not are_alike(first, self._call(genomes, self.validation_seeds[1]))
         if self.model and function.batched:  # Blocks follow from this, so later calls must not change it.
             self.footprint = self.model.width * function.rows
         self.was_tried = True

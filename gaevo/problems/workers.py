@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -124,8 +125,8 @@ def _surroundings() -> int:
     libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     own = sorted(file for file in files if isinstance(file, str) and not file.startswith(libraries))
-    edits = [(file, os.stat(file).st_mtime_ns) for file in own if os.path.exists(file)]  # noqa: PTH110, PTH116
-    return hash(repr((os.getcwd(), sys.path, sorted(os.environ.items()), edits)))  # noqa: PTH109
+    edits = [(path, path.stat().st_mtime_ns) for path in map(Path, own) if path.exists()]
+    return hash(repr((Path.cwd(), sys.path, sorted(os.environ.items()), edits)))
 
 
 def _whole_call(function: UserFitness, genome: np.ndarray, seed: int) -> Evaluation:

@@ -155,3 +155,9 @@ def test_a_callback_is_shown_the_genomes_that_have_its_scores(evolve, algorithm)
         callbacks=[lambda now: seen.append((now.genomes, now.scores))],
     )
     assert len(seen) == 4 and all(torch.allclose(bowl(genomes).double(), scores) for genomes, scores in seen)
+
+
+def test_the_least_budget_holds_whatever_the_first_try_takes(evolve):
+    generator = np.random.default_rng(0)
+    result = evolve(lambda x: np.sin(x).sum(axis=1) + generator.normal(), genes=2, maximise=False, evaluations=10)
+    assert result.calls <= 10 and math.isfinite(result.validation)
