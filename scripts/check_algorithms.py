@@ -30,7 +30,7 @@ ADAM = {"optimiser": {"learning_rate": 0.05}}
 EXACT = dict.fromkeys(["sphere", "ellipsoid", "rosenbrock"], lambda n: 1e-6)
 CLOSE = {"sphere": lambda n: 1e-3 * n, "ellipsoid": lambda n: 1e3 * n, "rosenbrock": lambda n: 2 * n}
 CASES = {  # The population, gaevo's settings, and the target for each function in n dimensions.
-    "cma": (None, {"sigma": 2.0, "restarts": "plain"}, EXACT),
+    "cma": (None, {"sigma": 2.0}, EXACT),
     "de": (
         128,
         {"base": "best", "scale": [0.5, 1.0], "crossover_rate": 0.7},

@@ -171,7 +171,13 @@ def test_a_constrained_function_runs_and_resumes_there(evolve, algorithm, genes)
 
 @pytest.mark.parametrize("compile", [False, "auto"])
 def test_a_population_that_grows_goes_on_there(evolve, compile):
-    result = evolve({"name": "function", "dimensions": 2}, generations=900, device="cuda", compile=compile)
+    result = evolve(
+        {"name": "function", "dimensions": 2},
+        algorithm={"restarts": "bipop"},
+        generations=900,
+        device="cuda",
+        compile=compile,
+    )
     assert (
         result.objective < 1e-12 and len({*result.history["evaluations"][1:] - result.history["evaluations"][:-1]}) > 1
     )

@@ -64,7 +64,10 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
     if space.size > portfolio.MOST_GENES or task.calls < 3 * space.size:
         generations = min(20_000, 10 * space.size)
         return Choice(
-            {"name": "cma", "diagonal": True}, f"in its diagonal form, for {genes}", size_or_none, generations
+            {"name": "cma", "diagonal": True, "restarts": "bipop"},
+            f"in its diagonal form, for {genes}",
+            size_or_none,
+            generations,
         )
     reason = f"for an exact score of {genes}: descents, scans along the axes, and CMA-ES with restarts"
     return Choice({"name": "portfolio", "overlap": counts_generations}, reason, size_or_none)

@@ -28,7 +28,7 @@ from gaevo.problems.genes import named_genes, numbers_of, require_resolved, spac
 from gaevo.runs.build import build_algorithm, build_restarts, chosen_algorithm
 from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
-from gaevo.settings.compose import from_keywords
+from gaevo.settings.compose import from_keywords, split
 from gaevo.settings.stored import users_code
 
 SETTINGS = ("algorithm", "init", "start", "population", "seed", "device")
@@ -69,6 +69,8 @@ class AskTell:
         checked = from_keywords(
             {"problem": len, "algorithm": "ga", "maximise": maximise, "noisy": noisy}, own, settings
         )[0]
+        if checked["choices"]["algorithm"] == "cma" and "algorithm.restarts" not in split(settings)[1]:
+            checked["algorithm"]["restarts"] = "plain"  # The user's loop may count on one size.
         given = open_start(checked["start"])
         self.seed = given_or_drawn(checked["seed"])
         self._settings: Settings = checked | {"start": given.genomes if isinstance(given, Source) else given}

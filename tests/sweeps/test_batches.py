@@ -251,3 +251,15 @@ def test_too_many_jobs_are_refused_at_once(command):
     with pytest.raises(SystemExit, match="more than 10,000 jobs"):
         command("-m", "seed=range(1000000000000)", "population=8,9")
     assert not list(Path().iterdir())
+
+
+def test_runs_whose_populations_grow_apart_are_still_those_alone(evolve):
+    settings = {
+        "problem": {"name": "function", "dimensions": 1},
+        "algorithm": {"restarts": "bipop"},
+        "generations": 260,
+    }
+    gaevo.sweep(**settings, over={"seed": [0, 1, 2]}, run_dir="sweep", quiet=True)
+    together, alone = gaevo.resume("sweep/1_seed=1"), evolve(**settings, seed=1)
+    assert_same(together, alone)
+    assert alone.evaluations > 260 * 4
