@@ -23,7 +23,7 @@ from gaevo.core.tracing import untraced
 from gaevo.settings.kinds import Positive
 
 MOST_FULL = 1000  # Genes, for which `diagonal=auto` learns the whole covariance.
-WIDENING = 1.2  # Of the steps, in each generation on a plateau.
+WIDENING = 4  # Of the steps, at each review on a plateau.
 FINEST = 1e-11  # Of a gene. Smaller steps are not worth their evaluations, even in float64.
 LEAST_STEP = 0.2  # The most that the spread of an integer gene is held up to, in its own units.
 
@@ -128,9 +128,6 @@ class CMA(Strategy):
         sigma_path = (1 - c_sigma) * state["sigma_path"] + push  # (43)
         length = sigma_path.norm() / self.normal_length
         sigma = state["sigma"] * (c_sigma / rates.damping * (length - 1)).clamp(max=1).exp()  # (44)
-        if "runs.median" in state:  # On a plateau there is nothing to learn but that the slope lies further out.
-            is_flat = (costs == costs[0]).all() & (costs[0] < math.inf) & (self.spread(state) <= self.widest).all()
-            sigma = torch.where(is_flat & (state["runs.median"] >= state["runs.first_median"]), WIDENING * sigma, sigma)
 
         steady = (length < (1.4 + 2 / (n + 1)) * (2 * math.log1p(-c_sigma) * age).expm1().neg().sqrt()).double()
         path = (1 - c_c) * state["covariance_path"] + steady * math.sqrt(c_c * (2 - c_c)) * scale * step  # (45)
@@ -147,9 +144,14 @@ class CMA(Strategy):
         spread, costs = self.spread(state), state["last_costs"]
         sizes, rounding = state["centre"].abs(), torch.finfo(self.space.dtype).eps / 12
         is_visible = (spread > rounding * sizes + FINEST * sizes.clamp(max=1) + 1e-20).any()
-        is_adrift = (costs == costs[0]).all() & (spread > self.widest).any()
+        is_flat = (costs == costs[0]).all()
+        is_adrift = is_flat & (spread > self.widest).any()
         books, is_spent = bipop.reviewed(bipop.first_books(state["centre"]) | state, self.space.size)
-        return state | books, is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
+        # On a plateau there is nothing to learn but that the slope lies further out.
+        widens = is_flat & (costs[0] < math.inf) & (books["runs.median"] >= books["runs.first_median"])
+        wider = state["sigma"] * (1.1 * self.widest / spread.max()).clamp(1, WIDENING)
+        state = state | books | {"sigma": wider.where(widens, state["sigma"])}
+        return state, is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
 
     def restart(self, state: State, initial: Initial) -> State:
         books, size, share = bipop.next_run(state, self.size, self.space.size)
