@@ -49,6 +49,11 @@ def two_bowls(genomes):
     return genomes.square().sum(1), (genomes - 1).square().sum(1)
 
 
+def fenced(genomes):
+    first = genomes[:, 0]
+    return gaevo.Evaluation(genomes.cumsum(1).square().sum(1), constraints=1 - first, metrics={"first": first})
+
+
 def jitter(children, *, generator, scale=0.1):
     return children + scale * torch.randn(children.shape, generator=generator)
 
@@ -68,6 +73,9 @@ def runs():
         "noisy": own(noisy, genes=2) | few,
         "one_by_one": own(noisy, genes=2, batched=False, bounds=[-2, 2]) | few | {"algorithm": "de"},
         "front": own(two_bowls, genes=2, maximise=[False, False]) | few | {"algorithm": "nsga2"},
+        "portfolio": own(fenced, genes=3, bounds=[0, None], dtype="float64"),
+        "permutation": own(fenced, genes=6, kind="permutation"),
+        "l_shade": own(fenced, genes=3, bounds=[0, 5]) | {"algorithm": "de", "evaluations": 500},
         "module": own(distance_from_one) | few | {"model": normed},
         "operator": small("xor") | few | {"algorithm.mutation": jitter},
         "self_adaptive": small("xor") | few | {"algorithm.mutation": "self_adaptive", "algorithm.restart_after": 5},
