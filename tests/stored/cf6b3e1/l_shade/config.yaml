@@ -1,0 +1,49 @@
+choices:
+  algorithm: de
+  init: auto
+  problem: custom
+generations: 7
+evaluations: 500
+time_limit: null
+stop_at: null
+patience: null
+device: cpu
+workers: 1
+log_every: null
+checkpoint_every: 30
+quiet: true
+problem:
+  part: custom
+  fitness:
+    _target_: stored_runs.fenced
+  maximise: false
+  batched: null
+  numpy: null
+  genes: 3
+  kind: real
+  bounds:
+  - 0
+  - 5
+  dtype: auto
+  inputs: null
+  outputs: null
+  noisy: null
+  repeats: 16
+algorithm:
+  part: de
+  base: pbest
+  scale: null
+  crossover_rate: null
+  shrink: true
+init:
+  part: auto
+start: null
+default_generations: null
+population: 33
+islands: 1
+migrate_every: 50
+seed: 0
+validate_every: auto
+compile: auto
+precision: float32
+block: null
