@@ -147,12 +147,11 @@ class DifferentialEvolution(PopulationAlgorithm):
         scales = own_rates[:, :1]
         if self.scale is not None:
             scales = draws.uniform(1).mul_(self.scale[1] - self.scale[0]).add_(self.scale[0]).expand(size, 1)
-        if self.base == "random":
-            return base, Offspring(_difference, pick(genomes, one), pick(genomes, other), scales)
         # Whoever ties with a leader is as good. On a plateau, a few would gather everyone in.
         if self.base == "best":
             cost, best = costs.min(0)
             base = base.where(costs[base] == cost, best)
+        if self.base != "pbest":
             return base, Offspring(_difference, pick(genomes, one), pick(genomes, other), scales)
         own, leaders = torch.arange(size, device=genomes.device), cheapest(costs, max(2, portion(LEADING_SHARE, size)))
         leader = leaders[draws.integers(len(leaders), size)]

@@ -33,7 +33,7 @@ REVIEW_EVERY = 5  # Generations of CMA-ES.
 SHORT_SCAN, LONG_SCAN = (12, 12), (120, 400)  # A scan's `patience` and `most`: if genes interact, and if they do not.
 LOCAL_SHARE, LEADING_SHARE = 0.15, 1.0  # Evaluations for the local searches, for each of CMA-ES's.
 SMALL_SHARE = 0.3  # Evaluations for CMA-ES's small populations, for each of its large ones'.
-NEARBY_SHARE = 0.75
+NEARBY_SHARE = 0.75  # Of the descents, that begin beside the best point if there are integer genes.
 NEAR = 1e-3  # Of the box's widths. Searches that end this close together have found the same point.
 
 # The search is finished once so many runs of CMA-ES or descents in a row have ended as well as the best, within these
@@ -130,10 +130,8 @@ class Portfolio(Algorithm):
             return as_state(self._first_ledger(as_array(genomes), ranked, "constraints" in state), device)
         count, own = state["local_rows"], _cma_in(state)
         if ranked[row := int(ranked.argmin())] < ledger.cost or self.noisy:
-            gain, ledger = (
-                ledger.cost - ranked[row].item(),
-                ledger._replace(best=as_array(genomes[row]), cost=ranked[row].item()),
-            )
+            lowest = ranked[row].item()
+            gain, ledger = ledger.cost - lowest, ledger._replace(best=as_array(genomes[row]), cost=lowest)
             if row < count:
                 ledger = ledger._replace(local_gain=ledger.local_gain + gain)
             else:
@@ -142,12 +140,10 @@ class Portfolio(Algorithm):
         if count and (local := _local_in(state)):
             constraints = as_array(state["constraints"][:count]) if "constraints" in state else np.empty((count, 0))
             raw_costs = as_array(state.get("raw_costs", costs)[:count])
-            after = local.told(
-                Answers(as_array(genomes[:count]), ranked[:count], raw_costs, constraints), self.box, ledger.cost
-            )
-            ledger = (ledger if after else self._after_local(ledger, local))._replace(
-                spent_local=ledger.spent_local + count
-            )
+            answers = Answers(as_array(genomes[:count]), ranked[:count], raw_costs, constraints)
+            after = local.told(answers, self.box, ledger.cost)
+            ledger = ledger._replace(spent_local=ledger.spent_local + count)
+            ledger = ledger if after else self._after_local(ledger, local)
             local_state = as_state(after, device) if after else {}
         if count < len(costs):
             ledger, own = self._tell_cma(own, ledger, genomes[count:], costs[count:])
@@ -206,10 +202,8 @@ class Portfolio(Algorithm):
         return Descent(start), begun._replace(is_urgent=ledger.descent_is_due, descent_is_due=False)
 
     def _after_local(self, ledger: Ledger, local: Local) -> Ledger:
-        has_gained, ended = (
-            self._is_better(ledger.cost, ledger.cost + ledger.local_gain),
-            ledger._replace(is_urgent=False),
-        )
+        has_gained = self._is_better(ledger.cost, ledger.cost + ledger.local_gain)
+        ended = ledger._replace(is_urgent=False)
         if isinstance(local, Scan):  # One that has gained is repeated, but only once CMA-ES has had a run.
             again = has_gained and not ledger.is_separable and ledger.runs > 0
             return ended._replace(descent_is_due=ledger.descent_is_due or has_gained, scan_is_due=again)
@@ -252,13 +246,10 @@ class Portfolio(Algorithm):
         is_at_best |= not self._is_better(ledger.cost, costs.min().item())
         agreeing = ledger.agreeing_runs + 1 if is_at_best and ledger.cost < INFEASIBLE else 0
         if is_at_best and self._is_better(ledger.cost, ledger.cost + ledger.cma_gain):
-            ledger, agreeing = (
-                ledger._replace(scan_is_due=True, descent_is_due=True, local_leads=False),
-                min(agreeing, 1),
-            )
-        return ledger._replace(runs=ledger.runs + 1, cma_gain=0.0, agreeing_runs=agreeing), own | {
-            "sigma": 0 * own["sigma"]
-        }
+            ledger = ledger._replace(scan_is_due=True, descent_is_due=True, local_leads=False)
+            agreeing = min(agreeing, 1)
+        ledger = ledger._replace(runs=ledger.runs + 1, cma_gain=0.0, agreeing_runs=agreeing)
+        return ledger, own | {"sigma": 0 * own["sigma"]}
 
     def _is_near(self, ledger: Ledger, point: np.ndarray) -> bool:
         return bool((abs(point - ledger.best) <= NEAR * self.box.widths(ledger.best)).all())

@@ -66,6 +66,8 @@ def details_of(evaluation: Evaluation) -> Details:
 
 
 def with_details(scores: Tensor, details: Details) -> Evaluation:
+    """On the device of the `scores`."""
+    details = {name: values.to(scores.device) for name, values in details.items()}
     metrics = {name.removeprefix("metrics."): values for name, values in details.items() if name != "constraints"}
     return Evaluation(scores, details.get("constraints"), metrics or None)
 
@@ -85,7 +87,7 @@ def joined(singles: Sequence[Evaluation], device: torch.device) -> Evaluation:
     for row, single in enumerate(singles):
         place_details(details, len(singles), row, details_of(single))
     scores = torch.stack([torch.as_tensor(single.score, dtype=torch.float64) for single in singles])
-    return with_details(scores.to(device), {name: values.to(device) for name, values in details.items()})
+    return with_details(scores.to(device), details)
 
 
 def costs_of(scores: Tensor, measures: Sequence[Measure]) -> Tensor:

@@ -71,9 +71,9 @@ class Scorer:
                 own_out.copy_(as_genomes(block.make()))
         genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out
         whole: Details = {}
-        for rows, part in chain(*ranks.all_gather(parts)):
+        for rows, part in chain(*ranks.all_gather(parts)) if problem.budget else ():  # Only a user's function has any.
             place_details(whole, count, rows, part)
-        evaluation = with_details(ranks.all_reduce(scores), {name: x.to(scores.device) for name, x in whole.items()})
+        evaluation = with_details(ranks.all_reduce(scores), whole)
         return genomes, evaluation._replace(trained_weights=None if weights is None else ranks.all_reduce(weights))
 
     def block_size_on(self, device: torch.device) -> int:

@@ -64,7 +64,7 @@ class Search(Stateful):
         self.stretch: list[Statistics] = []
         """The generations since the observers were last called."""
         self.parents: State | None = None
-        """The algorithm's state from which the last stretch began."""
+        """The state from which the last stretch began, for an algorithm that keeps no individuals."""
         self.choice: dict[str, Any] = {}
         """The settings that stand for `algorithm=auto`, if that was asked for."""
         self.trained: tuple[Tensor, Evaluation] | None = None
@@ -145,7 +145,7 @@ class Search(Stateful):
     def advance(self, count: int = 1) -> None:
         """Up to `count` generations, with one trip to the host at their end."""
         state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
-        self.parents = state.algorithm
+        self.parents = None if self.algorithm.has_individuals else state.algorithm
         if not self._is_compiled and self.generation >= self.schedule.compile_from:
             self._compile(state)
         if self._loop and self._loop.fits(state):

@@ -64,8 +64,7 @@ class Unfinished(Stateful):
         return ranked_scores(self._evaluation(), self.scorer.problem.measures)
 
     def _evaluation(self) -> Evaluation:
-        device = self.scorer.problem.space.device
-        return with_details(self.scores.to(device), {name: x.to(device) for name, x in self.details.items()})
+        return with_details(self.scores.to(self.scorer.problem.space.device), self.details)
 
     def _finish(self, problem: Custom, proposal: Proposal, cases: Cases) -> Evaluation:
         """Ranks take the waiting individuals in turn."""
@@ -98,7 +97,7 @@ class Unfinished(Stateful):
             place_details(self.details, len(self.done), rows, {n: x.cpu() for n, x in details_of(evaluation).items()})
             return
         scores, done, was_cut = self.scores.numpy(), self.done.numpy(), False
-        for row, answer in problem.each(zip(rows.tolist(), genomes, repeat(problem.seed))):
+        for row, answer in problem.calls.each(zip(rows.tolist(), genomes, repeat(problem.seed))):
             score = answer.score
             is_finite = math.isfinite(score) if isinstance(score, float) else score.isfinite().all()
             # Ctrl-C reaches the function's own subprocesses too, and their failure is not the genome's.

@@ -1,7 +1,6 @@
 """The user's own fitness function, of genes or of networks."""
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -13,17 +12,17 @@ from gaevo.core.devices import require_memory
 from gaevo.core.directions import direction
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure, are_alike, costs_of, joined, ranked_scores
+from gaevo.core.evaluation import Measure, are_alike, costs_of, ranked_scores
 from gaevo.core.space import Space
 from gaevo.models.base import ModelFactory
 from gaevo.models.source import Source
 from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
+from gaevo.problems.calls import Calls
 from gaevo.problems.first_try import FirstTry
 from gaevo.problems.genes import named_genes, numbers_of, require_resolved, space_of_genes, values_of
 from gaevo.problems.repeats import are_same_costs, cautious_mean, report_of
 from gaevo.problems.user_fitness import UserFitness
-from gaevo.problems.workers import Job, Workers
 from gaevo.settings.kinds import Bounds, Code, Count, Directions, GeneKind, NamedGenes, Size
 from gaevo.settings.stored import plain_data
 
@@ -95,10 +94,9 @@ class Custom(Problem):
         self.noisy, self.looks_for_noise = bool(noisy), noisy is None
         self.tried = self.answers = torch.empty(0, device=device)
         self.was_tried, self.footprint, self.is_widened = False, 0, False
-        self.workers: Workers | None = None
+        self.calls = Calls(self.function, self.budget)
         if self.may_widen and (numpy or self.function.mode.dtype == torch.float64):
             self._widen()
-        _require_parameters(self.function)
 
     def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
         super().load_state_dict(entries, device, prefix)
@@ -109,13 +107,7 @@ class Custom(Problem):
         if not self.was_tried:
             self._try_out(initial)
         self.budget.one_by_one = not self.function.batched
-        if self.budget.workers > 1 and self.function.batched:
-            raise GaevoError(
-                f"workers is {self.budget.workers}, but the fitness takes a whole population at once. If it can take "
-                "one individual, set problem.batched=false."
-            )
-        if self.budget.workers > 1:
-            self.workers = Workers(self.function, self.budget.workers)
+        self.calls.hire_workers()
         self._plan()
 
     def _widen(self) -> None:
@@ -184,15 +176,15 @@ class Custom(Problem):
         before = torch.cat([cost[None], costs.flatten()[1:]]).view_as(costs)  # Only the first objective's is known.
         if self.same_costs(costs, before):
             return False
-        # A batch rounds otherwise than one row does, so there it takes more evidence.
-        drew = self.function.has_drawn()
-        if self.function.batched and not drew and are_alike(again, self._call(best, self.seed)):
-            self.note(DEPENDS_ON_BATCH)
-            return False
-        if self.workers and not drew and are_alike(again, self._call(best, self.seed)):
-            theirs = joined([answer for _, answer in self.each([(0, best[0], self.seed)])], self.space.device)
-            if self._costs(theirs).flatten()[0] == cost:
-                self.workers.dismiss()
+        # A batch rounds otherwise than one row does, and a worker may hold other code, so there it takes more evidence.
+        workers = self.calls.workers
+        is_doubtful = (self.function.batched or workers) and not self.function.has_drawn()
+        if is_doubtful and are_alike(again, self._call(best, self.seed)):
+            if not workers:
+                self.note(DEPENDS_ON_BATCH)
+                return False
+            if self._costs(self.calls.once(best, self.seed, is_here=False)).flatten()[0] == cost:
+                workers.dismiss()
                 raise GaevoError(DIFFERS_IN_WORKERS)
         self.noisy = True
         self._plan()
@@ -211,20 +203,6 @@ class Custom(Problem):
     def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
         """For a batched function. One that seems exact makes do with the generation's seeding, and can be compiled."""
         return self.function.count_constraints(self.function.batch(genomes, self.seed if self.noisy else None))
-
-    def each(self, jobs: Iterable[Job], unhurried: int = 0, is_here: bool = False) -> Iterator[tuple[int, Evaluation]]:
-        """For a function of one individual: the answers, in any order. The first `unhurried` ignore the clock."""
-
-        def paid_for() -> Iterator[Job]:
-            for turn, job in enumerate(jobs):
-                self.budget.spend(1, whatever_the_time=turn < unhurried)
-                yield job
-
-        if self.workers and not is_here:
-            answers = self.workers.each(paid_for(), self.budget.interrupted)
-        else:
-            answers = ((number, self.function.one(genome, seed)) for number, genome, seed in paid_for())
-        return ((number, self.function.count_constraints(answer)) for number, answer in answers)
 
     def validate(self, genomes: Tensor) -> Tensor:
         """An exact function is given each genome alone, as the user will give it the champion."""
@@ -274,28 +252,8 @@ class Custom(Problem):
         return costs_of(ranked_scores(evaluation, self.measures), self.measures)
 
     def _repeats(self, genomes: Tensor, seeds: list[int], unhurried: int = 0) -> Iterator[tuple[int, Evaluation]]:
-        """A call for each of the `seeds`, by its number. Workers take part only where there are many."""
-        if self.function.batched:
-            return ((n, self._call(genomes, seed)) for n, seed in enumerate(seeds))
-        answers = self.each(((n, genomes[0], seed) for n, seed in enumerate(seeds)), unhurried, not self.noisy)
-        return ((n, joined([answer], self.space.device)) for n, answer in answers)
+        """Workers take part only under noise, where there are many."""
+        return self.calls.repeatedly(genomes, seeds, not self.noisy, unhurried)
 
     def _call(self, genomes: Tensor, seed: int) -> Evaluation:
-        """A call from outside the search, which counts its own. It is made in this process."""
-        genomes = genomes.to(self.space.dtype)
-        if not self.function.batched:
-            answers = self.each(((0, genome, seed) for genome in genomes), is_here=True)
-            return joined([answer for _, answer in answers], self.space.device)
-        self.budget.spend(len(genomes))
-        return self.function.count_constraints(self.function.batch(genomes, seed))
-
-
-def _require_parameters(function: UserFitness) -> None:
-    try:
-        if function.named:
-            inspect.signature(function.function).bind(**function.named)
-    except TypeError as error:
-        names = ", ".join(function.named)
-        raise GaevoError(f"named genes are passed as keywords, so the fitness must take ({names}): {error}.") from None
-    except ValueError:  # A compiled function may have no signature.
-        return
+        return self.calls.once(genomes.to(self.space.dtype), seed)

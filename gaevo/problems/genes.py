@@ -113,7 +113,7 @@ def require_resolved(space: Space) -> None:
     for segment in space.segments:
         low, high = segment.bounds or (0, 0)
         is_too_large = segment.kind == "integer" and _largest(segment) > largest
-        if is_too_large or (space.dtype == torch.float32 and low < high and _float32_values(low, high) < 2):
+        if is_too_large or (space.dtype == torch.float32 and low < high and _float32_values(segment) < 2):
             raise GaevoError(f"{str(space.dtype)[6:]} cannot tell apart the values from {low} to {high}. {advice}")
 
 
@@ -149,16 +149,16 @@ def _suits_float32(segment: Segment) -> bool:
     low, high = segment.bounds or (-math.inf, math.inf)
     if segment.kind != "real":
         return _largest(segment) <= LARGEST_INTEGER[torch.float32]
-    return _float32_values(low, high) >= (1 if low == high else FEWEST_VALUES)
+    return _float32_values(segment) >= (1 if low == high else FEWEST_VALUES)
 
 
 def _largest(segment: Segment) -> float:
     return max((abs(end) for end in segment.bounds or () if math.isfinite(end)), default=0)
 
 
-def _float32_values(low: float, high: float) -> float:
-    """Roughly how many there are between these bounds, where they lie furthest apart."""
-    size = max((abs(end) for end in (low, high) if math.isfinite(end)), default=0)
+def _float32_values(segment: Segment) -> float:
+    """Roughly how many there are between its bounds, where they lie furthest apart."""
+    (low, high), size = segment.bounds or (-math.inf, math.inf), _largest(segment)
     if size > torch.finfo(torch.float32).max / 4:  # The range itself might not be finite.
         return 0
     return float(np.float32(low)) == low if low == high else (high - low) / float(np.spacing(np.float32(size)))

@@ -1,5 +1,6 @@
 """Calls the user's fitness function: with what it expects, as it would run alone, and with its answer checked."""
 
+import inspect
 import math
 import re
 from collections.abc import Mapping
@@ -43,6 +44,7 @@ class UserFitness(Stateful):
     ) -> None:
         self.generator = devices.make_generator(space.device if batched or not model else torch.device("cpu"))
         self.function = supply(function, {} if "generator" in named else {"generator": self.generator})
+        _require_parameters(self.function, named)
         self.model, self.named, self.objectives, self.batched = model, named, objectives, batched
         self.mode, self.device, self.is_permutation = users_mode(), space.device, space.is_permutation
         self.dtype = self.mode.dtype if _holds_every_integer(self.mode.dtype, space) else torch.float32
@@ -156,6 +158,17 @@ class UserFitness(Stateful):
             error.add_note(
                 "gaevo: integer genes come in floating point. To index with one, convert it, or name the genes."
             )
+
+
+def _require_parameters(function: Part, named: Mapping[str, Gene]) -> None:
+    try:
+        if named:
+            inspect.signature(function).bind(**named)
+    except TypeError as error:
+        names = ", ".join(named)
+        raise GaevoError(f"named genes are passed as keywords, so the fitness must take ({names}): {error}.") from None
+    except ValueError:  # A compiled function may have no signature.
+        return
 
 
 def _holds_every_integer(dtype: torch.dtype, space: Space) -> bool:
