@@ -24,7 +24,7 @@ from gaevo.engine.step import Record, RunState, apply_scores
 from gaevo.engine.streams import Streams, given_or_drawn
 from gaevo.models.source import Source
 from gaevo.problems.answers import WrongShape, checked_answer
-from gaevo.problems.genes import named_genes, numbers_of, require_resolved, space_of_genes, values_of
+from gaevo.problems.genes import named_genes, require_resolved, space_of_genes, start_from, values_of
 from gaevo.runs.build import build_algorithm, build_restarts, chosen_algorithm
 from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
@@ -72,8 +72,10 @@ class AskTell:
         if checked["choices"]["algorithm"] == "cma" and "algorithm.restarts" not in split(settings)[1]:
             checked["algorithm"]["restarts"] = "plain"  # The user's loop may count on one size.
         given = open_start(checked["start"])
+        if isinstance(given, Source | dict):
+            given = start_from(named_genes(checked["problem"]["genes"]), given)
         self.seed = given_or_drawn(checked["seed"])
-        self._settings: Settings = checked | {"start": given.genomes if isinstance(given, Source) else given}
+        self._settings: Settings = checked | {"start": given}
         self.fitness = Measure("fitness", checked["problem"]["maximise"])
         self.generation = 0
         self._build(self._settings)
@@ -174,8 +176,6 @@ class AskTell:
         )
         require_resolved(space)
         self._named = named_genes(problem["genes"])
-        if isinstance(given, dict):
-            given = torch.tensor(numbers_of(self._named, given), dtype=torch.float64)
         self._state = RunState.empty(space, torch.float64)
         start = Start(self._state.record.genomes if given is None else checked_start(given, space))
         self._restarts = build_restarts(settings, streams, space, start)

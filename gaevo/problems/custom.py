@@ -20,7 +20,7 @@ from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, geno
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.calls import Calls
 from gaevo.problems.first_try import FirstTry
-from gaevo.problems.genes import named_genes, numbers_of, require_resolved, space_of_genes, values_of
+from gaevo.problems.genes import named_genes, require_resolved, space_of_genes, start_from, values_of
 from gaevo.problems.repeats import are_same_costs, cautious_mean, report_of
 from gaevo.problems.user_fitness import UserFitness
 from gaevo.settings.kinds import Bounds, Code, Count, Directions, GeneKind, NamedGenes, Size
@@ -233,12 +233,7 @@ class Custom(Problem):
         return None if self.model else self.function.as_given(genome.cpu())
 
     def genomes_from(self, source: Source) -> Tensor:
-        """Named genes go by their names and values, since their order, kinds and options may have changed."""
-        theirs = named_genes(source.metadata.get("genes"))
-        if not (theirs and self.named):
-            return source.genomes
-        rows = [numbers_of(self.named, values_of(theirs, genome)) for genome in source.genomes.tolist()]
-        return torch.tensor(rows, dtype=torch.float64)
+        return start_from(self.named, source)
 
     def design(self, genome: Tensor) -> dict[str, Any] | None:
         return plain_data(values_of(self.named, genome.tolist())) if self.named else None

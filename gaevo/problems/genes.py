@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gaevo.core.errors import GaevoError
 from gaevo.core.space import Segment, Space
+from gaevo.models.source import Source
 from gaevo.settings.check import checked_value
 from gaevo.settings.kinds import Bounds, Options, PositiveRange, is_bounds
 from gaevo.settings.stored import plain_data
@@ -68,8 +70,18 @@ def values_of(genes: Mapping[str, Gene], genome: Sequence[float]) -> dict[str, A
     return {name: gene.value(number) for (name, gene), number in zip(genes.items(), genome)}
 
 
-def numbers_of(genes: Mapping[str, Gene], values: Mapping[str, Any]) -> list[float]:
-    """A genome, from the values that the user gave as a start."""
+def start_from(genes: Mapping[str, Gene], given: Source | Mapping[str, Any]) -> Tensor:
+    """Genomes, from a dict of values or another run. Names decide, since order, kinds and options may have changed."""
+    if not isinstance(given, Source):
+        rows = [given]
+    elif genes and (theirs := named_genes(given.metadata.get("genes"))):
+        rows = [values_of(theirs, genome) for genome in given.genomes.tolist()]
+    else:
+        return given.genomes
+    return torch.tensor([_numbers_of(genes, values) for values in rows], dtype=torch.float64)
+
+
+def _numbers_of(genes: Mapping[str, Gene], values: Mapping[str, Any]) -> list[float]:
     if values.keys() != genes.keys():
         raise GaevoError(f"start names {', '.join(values)}, but the named genes are: {', '.join(genes) or 'none'}.")
     numbers = []

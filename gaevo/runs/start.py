@@ -15,7 +15,7 @@ from gaevo.engine.start import checked_start
 from gaevo.models.source import Source
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
-from gaevo.problems.genes import numbers_of
+from gaevo.problems.genes import start_from
 from gaevo.runs.storage import open_source
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind
@@ -68,7 +68,7 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
         return genomes
     named = getattr(problem, "named", {})
     if isinstance(given, dict):
-        given = torch.tensor(numbers_of(named, given), dtype=torch.float64)
+        given = start_from(named, given)
     elif given is not None and named and isinstance(settings["start"], list | tuple):
         raise GaevoError(f"start is a list, but these genes have names. Give a dict of {', '.join(named)}.")
     if given is not None:

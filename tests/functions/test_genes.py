@@ -39,6 +39,7 @@ def test_a_start_from_another_run_goes_by_names_and_values(evolve, run_dir):
         "shape": {"choice": ["flat", max, None, (1, 2)]},
     }
     for start in [first, gaevo.load(first)] if run_dir else [first]:
+        assert design(**gaevo.AskTell(others, maximise=False, start=start).ask()[0]) == pytest.approx(first.objective)
         assert evolve(design, genes=others, maximise=False, start=start, generations=1).start == pytest.approx(
             first.objective
         )
