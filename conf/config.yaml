@@ -7,6 +7,7 @@ defaults:
   - problem: adder
   - optional tuned/model: ${problem}_${model}
   - optional tuned/algorithm: ${problem}_${algorithm}
+  - optional tuned/trio: ${problem}_${algorithm}_${model}
   - experiment: null
   - override hydra/job_logging: none
 

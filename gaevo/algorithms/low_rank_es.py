@@ -1,10 +1,11 @@
 """An evolution strategy for large networks, after EGGROLL (Sarkar et al., 2025).
 
-An individual is the centre plus a rank-one change to each layer. Summed over a population the changes have full
+An individual is the centre plus a change of low rank to each layer. Summed over a population the changes have full
 rank, so the search loses little, and nobody's weights are ever written out.
 """
 
 from functools import partial
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -13,47 +14,74 @@ from gaevo.algorithms.base import State
 from gaevo.algorithms.pgpe import PGPE
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
-from gaevo.core.low_rank import LowRank, factor_sizes, split_factors
+from gaevo.core.low_rank import LowRank, factor_sizes, sum_of_changes
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring, join
+from gaevo.core.scales import layer_sigmas, spread
 from gaevo.core.space import Space
 from gaevo.settings.kinds import Count, Part, Positive
 
+PLAIN_SIGMA = 0.05  # What `auto` is where the genes are no network's.
+
 
 class LowRankES(PGPE):
+    """Its state has one `sigma` for each segment."""
+
     def __init__(
         self,
         space: Space,
         population: int,
         *,
         optimiser: Part,
-        sigma: Positive,
+        sigma: Positive | Literal["auto"],
+        rank: Count,
         half_life: Count | None,
         restart_every: Count | None,
     ) -> None:
+        self.follows_layers = isinstance(sigma, str) and space.is_network
+        sigma = PLAIN_SIGMA if isinstance(sigma, str) else sigma
         schedule = {"half_life": half_life, "restart_every": restart_every}
         super().__init__(
             space, population, optimiser=optimiser, sigma=sigma, sigma_rate=0, shared_noise=True, **schedule
         )
-        sizes = [factor_sizes(segment) for segment in space.segments]
-        self.row_size = sum(map(sum, sizes))
-        require_memory(self.pairs * self.row_size, space.device, "the population's factors", "Lower population.")
-        # Left factors carry the size of the change and its sign; a mirror image keeps the right ones.
-        is_left = torch.cat([torch.arange(left + right, device=space.device) < left for left, right in sizes])
-        self.ahead, self.behind = torch.where(is_left, sigma, 1.0), torch.where(is_left, -sigma, 1.0)
+        self.rank, sizes = rank, factor_sizes(space, rank)
+        self.row_size = sum(sizes)
+        advice = "Lower population or algorithm.rank."
+        require_memory(2 * self.pairs * self.row_size, space.device, "the population's factors", advice)
+        self.sizes = [left + right for left, right in zip(sizes[::2], sizes[1::2])]
+        self.is_left = spread(torch.arange(len(sizes), device=space.device) % 2 == 0, sizes)
+        shares = [rank**-0.5 if right else 1.0 for right in sizes[1::2]]  # Whatever the rank, a weight varies by sigma.
+        self.shares = torch.tensor(shares, dtype=space.dtype).to(space.device)
+        self.multipliers = None if self.follows_layers else self._multipliers(self.shares * sigma)
+
+    @staticmethod
+    def default_size(genes: int) -> int:
+        return 256
+
+    def first_sigmas(self, centre: Tensor) -> Tensor:
+        if self.follows_layers:
+            return layer_sigmas(self.space, centre)
+        return centre.new_full((len(self.sizes),), self.first_sigma)
 
     def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
-        individuals, normals = partial(LowRank, self.space, state["centre"], products={}), noise.normal(self.pairs)
+        individuals = partial(LowRank, self.space, self.rank, state["centre"], products={})
+        factors = self._factors(state, normals := noise.normal(self.pairs))
         if self.space.bounded:  # Bounds apply gene by gene.
-            return Offspring(lambda rows: individuals(rows).written_out(), self._factors(normals)), {"normals": normals}
-        return Offspring(individuals, self._factors(normals)), {"normals": normals}
+            return Offspring(lambda rows: individuals(rows).written_out(), factors), {"normals": normals}
+        return Offspring(individuals, factors), {"normals": normals}
 
     def gradient(self, state: State, differences: Tensor) -> Tensor:
-        pieces = [
-            differences @ left if right is None else ((left.T * differences) @ right).flatten()
-            for left, right in split_factors(self.space, state["normals"].contiguous())
-        ]
-        return torch.cat(pieces)
+        normals = state["normals"].contiguous()
+        if self.rank > 1:
+            normals = normals * self._multipliers(self.shares)[0]
+        return sum_of_changes(self.space, self.rank, normals, differences)
+
+    def in_sigmas(self, state: State, step: Tensor) -> Tensor:
+        if not self.space.is_large:
+            return step * spread(state["sigma"], self.space.sizes)
+        for piece, sigma in zip(step.split_with_sizes(self.space.sizes), state["sigma"]):
+            piece.mul_(sigma)
+        return step
 
     def population(self, state: State, draws: Draws) -> Tensor:
         """The factors: for each segment the left one, and for a matrix then the right one.
@@ -62,8 +90,14 @@ class LowRankES(PGPE):
         """
         if self.row_size == self.space.size:
             return super().population(state, draws)
-        return self._factors(self.ask(state, draws).notes["normals"])[:]
+        return self._factors(state, self.ask(state, draws).notes["normals"])[:]
 
-    def _factors(self, normals: Tensor) -> Offspring:
-        ahead, behind, mirrored = self.ahead, self.behind, normals[: self.size // 2]
+    def _multipliers(self, sigmas: Tensor) -> tuple[Tensor, Tensor]:
+        """Left factors carry the size of the change and its sign; a mirror image keeps the right ones."""
+        each = spread(sigmas, self.sizes)
+        return each.where(self.is_left, 1.0), (-each).where(self.is_left, 1.0)
+
+    def _factors(self, state: State, normals: Tensor) -> Offspring:
+        ahead, behind = self.multipliers or self._multipliers(self.shares * state["sigma"])
+        mirrored = normals[: self.size // 2]
         return join(Offspring(lambda rows: rows * ahead, normals), Offspring(lambda rows: rows * behind, mirrored))

@@ -33,8 +33,11 @@ class Strategy(Algorithm):
         """`size` points around the centre, and notes for `tell` on how they were drawn."""
 
     def init(self, initial: Initial) -> State:
-        centre = initial(1)[0] / self.space.units
-        return {"centre": centre, "sigma": torch.full_like(centre, self.first_sigma), "age": centre.new_zeros(())}
+        centre = initial(1)[0] / self.space.units if self.space.bounded else initial(1)[0]
+        return {"centre": centre, "sigma": self.first_sigmas(centre), "age": centre.new_zeros(())}
+
+    def first_sigmas(self, centre: Tensor) -> Tensor:
+        return torch.full_like(centre, self.first_sigma)
 
     def ask(self, state: State, draws: Draws) -> Proposal:
         points, notes = self.sample(state, Noise(self.row_size, draws, self.shared_noise))

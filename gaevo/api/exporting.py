@@ -35,7 +35,7 @@ def export(
         raise GaevoError(f"{path} belongs to a run. Choose another name.")
     champion, genome, metadata = stored(run_dir, model, member)
     if path.suffix.lower() == ".safetensors":
-        write_champion(path, genome, champion, metadata)
+        write_champion(path, genome, champion, metadata, is_copy=True)
     elif isinstance(champion, Tensor):
         raise GaevoError("this champion is a genome and no network, so it has no ONNX form. Use .safetensors.")
     elif example is None and "input_shape" not in metadata:

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from gaevo.core.users_code import gaevo_mode, users_mode
-from gaevo.models.assembly import unwrapped
+from gaevo.models.assembly import handed_over
 from gaevo.models.factory import make_module
 from gaevo.problems.genes import named_genes, values_of
 from gaevo.runs.storage import Stored, open_champion
@@ -30,13 +30,14 @@ def load(run_dir: Place, model: Module = None, member: int | None = None) -> Any
     champion, genome, metadata = stored(run_dir, model, member)
     if named := named_genes(metadata.get("genes")):
         return values_of(named, genome.tolist())
-    return genome.long() if metadata.get("kind") == "permutation" else users_mode().convert(unwrapped(champion))
+    return genome.long() if metadata.get("kind") == "permutation" else users_mode().convert(handed_over(champion))
 
 
 def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:
     def make(metadata: dict[str, Any]) -> nn.Module | None:
         if model is None:
             return None
-        return make_module(bind("model", {"_target_": model}), *metadata.get("sizes", (None, None)))
+        inputs, outputs = metadata.get("sizes", (None, None))
+        return make_module(bind("model", {"_target_": model}), inputs, outputs, metadata.get("seed", 0))
 
     return open_champion(Path(run_dir).expanduser(), make, checked_value(member, Whole | None, "member"))

@@ -13,7 +13,7 @@ from gaevo.algorithms.base import Algorithm, State
 from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.streams import Streams
-from gaevo.models.assembly import unwrapped
+from gaevo.models.assembly import handed_over
 from gaevo.runs.folder import HISTORY
 from gaevo.runs.history_file import read_history
 from gaevo.runs.running import Ending
@@ -87,7 +87,7 @@ def result_of(ending: Ending) -> Result:
     state = (search.state if is_kept else search.prepared()).algorithm
     draw = partial(_population, algorithm, state, search.streams, search.generation)
     problem = search.problem
-    model, best = mode.convert(unwrapped(problem.champion(genome.to(search.streams.device)))), problem.best(genome)
+    model, best = mode.convert(handed_over(problem.champion(genome.to(search.streams.device)))), problem.best(genome)
     if folder:
         history = ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"]))
     return Result(

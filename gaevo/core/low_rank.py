@@ -1,33 +1,67 @@
 """Individuals that are a shared centre plus a small description of how each differs from it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from gaevo.core.devices import block_floats
 from gaevo.core.space import Segment, Space
 from gaevo.core.tracing import is_transformed
 
-
-def factor_sizes(segment: Segment) -> tuple[int, int]:
-    """A matrix changes by the outer product of two factors. Anything else changes by one, gene for gene."""
-    return (segment.shape[0], segment.size // segment.shape[0]) if len(segment.shape) > 1 else (segment.size, 0)
+Products = dict[int, tuple[Tensor, Tensor]]
 
 
-def split_factors(space: Space, factors: Tensor) -> list[tuple[Tensor, Tensor | None]]:
-    """The left and right factors of each segment, as views of `factors` `[count, numbers]`."""
-    pieces = factors.split_with_sizes([size for segment in space.segments for size in factor_sizes(segment)], 1)
-    return [(left, right if right.shape[1] else None) for left, right in zip(pieces[::2], pieces[1::2])]
+def factor_sizes(space: Space, rank: int) -> list[int]:
+    """Those of each segment's left and right factor in turn.
+
+    A matrix changes by the product of its two. Anything else changes by the left one alone, gene for gene.
+    """
+
+    def sizes(segment: Segment) -> tuple[int, int]:
+        rows = segment.shape[0] if len(segment.shape) > 1 else 0
+        return (rank * rows, rank * segment.size // rows) if rows else (segment.size, 0)
+
+    return [size for segment in space.segments for size in sizes(segment)]
 
 
-@dataclass
-class Change:
-    """One segment of each individual: `centre` plus `left` `[P, outputs]` times `right` `[P, inputs]`."""
+def split_factors(space: Space, rank: int, factors: Tensor) -> list[tuple[Tensor, Tensor | None]]:
+    """Each segment's, as views of `factors` `[count, numbers]`. Those of a matrix are `[count, rank, side]`."""
+    pieces = factors.split_with_sizes(factor_sizes(space, rank), 1)
+    return [
+        (left.unflatten(1, (rank, -1)), right.unflatten(1, (rank, -1))) if right.shape[1] else (left, None)
+        for left, right in zip(pieces[::2], pieces[1::2])
+    ]
+
+
+def sum_of_changes(space: Space, rank: int, factors: Tensor, weights: Tensor) -> Tensor:
+    """`[genes]`: the changes that `factors` `[count, numbers]` stand for, added up with these `weights` `[count]`."""
+    operands = [
+        (weights[None], left)
+        if right is None
+        else ((left * weights[:, None, None]).flatten(0, 1).T, right.flatten(0, 1))
+        for left, right in split_factors(space, rank, factors)
+    ]
+    if not space.is_large or is_transformed():
+        return torch.cat([(left @ right).flatten() for left, right in operands])
+    total = factors.new_empty(space.size)  # The pieces and the whole would be two genomes.
+    for (left, right), piece in zip(operands, total.split_with_sizes(space.sizes)):
+        torch.mm(left, right, out=piece.view(len(left), -1))
+    return total
+
+
+class Change(NamedTuple):
+    """One matrix of each individual: `centre` plus `left` `[P, rank, rows]`ᵀ times `right` `[P, rank, columns]`.
+
+    The `centre` has the segment's own shape, in which all axes but the first make up the columns.
+    """
 
     centre: Tensor
     left: Tensor
     right: Tensor
-    products: dict[int, tuple[Tensor, Tensor]] = field(repr=False)
+    products: Products
 
     def centre_times(self, inputs: Tensor) -> Tensor:
         """For inputs that everyone shares, this is worked out once for all the blocks of a generation."""
@@ -38,53 +72,81 @@ class Change:
             self.products[key] = inputs, self.centre @ inputs.to(self.centre.dtype)
         return self.products[key][1]
 
+    def written_out(self) -> Tensor:
+        left, right = self.left.mT, self.right
+        change = left * right if right.shape[-2] == 1 else left @ right
+        return change.view(*left.shape[:-2], *self.centre.shape).add_(self.centre)
+
 
 @dataclass
 class LowRank:
     """Stands in for genomes `[P, genes]`, for a model that can do without the weights written out."""
 
     space: Space
+    rank: int
     centre: Tensor
     factors: Tensor
-    products: dict[int, tuple[Tensor, Tensor]]
+    products: Products = field(default_factory=dict, repr=False)
+    _views: list[Tensor | Change] | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.factors)
 
+    def __getitem__(self, rows: slice | Tensor) -> "LowRank":
+        return replace(self, factors=self.factors[rows])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        """The genomes, of which only a few are in memory at a time."""
+        at_once = max(1, block_floats(self.space.device) // self.space.size)
+        for first in range(0, len(self), at_once):
+            yield from self[first : first + at_once].written_out()
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.factors.dtype
+
     def views(self) -> list[Tensor | Change]:
-        """As `Space.views`, with a `Change` for each matrix."""
-        pieces = zip(self.space.views(self.centre[None]), split_factors(self.space, self.factors))
-        return [
-            centre + left if right is None else Change(centre[0].flatten(1), left, right, self.products)
-            for centre, (left, right) in pieces
-        ]
+        """As `Space.views`, with a `Change` for each matrix. An episode asks for them at every step."""
+        if self._views is None:
+            pieces = zip(self.space.views(self.centre[None]), split_factors(self.space, self.rank, self.factors))
+            self._views = [
+                centre + left if right is None else Change(centre[0], left, right, self.products)
+                for centre, (left, right) in pieces
+            ]
+        return self._views
 
     def to(self, dtype: torch.dtype) -> "LowRank":
-        return LowRank(self.space, self.centre.to(dtype), self.factors.to(dtype), self.products)
+        return replace(self, centre=self.centre.to(dtype), factors=self.factors.to(dtype))
 
     def written_out(self) -> Tensor:
-        changes = [
-            left if right is None else (left[:, :, None] * right[:, None]).flatten(1)
-            for left, right in split_factors(self.space, self.factors)
-        ]
-        return torch.cat(changes, 1).add_(self.centre)
+        if len(self) == 1 and self.space.is_large:
+            return sum_of_changes(self.space, self.rank, self.factors, self.factors.new_ones(1)).add_(self.centre)[None]
+        return torch.cat([x.written_out().flatten(1) if isinstance(x, Change) else x for x in self.views()], 1)
 
 
-def squared_weights(individuals: Tensor | LowRank, space: Space) -> Tensor:
+Individuals = Tensor | LowRank
+
+
+def views_of(individuals: Individuals, space: Space) -> list[Tensor | Change]:
+    return individuals.views() if isinstance(individuals, LowRank) else [*space.views(individuals)]
+
+
+def as_genomes(individuals: Individuals) -> Tensor:
+    return individuals.written_out() if isinstance(individuals, LowRank) else individuals
+
+
+def squared_weights(individuals: Individuals, space: Space) -> Tensor:
     """`[P]`: the sum of each one's squared weights, without its biases."""
-    individuals = individuals.to(torch.float32)
-    views = individuals.views() if isinstance(individuals, LowRank) else space.views(individuals)
     totals = []
-    for segment, view in zip(space.segments, views):
+    for segment, view in zip(space.segments, views_of(individuals.to(torch.float32), space)):
         if isinstance(view, Change):
-            across = ((view.left @ view.centre) * view.right).sum(1)
-            totals.append(
-                view.centre.square().sum() + 2 * across + view.left.square().sum(1) * view.right.square().sum(1)
-            )
+            centre, left, right, _ = view
+            across = ((left @ centre.flatten(1)) * right).sum((1, 2))
+            if left.shape[1] == 1:
+                own = left.square().sum((1, 2)) * right.square().sum((1, 2))
+            else:
+                own = ((left @ left.mT) * (right @ right.mT)).sum((1, 2))
+            totals.append(centre.square().sum() + 2 * across + own)
         elif segment.role == "weight":
             totals.append(view.flatten(1).square().sum(1))
     return sum(totals, torch.zeros(len(individuals), device=space.device))
-
-
-def as_genomes(individuals: Tensor | LowRank) -> Tensor:
-    return individuals.written_out() if isinstance(individuals, LowRank) else individuals

@@ -15,6 +15,8 @@ from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.tracing import untraced
 
+LARGE = 2**22  # Weights. A run keeps as few copies of a larger network's as it can.
+
 
 class Segment(NamedTuple):
     """A named run of genes, such as one layer's weights `[outputs, inputs]`."""
@@ -31,6 +33,11 @@ class Segment(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def usual_size(self) -> float:
+        """Of one of its genes, if they are a network's: 1 / sqrt(fan-in)."""
+        return math.prod(self.shape[1:] or (16,)) ** -0.5
 
     @property
     def is_bounded(self) -> bool:
@@ -62,11 +69,12 @@ class Space:
         self.device, self.dtype = device, dtype
         self.sizes = [segment.size for segment in segments]
         self.size = sum(self.sizes)
-        advice = "Lower the number of genes (problem.genes, or model.hidden)."
-        require_memory(12 * self.size, device, f"a search among {self.size:,} genes", advice)
+        self.is_network = all(segment.role != "gene" for segment in segments)
+        self.is_large = self.is_network and self.size > LARGE
+        advice = "Lower the number of genes (problem.genes, or model.hidden), or freeze some of a module's."
+        require_memory((3 if self.is_large else 12) * self.size, device, f"a search among {self.size:,} genes", advice)
         self.bounded = any(segment.bounds for segment in segments)
         self.all_bounded = all(segment.is_bounded for segment in segments)
-        self.is_network = all(segment.role != "gene" for segment in segments)
         self.discrete = self.all_bounded and all(segment.kind != "real" for segment in segments)
         self.is_permutation = segments[0].kind == "permutation"
         """If so, it is the only segment."""
@@ -155,8 +163,8 @@ class Space:
 
     @property
     def weight_scales(self) -> Tensor:
-        """The usual size of each of a network's genes: 1 / sqrt(fan-in)."""
-        return self.per_gene([math.prod(segment.shape[1:] or (16,)) ** -0.5 for segment in self.segments])
+        """The usual size of each of a network's genes."""
+        return self.per_gene([segment.usual_size for segment in self.segments])
 
     def units_near(self, genomes: Tensor) -> Tensor:
         """`units`, but for a large unbounded gene half its size, so that it can go further and come back."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gaevo.core.run_axis import mapped
+from gaevo.core.space import LARGE
 
 Entries = dict[str, Tensor | float]
 """Tensors and numbers by dotted name, as a checkpoint holds them."""
@@ -51,13 +52,17 @@ def restored(value: Any, entries: Mapping[str, Tensor | float], device: torch.de
         return value
     if isinstance(value, dict):
         inside = {key: entry for key, entry in entries.items() if key.startswith(f"{name}.")}
-        return {key[len(name) + 1 :]: torch.as_tensor(entry).to(device, copy=True) for key, entry in inside.items()}
+        return {key[len(name) + 1 :]: _on(device, torch.as_tensor(entry)) for key, entry in inside.items()}
     if isinstance(value, tuple):
         fields: Any = value
         return type(fields)(*(restored(x, entries, device, f"{name}.{key}") for key, x in fields._asdict().items()))
     if name not in entries or not isinstance(entry := entries[name], Tensor):
         return entries.get(name, value)
-    return entry.to(value.device, copy=True) if isinstance(value, Tensor) else entry.item()
+    return _on(value.device, entry) if isinstance(value, Tensor) else entry.item()
+
+
+def _on(device: torch.device, tensor: Tensor) -> Tensor:
+    return tensor.to(device, copy=tensor.numel() <= LARGE)
 
 
 def on_cpu(entries: Entries) -> Entries:

@@ -54,15 +54,19 @@ class Archive(Stateful, ABC):
 
     def admit(self, candidates: Tensor, costs: Tensor, generation: int) -> None:
         # A broken network can still have a finite accuracy.
-        costs, is_broken = costs.cpu(), ~candidates.isfinite().all(1).cpu().view(-1, *[1] * (costs.dim() - 1))
+        is_whole = candidates.amin(1).isfinite() & candidates.amax(1).isfinite()
+        costs, is_broken = costs.cpu(), ~is_whole.cpu().view(-1, *[1] * (costs.dim() - 1))
         everyones, old = torch.cat([self.costs, costs.masked_fill(is_broken, math.inf)]), len(self.members)
         kept, has_improved = self._select(everyones, generation)
         if not kept or kept == list(range(old)):
             return
+        is_taken_whole = self.problem.space.is_large and len(candidates) == 1 and kept == [old]
         if self.keeps_witnesses and (new := kept[0] - old) >= 0:
             rows = slice(new, new + 1) if self.problem.validates_singly else slice(None)
-            self.witnesses, self.witness_costs = candidates[rows].clone(), costs[rows].clone()
-        self.members = torch.stack([self.members[n] if n < old else candidates[n - old] for n in kept])
+            self.witnesses = candidates if is_taken_whole else candidates[rows].clone()
+            self.witness_costs = costs[rows].clone()
+        members = [self.members[n] if n < old else candidates[n - old] for n in kept]
+        self.members = candidates if is_taken_whole else torch.stack(members)
         self.costs, self.improved_at = everyones[kept], generation if has_improved else self.improved_at
 
     def forget(self) -> Tensor:

@@ -16,9 +16,12 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Details, details_of, place_details, with_details
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
+from gaevo.core.space import LARGE
 from gaevo.core.tracing import is_compiling, is_transformed, materialised
 from gaevo.engine.ranks import Ranks
 from gaevo.problems.base import Cases, Problem
+
+WEIGHTS_PER_FLOAT = 8  # A module's, for each number that a block's largest tensor may hold.
 
 
 class Scorer:
@@ -77,7 +80,10 @@ class Scorer:
         return genomes, evaluation._replace(trained_weights=None if weights is None else ranks.all_reduce(weights))
 
     def block_size_on(self, device: torch.device) -> int:
-        return self.block or max(4, block_floats(device) // self.floats // 4 * 4)
+        """A block reads all of a module's weights, and for a large one it takes more individuals to repay that."""
+        shared = self.problem.model.shared_weights if self.problem.model else 0
+        fitting = max(block_floats(device), shared // WEIGHTS_PER_FLOAT) // self.floats
+        return self.block or max(1 if self.floats > LARGE else 4, fitting // 4 * 4)
 
     def in_one_block(self) -> "Scorer":
         """For a compiled loop, in which survivors that are scored again join the block of the children."""

@@ -145,7 +145,7 @@ class Search(Stateful):
     def advance(self, count: int = 1) -> None:
         """Up to `count` generations, with one trip to the host at their end."""
         state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
-        self.parents = None if self.algorithm.has_individuals else state.algorithm
+        self.parents = None if self.algorithm.has_individuals or self.problem.space.is_large else state.algorithm
         if not self._is_compiled and self.generation >= self.schedule.compile_from:
             self._compile(state)
         if self._loop and self._loop.fits(state):
@@ -169,6 +169,8 @@ class Search(Stateful):
         """Those whose costs are in the state, after a stretch of one generation. A strategy's are drawn again."""
         if self.algorithm.has_individuals:
             return self.state.algorithm["genomes"].flatten(0, -2)
+        if self.problem.space.is_large:
+            raise GaevoError("the genomes of so large a network are never written out. A callback has their scores.")
         if self.parents is None:
             return self.state.record.genome[:0]
         proposal = self.algorithm.propose(self.parents, self.streams.begin(self.generation)[0])
@@ -233,6 +235,9 @@ class Search(Stateful):
     def _compile(self, state: RunState) -> None:
         """The whole stretch, or where the host has a part in each generation, the scoring of a block."""
         self._is_compiled, is_one_block = True, self.algorithm.size <= self.scorer.block_size and self.ranks.size == 1
+        if self.problem.model and not self.problem.model.can_compile:
+            self.problem.warn("A module that is large, or that PyTorch cannot batch, is not compiled.")
+            return
         if self.problem.compile_itself(self.compiler):
             return
         is_pure = self.users_code <= PURE and not self.problem.workload.on_host

@@ -1,6 +1,7 @@
 """Where the user has told the search to begin."""
 
 import math
+from collections.abc import Iterable
 
 from torch import Tensor
 
@@ -29,6 +30,8 @@ def checked_start(genomes: Tensor, space: Space) -> Tensor:
             "The population of low_rank_es holds factors and no genomes, so give that run's Result or folder."
         )
     genomes = genomes.reshape(-1, space.size).to(space.device, space.dtype)
+    if space.is_large and genomes.amin().isfinite() and genomes.amax().isfinite():
+        return distinct(genomes)
     repaired = space.repair(genomes.clone())  # A gene that is on a bound may move by float32's rounding.
     if space.is_permutation and not repaired.equal(genomes):
         raise GaevoError(f"start must hold each number from 0 to {space.size - 1} once, since it is a permutation.")
@@ -41,9 +44,12 @@ def checked_start(genomes: Tensor, space: Space) -> Tensor:
     return distinct(repaired)
 
 
-def distinct(genomes: Tensor) -> Tensor:
-    """The first of each set of equal rows, in their order."""
-    first: dict[bytes, int] = {}
+def distinct(genomes: Tensor, known: Iterable[Tensor] = ()) -> Tensor:
+    """The first of each set of equal rows, in their order, without those that are `known`."""
+    if len(genomes) == 1:  # It may be too large to copy.
+        return genomes[:0] if any(genomes[0].equal(genome) for genome in known) else genomes
+    first = dict.fromkeys((genome.cpu().numpy().tobytes() for genome in known), -1)
     for index, row in enumerate(genomes.cpu().numpy()):
         first.setdefault(row.tobytes(), index)
-    return genomes if len(first) == len(genomes) else genomes[list(first.values())]
+    kept = [index for index in first.values() if index >= 0]
+    return genomes if len(kept) == len(genomes) else genomes[kept]

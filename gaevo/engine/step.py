@@ -22,7 +22,7 @@ from gaevo.problems.base import Cases, Problem
 
 
 class Record(NamedTuple):
-    """The first `genome` `[1, genes]` to have had the lowest `cost`."""
+    """The first `genome` `[1, genes]` to have had the lowest `cost`. A large network's never has a row."""
 
     genome: Tensor
     cost: Tensor
@@ -33,6 +33,8 @@ class Record(NamedTuple):
         return self.genome if self.cost < math.inf else self.genome[:0]
 
     def updated(self, individuals: Offspring | Tensor, costs: Tensor) -> "Record":
+        if not len(self.genome):
+            return self
         # On few numbers, NumPy's `argmin` is quicker than its `min`.
         if is_readable(costs) and (values := costs.numpy())[values.argmin()] >= self.cost.item():
             return self
@@ -60,7 +62,7 @@ class RunState(NamedTuple):
 
     @classmethod
     def empty(cls, space: Space, dtype: torch.dtype) -> Self:
-        genome = torch.zeros(1, space.size, dtype=space.dtype, device=space.device)
+        genome = torch.zeros(int(not space.is_large), space.size, dtype=space.dtype, device=space.device)
         nobody = Record(genome, genome.new_full((), math.inf, dtype=dtype))
         zero = torch.zeros((), dtype=torch.int64, device=space.device)
         return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero, {})

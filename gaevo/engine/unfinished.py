@@ -9,7 +9,7 @@ from torch import Tensor
 from gaevo.algorithms.base import Proposal, State
 from gaevo.core.answer import Evaluation
 from gaevo.core.evaluation import Details, details_of, place_details, ranked_scores, with_details
-from gaevo.core.low_rank import as_genomes
+from gaevo.core.low_rank import Individuals, as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.state import Stateful
 from gaevo.engine.scoring import Scorer
@@ -79,7 +79,8 @@ class Unfinished(Stateful):
             for rows in own.split(self.scorer.block_size) if len(own) else ():
                 is_whole = len(rows) == count
                 made = self.offspring.make() if is_whole else self.offspring.take(rows.to(problem.space.device))
-                self._score(problem, rows, as_genomes(made).to(self.scorer.dtype), cases)
+                made = made if problem.workload.takes_low_rank else as_genomes(made)
+                self._score(problem, rows, made.to(self.scorer.dtype), cases)
         except Halt as halt:
             reason = halt.args[0]
         if ranks.size > 1:
@@ -88,7 +89,7 @@ class Unfinished(Stateful):
             raise Halt(reason or ("evaluations" if self.done[affordable].all() else None))
         return self._evaluation()
 
-    def _score(self, problem: Custom, rows: Tensor, genomes: Tensor, cases: Cases) -> None:
+    def _score(self, problem: Custom, rows: Tensor, genomes: Individuals, cases: Cases) -> None:
         budget = problem.budget
         if not budget.one_by_one:
             budget.spend(len(rows))

@@ -105,6 +105,8 @@ def _validate(search: "Search", scores: Tensor | None) -> None:
         _validate_favourites(search, search.archive, favourites := _candidates(search), scores)
         search.validated_record = record.cost.item()
         problem.update_opponents(favourites)
+    if problem.space.is_large and len(search.start.genomes) and len(search.archive.members):
+        search.start.genomes = search.archive.members[:1]  # One copy fewer. A restart goes back to the champion.
 
 
 def _validate_start(search: "Search") -> None:
@@ -116,7 +118,7 @@ def _validate_start(search: "Search") -> None:
     else:
         costs = first_objective(torch.cat(challenge(search, search.archive, genomes)))
     start.cost = costs.min().item()
-    if not search.generation:
+    if not search.generation and len(genomes) > 1:
         start.genomes = genomes[costs.argsort(stable=True)]
 
 
@@ -146,8 +148,7 @@ def _validate_favourites(
         record = search.state.record
         if problem.scores_are_final and problem.one_by_one and record.cost < min(search.validated_record, archive.cost):
             archive.admit(record.genome, record.cost[None], search.generation)
-        known = archive.members[:1].view(-1, problem.space.size)
-        candidates = distinct(torch.cat([known, candidates]))[len(known) :][: problem.budget.candidates]
+        candidates = distinct(candidates, archive.members[:1])[: problem.budget.candidates]
     challenge(search, archive, candidates)
 
 

@@ -1,15 +1,18 @@
 """A champion as a list of its layers' names, and back."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError
 from gaevo.models.board import BoardPlayer
+from gaevo.models.copies import convert, separate, sharing, tensors_of
 from gaevo.models.layers import LAYERS, linear, standard_name
 from gaevo.models.recurrent import Remembering
-from gaevo.models.user_module import fill
+from gaevo.models.stored_weights import fill
 
 OWN = "own"  # Stands for a module of the user's, of which only the tensors are stored.
 FRAMES: dict[str, type[nn.Sequential]] = {"sequential": nn.Sequential, "remembering": Remembering, "board": BoardPlayer}
@@ -33,7 +36,22 @@ def own_layer(network: nn.Sequential) -> nn.Module | None:
     return next((layer for layer in network if not standard_name(layer)), None)
 
 
-def assemble(names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Module | None) -> nn.Sequential:
+def own_module(model: nn.Module, tensors: Mapping[str, Tensor], metadata: Mapping[str, Any]) -> nn.Module:
+    """The user's `model` with a champion's `tensors`. It shares the frozen weights that those lack."""
+    module = sharing(model).eval()
+    stored = {id(tensor) for name, tensor in module.state_dict(keep_vars=True).items() if name in tensors}
+    for tensor in tensors_of(module):
+        if id(tensor) in stored:
+            tensor.data = torch.empty_like(tensor, device=CPU)
+        else:
+            convert(tensor, CPU, metadata.get("keeps_dtypes", False))
+    fill(module, tensors, metadata.get("frozen"))
+    return module
+
+
+def assemble(
+    names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Module | None, metadata: Mapping[str, Any]
+) -> nn.Sequential:
     """The network that had these `layer_names` and this `state_dict`."""
     layers = []
     for index, name in enumerate(names[1:]):
@@ -45,10 +63,12 @@ def assemble(names: Sequence[str], tensors: Mapping[str, Tensor], model: nn.Modu
                 "this champion is a module of your own, and a run stores no code. Pass it again as model=."
             )
         else:
-            layers.append(fill(deepcopy(model).float().cpu(), own))
+            layers.append(own_module(model, own, metadata))
     return FRAMES[names[0]](*layers).eval()
 
 
-def unwrapped(champion: nn.Sequential | Tensor) -> nn.Module | Tensor:
-    """A module that needs no layers around it is handed back as the class that it came as."""
+def handed_over(champion: nn.Sequential | Tensor) -> nn.Module | Tensor:
+    """For the user to keep. A module of theirs shares no weights, and if it is all there is, it has its own class."""
+    if isinstance(champion, nn.Sequential) and (module := own_layer(champion)) is not None:
+        separate(module)
     return champion[0] if type(champion) is nn.Sequential and len(champion) == 1 else champion

@@ -1,13 +1,16 @@
 """What a problem asks of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from torch import Tensor, nn
 
+from gaevo.core.errors import GaevoError
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
+from gaevo.models.calls import Call
 
 
 class Model(Stateful, ABC):
@@ -22,6 +25,17 @@ class Model(Stateful, ABC):
     takes_low_rank = False
     """Whether it can be given a `LowRank` in place of genomes."""
 
+    written_out = 0
+    """The most weights of one layer that it may still write out for each individual."""
+
+    shared_weights = 0
+    """How many weights a block of individuals reads together, if it is the user's."""
+
+    keeps_dtypes = False
+    """Whether it has weights of 16 bits."""
+
+    can_compile = True
+
     sizes: tuple[int | None, int | None] = (None, None)
     """The inputs and outputs that it was made for."""
 
@@ -32,6 +46,15 @@ class Model(Stateful, ABC):
 
     probe_inputs: Sequence[dict[str, Any]] = ()
     """What a module of the user's is called with, once that is known."""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What it takes to make its champion again."""
+        return {}
+
+    def footprint(self, rows: int) -> int:
+        """How many numbers the largest tensor of one network holds, on that many rows."""
+        return max(self.width * rows, self.written_out)
 
     def own_genome(self) -> Tensor | None:
         """The weights that it came with, if it is the user's."""
@@ -52,9 +75,17 @@ class Model(Stateful, ABC):
         Rows come last because the long axis is the one that vectorises.
         """
 
-    def apply(self, genomes: Any, *inputs: Tensor, shared: bool = True) -> Any:
+    def apply(self, genomes: Any, call: Call) -> Any:
         """The same in PyTorch's usual order, with rows first: `[P, rows, outputs]`."""
-        return self(genomes, inputs[0].mT).mT
+        if call.keywords or not call.arguments or not isinstance(call.arguments[0], Tensor):
+            raise GaevoError("this model takes one tensor, as in networks(x).")
+        return self(genomes, call.arguments[0].mT).mT
+
+    @contextmanager
+    def lent(self, genome: Tensor) -> Iterator[nn.Module]:
+        """`module` for one call of a fitness function, which may change it and the `genome`."""
+        network = self.module(genome).eval()
+        yield network[0] if type(network) is nn.Sequential and len(network) == 1 else network
 
     def step(self, genomes: Any, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs at one moment of an episode, and the memory `[P, self.memory, rows]` for the next."""
@@ -76,8 +107,9 @@ class ModelFactory(Protocol):
         example: Tensor | None = None,
         raw: bool = False,
         hidden: Sequence[int] = (32,),
+        alone: bool = False,
     ) -> Model:
         """`example` is a few rows of inputs, where they are not flat float32. With `raw`, nothing will be scaled.
 
-        `hidden` is what `model.hidden=auto` stands for.
+        `hidden` is what `model.hidden=auto` stands for. With `alone`, only the user's code will call it.
         """

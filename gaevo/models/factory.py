@@ -26,6 +26,7 @@ class Factory:
     device: torch.device
     seed: int
     source: Source | None = None
+    compiles: bool = False
 
     def __call__(
         self,
@@ -34,6 +35,7 @@ class Factory:
         example: Tensor | None = None,
         raw: bool = False,
         hidden: Sequence[int] = (32,),
+        alone: bool = False,
     ) -> Model:
         if wants(self.part, "inputs") and not (inputs and outputs):
             raise GaevoError("this model needs to know its size. Set problem.inputs and problem.outputs.")
@@ -41,17 +43,15 @@ class Factory:
             widths = self.source.hidden if self.source else hidden
             sized = {"hidden": widths} if self.part.keywords.get("hidden") == "auto" else {}
             return self.part(inputs, outputs, self.device, **sized)
-        module = make_module(self.part, inputs, outputs, self.seed)
+        seed = self.source.metadata.get("seed", self.seed) if self.source else self.seed
+        module = make_module(self.part, inputs, outputs, seed)
         if not raw and any(isinstance(layer, SCALING) for layer in module.modules()):
             raise GaevoError(
                 "model is a champion that already scales its inputs or outputs, and this problem would scale them "
                 "again. To go on from it, give its run folder or Result as start, with the model that it had."
             )
-        model = UserModule(module, self.device)
-        if self.source:
-            for network in (model.network, model.scratch):
-                self.source.fill(network)
-        model.sizes = inputs, outputs
+        model = UserModule(self.source.filled(module) if self.source else module, self.device, alone, self.compiles)
+        model.sizes, model.seed = (inputs, outputs), seed
         if inputs and outputs:
             model.expect(torch.linspace(-1, 1, 3 * inputs).view(3, inputs) if example is None else example, outputs)
         return model

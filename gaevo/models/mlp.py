@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gaevo.core.devices import LANES
-from gaevo.core.low_rank import LowRank
+from gaevo.core.low_rank import LowRank, views_of
 from gaevo.core.space import Segment, Space
 from gaevo.core.tracing import is_compiling, materialised
 from gaevo.models.base import Model
-from gaevo.models.layers import ACTIVATIONS, linear
+from gaevo.models.layers import ACTIVATIONS, linear, standard_name
 from gaevo.models.products import affine, unit_by_unit
 from gaevo.settings.kinds import Activation, Count
 
@@ -72,7 +72,7 @@ class MLP(Model):
 
     def unpack(self, genomes: Tensor | LowRank) -> Iterator[tuple[Any, Any, str]]:
         """Each layer's weights, biases and activation."""
-        views: Iterator[Any] = iter(genomes.views() if isinstance(genomes, LowRank) else self.space.views(genomes))
+        views: Iterator[Any] = iter(views_of(genomes, self.space))
         for layer in self.layers:
             yield next(views), next(views) if layer.bias else None, layer.activation
 
@@ -96,3 +96,20 @@ def perceptron(
     assert not isinstance(hidden, str)  # The problem has chosen by now.
     sizes, activations = [inputs, *hidden, outputs], [activation] * len(hidden) + [output_activation]
     return MLP([Layer(n, m, bias, name) for n, m, name in zip(sizes, sizes[1:], activations)], device)
+
+
+def as_perceptron(network: nn.Module, space: Space) -> MLP | None:
+    """The same network on the fast path, if it is linear layers and usual activations, all of them evolving."""
+    if type(network) is not nn.Sequential or any(m._forward_hooks or m._forward_pre_hooks for m in network.modules()):
+        return None
+    layers: list[Layer] = []
+    for child in network:
+        name = standard_name(child)
+        if type(child) is nn.Linear:
+            layers.append(Layer(child.in_features, child.out_features, child.bias is not None, "identity"))
+        elif name in ACTIVATIONS and layers and layers[-1].activation == "identity":
+            layers[-1] = layers[-1]._replace(activation=name)
+        elif type(child) is not nn.Dropout and not (name == "flatten" and not layers):
+            return None
+    same = MLP(layers, space.device) if layers else None
+    return same if same and same.space.sizes == space.sizes else None

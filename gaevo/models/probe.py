@@ -4,7 +4,7 @@ The inputs follow from their shapes and dtypes, so that a stored champion holds 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,15 +21,17 @@ Probe = dict[str, Any]
 """The `inputs` and the module's `answers`, as JSON's types."""
 
 
-def describe(inputs: Sequence[Any]) -> Inputs:
-    """Each tensor's `shape`, and for integers the `high`est. Nothing, unless all of them are tensors."""
+def describe(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Inputs:
+    """Each tensor's `shape`, any `keyword`, and for integers the `high`est. Nothing, unless all of them are tensors."""
+    inputs = [*arguments, *keywords.values()]
+    names: Inputs = [*({} for _ in arguments), *({"keyword": name} for name in keywords)]
     if not inputs or not all(isinstance(x, Tensor) and x.dim() and x.numel() for x in inputs):
         return []
     # A lone matrix or batch is rows. Among several inputs, the first axis may mean anything.
     shapes = [[min(ROWS, len(x)), *x.shape[1:]] if len(inputs) == 1 and x.dim() > 1 else list(x.shape) for x in inputs]
     return [
-        {"shape": shape, "high": None if x.is_floating_point() else int(x.max()), "bool": x.dtype == torch.bool}
-        for x, shape in zip(inputs, shapes)
+        {"shape": shape, "high": None if x.is_floating_point() else int(x.max()), "bool": x.dtype == torch.bool} | name
+        for x, shape, name in zip(inputs, shapes, names)
     ]
 
 
@@ -45,16 +47,21 @@ def probe(module: nn.Module, inputs: Inputs) -> Probe | None:
 
 
 def _answers(module: nn.Module, inputs: Inputs, seed: int) -> list[float]:
-    device, tensors = next(module.parameters()).device, []
+    device, tensors, keywords = next(module.parameters()).device, [], {}
     for one in inputs:
         values = waves(math.prod(one["shape"]), device).view(one["shape"])
         if one["high"] is not None:
             values = (values.abs() * max(0, one["high"])).round().to(torch.bool if one["bool"] else torch.int64)
-        tensors.append(values)
+        if "keyword" in one:
+            keywords[one["keyword"]] = values
+        else:
+            tensors.append(values)
     try:
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            outputs = [x.flatten() for x in tree_leaves(module(*tensors)) if isinstance(x, Tensor) and x.numel()]
+            outputs = [
+                x.flatten() for x in tree_leaves(module(*tensors, **keywords)) if isinstance(x, Tensor) and x.numel()
+            ]
         return torch.cat([x[:: math.ceil(len(x) / ANSWERS)].double().nan_to_num(0, 0, 0) for x in outputs]).tolist()
     except Exception:  # The user's own, whatever it is.
         return []

@@ -12,6 +12,7 @@ from gaevo.core.tracing import is_compiling, materialised
 TINY = 64  # Weights in a layer for which calling a matrix library costs more than the arithmetic.
 WRITTEN_OUT = 48  # Inputs to a unit, up to which the compiler's own sums are faster than a matrix library.
 WRITTEN_OUT_ON_GPU = 16
+FEW_ROWS = 16  # Of an individual's own, which are too few for a product to themselves.
 LARGE = 2**22  # Multiplications that repay oneDNN's time to set up.
 
 
@@ -50,12 +51,21 @@ def unit_by_unit(weight: Tensor, bias: Tensor | None, units: Sequence[Tensor]) -
     return totals
 
 
+def plus_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """`total + left @ right`. Where the rank is 1, that is one pass with no matrix library."""
+    return torch.addcmul(total, left, right) if left.shape[-1] == 1 else (left @ right).add_(total)
+
+
 def _low_rank_affine(weight: Change, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    """(W + left rightᵀ) x + bias, as W x + left (right · x) + bias."""
-    left, given, inputs = weight.left.unsqueeze(2), inputs, inputs.to(weight.left.dtype)
+    """(W + leftᵀ right) x + bias, as W x + leftᵀ (right x) + bias."""
+    left, right, given, inputs = weight.left.mT, weight.right, inputs, inputs.to(weight.left.dtype)
     if inputs.dim() == 2:
-        product = torch.addcmul(weight.centre_times(given), left, (weight.right @ inputs).unsqueeze(1))
+        projected = (right.flatten(0, 1) @ inputs).unflatten(0, right.shape[:2])
+        product = plus_product(weight.centre_times(given), left, projected)
+    elif inputs.shape[2] < FEW_ROWS:  # One product for everyone, in which each weight is read once.
+        rows = inputs.mT.contiguous()
+        product = plus_product(F.linear(rows, weight.centre), rows @ right.mT, weight.left).mT
     else:
-        product = torch.bmm(weight.centre.expand(len(inputs), -1, -1), inputs)
-        product.addcmul_(left, torch.bmm(weight.right.unsqueeze(1), inputs))
+        product, projected = torch.bmm(weight.centre.expand(len(inputs), -1, -1), inputs), torch.bmm(right, inputs)
+        product = product.addcmul_(left, projected) if right.shape[1] == 1 else product.baddbmm_(left, projected)
     return product if bias is None else product.add_(bias.unsqueeze(2))

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from gaevo.core.errors import GaevoError
-from gaevo.models.assembly import OWN, layer_names, make_layer, tensors_of_layer
+from gaevo.models.assembly import OWN, layer_names, make_layer, own_module, tensors_of_layer
 from gaevo.models.probe import require_same_answers
-from gaevo.models.user_module import fill
 
 
 class Source(NamedTuple):
@@ -42,11 +41,13 @@ class Source(NamedTuple):
         """Its layer of that name, if it has one."""
         return self.layer(self.names.index(name), kind) if name in self.names else None
 
-    def fill(self, module: nn.Module) -> None:
-        """Give the user's module the champion's frozen weights and buffers too, if it is the same module."""
-        if OWN in self.names:
-            fill(module, tensors_of_layer(self.tensors, self.names.index(OWN)))
-            require_same_answers(module, self.note.get("probe"))
+    def filled(self, module: nn.Module) -> nn.Module:
+        """The user's module with the champion's frozen weights and buffers too, if it is the same module."""
+        if OWN not in self.names:
+            return module
+        module = own_module(module, tensors_of_layer(self.tensors, self.names.index(OWN)), self.metadata)
+        require_same_answers(module, self.note.get("probe"))
+        return module
 
     def require_same_layers(self, champion: nn.Sequential | Tensor) -> None:
         """`champion` is what the new run makes of this genome. With other layers it would mean something else."""

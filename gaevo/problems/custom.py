@@ -13,6 +13,7 @@ from gaevo.core.directions import direction
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure, are_alike, costs_of, ranked_scores
+from gaevo.core.low_rank import Individuals
 from gaevo.core.space import Space
 from gaevo.models.base import ModelFactory
 from gaevo.models.source import Source
@@ -71,7 +72,7 @@ class Custom(Problem):
                 "with a model the genes are its weights, in float32. Leave out problem.genes, kind, bounds, numpy "
                 "and dtype."
             )
-        self.model, self.named = model(inputs, outputs, raw=True) if model else None, named_genes(genes)
+        self.model, self.named = model(inputs, outputs, raw=True, alone=True) if model else None, named_genes(genes)
         self.space = self.model.space if self.model else space_of_genes(genes, device, kind, bounds, dtype)  # type: ignore[arg-type]
         if stored_entries is None:
             require_resolved(self.space)
@@ -118,11 +119,17 @@ class Custom(Problem):
     def _plan(self) -> None:
         divisible = not (self.function.batched and (self.noisy or self.model))  # Those would score differently.
         # A score may be a small difference on top of a large number, and so it is float64.
-        self.workload = Workload(self.footprint, divisible=divisible, on_host=True, dtype=torch.float64)
+        self.workload = Workload(
+            self.footprint,
+            takes_low_rank=bool(self.model and self.model.takes_low_rank),
+            divisible=divisible,
+            on_host=True,
+            dtype=torch.float64,
+        )
         self.budget.plan(self.noisy, len(self.validation_seeds), len(self.objectives) > 1)
         if self.noisy:
             self.note(f"The fitness is noisy, so a validation is the mean of {self.budget.repeats} calls.")
-        if self.model and self.function.batched:
+        if self.model:
             self.note(*self.model.notices)
 
     def _try_out(self, initial: Callable[[int], Tensor]) -> None:
@@ -135,7 +142,7 @@ class Custom(Problem):
             tries.append(genomes)
             return self._call(genomes, self.validation_seeds[0])
 
-        is_settled = self.batched is False and self.numpy is not None
+        is_settled = (self.batched is False and self.numpy is not None) or self.space.is_large
         # Not as many individuals as genes, or a function that mixes up the two would pass.
         genomes = initial(1 if is_settled else 2 if self.space.size != 2 else 3)
         _, genomes, first, *_ = FirstTry(function, genomes, call).settle(self.batched, self.numpy)
@@ -143,7 +150,7 @@ class Custom(Problem):
             self.budget.calls = calls + len(tries)
         draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
-        if is_new:
+        if is_new and not self.space.is_large:
             self.tried, self.answers = genomes, ranked_scores(first, self.measures)
         if function.takes_arrays and self.may_widen:
             self._widen()
@@ -152,7 +159,7 @@ class Custom(Problem):
             with suppress(Halt):  # The least budget may have gone on finding out how to call it.
                 self.noisy = draws or not are_alike(first, self._call(genomes, self.validation_seeds[1]))
         if self.model and function.batched:  # Blocks follow from this, so later calls must not change it.
-            self.footprint = self.model.width * function.rows
+            self.footprint = self.model.footprint(function.rows)
         self.was_tried = True
 
     def first_costs(self) -> tuple[Tensor, Callable[[], Tensor]]:
@@ -200,7 +207,7 @@ class Custom(Problem):
         self.function.generator.manual_seed(self.seed)
         return ()
 
-    def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
+    def score(self, genomes: Individuals, cases: Cases) -> Evaluation:
         """For a batched function. One that seems exact makes do with the generation's seeding, and can be compiled."""
         return self.function.count_constraints(self.function.batch(genomes, self.seed if self.noisy else None))
 

@@ -26,7 +26,7 @@ class Supervised(Problem):
         self.model, self.space = model, model.space
         self.notices = [*self.notices, *model.notices]
         self.metadata = {"input_shape": [len(validation[0])], "sizes": model.sizes, **self.metadata}
-        footprint = max(model.width * min(batch, MOST_ROWS), (model.sizes[1] or 1) * batch)
+        footprint = max(model.footprint(min(batch, MOST_ROWS)), (model.sizes[1] or 1) * batch)
         self.workload = Workload(footprint, batch, validation[0].shape[1], takes_low_rank=model.takes_low_rank)
         self.validation = tuple(tensor.to(self.space.device) for tensor in validation)
 

@@ -13,15 +13,15 @@ from torch import Tensor
 from gaevo.core import devices
 from gaevo.core.answer import Evaluation
 from gaevo.core.errors import GaevoError
+from gaevo.core.low_rank import Individuals, LowRank, as_genomes
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
 from gaevo.core.tracing import is_compiling
 from gaevo.core.users_code import Mode, have_been_drawn_from, seed_global_generators, users_mode
-from gaevo.models.assembly import unwrapped
 from gaevo.models.base import Model
 from gaevo.problems.answers import checked_answer
 from gaevo.problems.genes import Gene, values_of
-from gaevo.problems.networks import Networks, watching
+from gaevo.problems.networks import Block, Networks, watching
 from gaevo.settings.kinds import Part
 from gaevo.settings.parts import supply
 
@@ -68,28 +68,31 @@ class UserFitness(Stateful):
         )
         return bool(is_usual and has_plain_subject and "generator" not in self.function.keywords)
 
-    def batch(self, genomes: Tensor, seed: int | None) -> Evaluation:
+    def batch(self, genomes: Individuals, seed: int | None) -> Evaluation:
         """For a batched function. Its draws follow from `seed`, so that everyone meets the same cases."""
-        subject = Networks(self.model, genomes.clone(), self.dtype) if self.model else self.as_given(genomes)
-        evaluation = self._call(subject, genomes, seed)
-        if not isinstance(subject, Networks):
-            return evaluation
-        self.rows = max(self.rows, subject.rows)
-        if subject.broken is None:
+        if not self.model:
+            return self._call(self.as_given(as_genomes(genomes)), genomes, seed)
+        is_copied = isinstance(genomes, Tensor) and not self.model.space.is_large
+        block = Block(self.model, genomes.clone() if is_copied else genomes, self.dtype)  # type: ignore[union-attr]
+        evaluation = self._call(Networks(block), genomes, seed)
+        self.rows = max(self.rows, block.rows)
+        if block.broken is None:
             return evaluation
         if self.checks_outputs:
-            is_broken = subject.broken[:, None] if self.objectives > 1 else subject.broken
+            is_broken = block.broken[:, None] if self.objectives > 1 else block.broken
             return evaluation._replace(score=evaluation.score.masked_fill(is_broken, math.nan))
         if not is_compiling():
-            self.all_were_broken = bool(subject.broken.all())
+            self.all_were_broken = bool(block.broken.all())
         return evaluation
 
     def one(self, genome: Tensor, seed: int | None) -> Evaluation:
         """For a function of one individual. Its score may be Python's float."""
         if not self.model:
             return self._call(self.as_given(genome), genome, seed)
-        module: Any = unwrapped(self.model.module(genome.float()).eval())
-        with watching(module if self.dtype == torch.float32 else module.to(self.dtype)) as watch:
+        with (
+            self.model.lent(genome.to(torch.float32, copy=True)) as module,
+            watching(module if self.dtype == torch.float32 else module.to(self.dtype)) as watch,
+        ):
             evaluation = self._call(module, genome, seed)
         if watch.inputs is not None:
             self.model.learn_inputs(watch.inputs)
@@ -124,7 +127,7 @@ class UserFitness(Stateful):
         """The same for any generator that gaevo seeds."""
         return self.has_used_its_generator() or have_been_drawn_from(self.seed + 1, self.device)
 
-    def _call(self, subject: Any, genomes: Tensor, seed: int | None) -> Evaluation:
+    def _call(self, subject: Any, genomes: Individuals, seed: int | None) -> Evaluation:
         if seed is not None:
             self.seed = seed
             self.generator.manual_seed(seed)
@@ -135,10 +138,14 @@ class UserFitness(Stateful):
             rows, device = ((len(genomes),), self.device) if self.batched else ((), devices.CPU)
             return checked_answer(answer, rows, self.objectives, device)
         except Exception as error:
-            self.say_which(error, genomes.reshape(-1, genomes.shape[-1]))
+            self.say_which(error, genomes if isinstance(genomes, LowRank) else genomes.reshape(-1, genomes.shape[-1]))
             raise
 
-    def say_which(self, error: Exception, genomes: Tensor) -> None:
+    def say_which(self, error: Exception, individuals: Individuals) -> None:
+        if self.model and self.model.space.is_large:  # Their genes would say nothing, and might not fit in memory.
+            error.add_note("gaevo: problem.fitness failed. To skip a network that cannot be scored, return NaN for it.")
+            return
+        genomes = as_genomes(individuals)
         error.genomes = genomes.cpu().clone()  # type: ignore[attr-defined]
         shown = genomes[0, :MOST_SHOWN].to("cpu", torch.promote_types(genomes.dtype, torch.float32))
         first = f"[{', '.join(map(str, shown.numpy()))}{', ...' * (genomes.shape[1] > MOST_SHOWN)}]"

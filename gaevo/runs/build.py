@@ -59,7 +59,9 @@ def build(
         problem.load_state_dict(stored, device, "problem.")
 
     def starting() -> Restarts:
-        start = Start(starting_genomes(settings, problem, given if stored is None else None))
+        nobody = torch.empty(0, problem.space.size, dtype=problem.space.dtype, device=device)
+        is_stored = stored is not None and "start.genomes" in stored
+        start = Start(nobody if is_stored else starting_genomes(settings, problem, given if stored is None else None))
         start.load_state_dict(stored or {}, device, "start.")
         return build_restarts(settings, streams, problem.space, start)
 
@@ -71,6 +73,7 @@ def build(
     start = restarts.start
     probe_inputs = list(problem.model.probe_inputs) if problem.model else []
     problem.metadata = {**problem.metadata, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
+    problem.metadata |= problem.model.metadata if problem.model else {}
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
     task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one)
@@ -98,7 +101,8 @@ def build(
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
     search.choice = choice
     if isinstance(problem, Custom):
-        search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
+        if len(problem.tried):
+            search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0
     if stored is not None:
         search.load_state_dict(stored, device)
@@ -120,7 +124,8 @@ def build_problem(
             raise GaevoError(f"problem {name} has no model. Leave that out.")
         target = settings["model"]["_target_"]
         own = callable(target) or target not in builtin_targets()
-        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source)
+        compiles = settings["compile"] is True
+        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source, compiles)
     elif parameter and parameter.default is parameter.empty:
         raise GaevoError(f"problem {name} needs a model, such as model=mlp.")
     _require_complete(make.func, name)

@@ -9,7 +9,7 @@ from torch import Tensor
 from gaevo.core.constraints import feasible_only
 from gaevo.core.users_code import GAEVO, restore_global_generators, users_mode
 from gaevo.engine.search import Search
-from gaevo.models.assembly import unwrapped
+from gaevo.models.assembly import handed_over
 
 
 class Snapshot:
@@ -52,7 +52,7 @@ class Snapshot:
         members = self._search.archive.members
         if not len(members):
             return None
-        return self._mode.convert(unwrapped(GAEVO.call(self._search.problem.champion, members[0].clone())))
+        return self._mode.convert(handed_over(GAEVO.call(self._search.problem.champion, members[0].clone())))
 
 
 Callback = Callable[[Snapshot], object]

@@ -6,6 +6,8 @@ and a full disk, in another thread.
 
 import os
 import time
+import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +42,7 @@ class Dashboard:
         self.every = settings["log_every"]
         self.due = search.seconds - HEAD_START / TIME_SHARE
         self.generation, self.evaluations, self.seconds = (search.generation, search.evaluations, search.seconds)
-        self.shown: object = None
+        self.shown: Callable[[], object] = lambda: None
         self._write(0, file_version="brain.Event:2")
         # This makes TensorBoard forget whatever was logged after the checkpoint.
         self._write(search.generation + 1, session_log=SessionLog(status=SessionLog.START))
@@ -79,8 +81,8 @@ class Dashboard:
         scores = problem.fitness.flip(feasible_only(costs, np.inf).double().numpy())
         if len(scores := np.sort(scores[np.isfinite(scores)])):
             summary.value.add(tag="fitness/histogram", histo=_histogram(scores))
-        if archive.score is not None and archive.members is not self.shown:
-            self.shown = archive.members
+        if archive.score is not None and archive.members is not self.shown():
+            self.shown = weakref.ref(archive.members)
             # Indented, so that Markdown shows it as it is.
             summary.MergeFrom(text_pb("sample", f"    {problem.sample(archive.members[0], search.generation)}"))
         self._write(search.generation, summary=summary)

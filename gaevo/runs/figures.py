@@ -55,7 +55,8 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
 
 
 def notices_of(search: Search) -> list[str]:
-    return list(dict.fromkeys([*search.problem.notices, *search.problem.warnings]))
+    problem = search.problem
+    return list(dict.fromkeys([*problem.notices, *(problem.model.notices if problem.model else ()), *problem.warnings]))
 
 
 def finite(value: float) -> float | None:
@@ -69,7 +70,7 @@ def _is_feasible(archive: Archive, test: Report) -> bool:
 
 def _is_flat(search: Search) -> bool:
     problem = search.problem
-    if not isinstance(problem, Custom) or problem.noisy or len(problem.objectives) > 1:
+    if not isinstance(problem, Custom) or not len(problem.tried) or problem.noisy or len(problem.objectives) > 1:
         return False
     return bool((problem.fitness.cost(problem.answers) == search.state.record.cost).all())
 

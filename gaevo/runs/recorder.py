@@ -2,6 +2,8 @@
 
 import json
 import time
+import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,8 @@ class Recorder:
         self.folder, self.search, self.settings = folder, search, settings
         self.state, self.generation = search.state_dict(), search.generation
         self.closing: Archive | None = None
-        self.saved_members: Tensor | None = None
+        self.saved_members: Callable[[], Tensor | None] = lambda: None
+        """A weak reference, so that a champion that has been beaten is freed."""
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         if not search.generation:
@@ -49,7 +52,7 @@ class Recorder:
 
     def __call__(self, search: Search) -> None:
         self.history(search)
-        self.state, self.generation = search.state_dict(), search.generation
+        self.state, self.generation, self.is_saved = search.state_dict(), search.generation, False
         self.dashboard(search)
         self.save_if_due()
 
@@ -63,7 +66,7 @@ class Recorder:
 
     def save(self) -> None:
         """Save the last generation that was finished, even if the search is now halfway through another."""
-        if self.state is self.saved_state and not self.search.problem.budget:
+        if self.is_saved and not self.search.problem.budget:
             return
         self.history.save()
         self.dashboard.save()
@@ -109,14 +112,14 @@ class Recorder:
         return result
 
     def _save_champion(self, archive: Archive) -> None:
-        if archive.members is not self.saved_members:
+        if archive.members is not self.saved_members():
             save_champion(self.folder, archive)
-            self.saved_members = archive.members
+            self.saved_members = weakref.ref(archive.members)
 
     def _save_checkpoint(self) -> None:
         search = self.search
         now = search.state_dict() if search.problem.budget else {}
         state = self.state | {name: value for name, value in now.items() if name.startswith(ONGOING)}
         save_checkpoint(self.folder, Checkpoint(state, self.settings, search.streams.device.type, notices_of(search)))
-        self.saved_state, self.saved_at = self.state, time.perf_counter()
+        self.is_saved, self.saved_at = True, time.perf_counter()
         self.saved_generation = self.generation

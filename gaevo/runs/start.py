@@ -41,7 +41,7 @@ def open_start(start: Any) -> Given:
 def _open_result(result: Any) -> Given:
     """Its folder may have gone, or may hold another champion by now."""
     with suppress(GaevoError):
-        if torch.equal((source := open_source(Path(result))).tensors["genome"].double(), result.genome.double()):
+        if torch.equal((genome := (source := open_source(Path(result))).tensors["genome"]), result.genome.to(genome)):
             return source
     if isinstance(result.best, dict):
         return result.best

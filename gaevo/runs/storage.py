@@ -1,7 +1,6 @@
 """Checkpoints and champions on disk: safetensors files with a note in JSON, and nothing to execute."""
 
 import json
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +13,16 @@ from torch import Tensor, nn
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import stream_seed
 from gaevo.core.errors import GaevoError
+from gaevo.core.space import LARGE
 from gaevo.models.assembly import OWN, assemble, layer_names, own_layer
 from gaevo.models.probe import Probe, probe, require_same_answers
 from gaevo.models.source import Source
+from gaevo.models.stored_weights import checksum, frozen_of, state_without
 from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, RESULT, ROWS, replacing, require_file
 from gaevo.runs.migration import from_format_1
 from gaevo.settings.check import Settings
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Checkpoint(NamedTuple):
@@ -43,20 +44,33 @@ def open_checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(tensors, note["settings"], note["device"], note.get("notices", []))
 
 
-def write_champion(path: Path, genome: Tensor, champion: nn.Sequential | Tensor, metadata: Mapping[str, Any]) -> None:
-    """The file describes its own layers, so it opens with no need of the problem or its data."""
+def write_champion(
+    path: Path, genome: Tensor, champion: nn.Sequential | Tensor, metadata: Mapping[str, Any], is_copy: bool = False
+) -> None:
+    """The file describes its own layers, so it opens with no need of the problem or its data.
+
+    One that `is_copy` of a run's is for use elsewhere, and has every weight under each of its names.
+    """
+    metadata = {name: value for name, value in metadata.items() if not (is_copy and name == "frozen")}
     if isinstance(champion, Tensor):
         _write(path, "champion", {"genome": genome}, {"layers": None, "about": metadata})
+        return
+    note = {"layers": layer_names(champion), "about": metadata, "probe": _probe(champion, metadata)}
+    tensors, module = _tensors_of(champion, metadata), own_layer(champion)
+    genes = {id(x) for x in module.parameters() if x.requires_grad} if module else set()
+    names = [name for name, x in champion.named_parameters() if id(x) in genes and name in tensors]
+    # A large genome is not written twice. It is those tensors, one after another, unless they have been rounded.
+    if sum(tensors[name].nbytes for name in names) == genome.nbytes and len(genome) > LARGE and not is_copy:
+        _write(path, "champion", tensors, note | {"genes": names})
     else:
-        note = {"layers": layer_names(champion), "about": metadata, "probe": _probe(champion, metadata)}
-        _write(path, "champion", {"genome": genome, **champion.state_dict()}, note)
+        _write(path, "champion", {"genome": genome, **tensors}, note, has_aliases=not is_copy)
 
 
 def write_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential], metadata: Mapping[str, Any]) -> None:
     """`champions` are the members as networks, or none where they are only genomes."""
     tensors, layers, probes = {"genomes": members}, [], []
     for index, network in enumerate(champions):
-        tensors |= network.state_dict(prefix=f"{index}/")
+        tensors |= _tensors_of(network, metadata, f"{index}/")
         layers.append(layer_names(network))
         probes.append(_probe(network, metadata))
     _write(folder / FRONT, "front", tensors, {"layers": layers, "about": metadata, "probes": probes})
@@ -84,7 +98,7 @@ def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | Non
         answers = note["probes"][member] if note.get("probes") else None
     if layers is None:
         return Stored(genome, genome, note["about"])
-    network = assemble(layers, tensors, model(note["about"]))
+    network = assemble(layers, tensors, model(note["about"]), note["about"])
     if OWN in layers:
         require_same_answers(network[layers.index(OWN) - 1], answers)
     return Stored(network, genome, note["about"])
@@ -112,7 +126,8 @@ def save_row_marks(folder: Path, marks: Tensor) -> None:
 
 
 def save_source(path: Path, source: Source) -> None:
-    _write(path, "champion", source.tensors, {name: source.note.get(name) for name in ("layers", "about", "probe")})
+    note = {name: value for name, value in source.note.items() if name in ("layers", "about", "probe", "genes")}
+    _write(path, "champion", {n: x for n, x in source.tensors.items() if n != "genome" or "genes" not in note}, note)
 
 
 def _read_champion(place: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -126,25 +141,38 @@ def _probe(network: nn.Sequential, metadata: Mapping[str, Any]) -> Probe | None:
     return probe(module, metadata["probe_inputs"]) if module is not None and metadata.get("probe_inputs") else None
 
 
-def _checksum(tensors: Mapping[str, Tensor]) -> int:
-    """CRC-32 of each tensor's name and then its bytes, in the order of the names."""
-    checksum = 0
-    for name in sorted(tensors):
-        checksum = zlib.crc32(name.encode(), checksum)
-        if size := tensors[name].numel():  # A lone number counts as contiguous whatever its stride.
-            checksum = zlib.crc32(tensors[name].as_strided((size,), (1,)).view(torch.uint8).numpy().data, checksum)
-    return checksum
+def _tensors_of(network: nn.Sequential, metadata: Mapping[str, Any], prefix: str = "") -> dict[str, Tensor]:
+    """Without the frozen weights, if the `metadata` has their checksum."""
+    module = own_layer(network)
+    return state_without(network, [*frozen_of(module).values()] if module and "frozen" in metadata else [], prefix)
 
 
-def _write(path: Path, kind: str, values: Mapping[str, Tensor | float], note: dict[str, Any]) -> None:
-    tensors, seen = {}, set()
+def _write(
+    path: Path, kind: str, values: Mapping[str, Tensor | float], note: dict[str, Any], has_aliases: bool = True
+) -> None:
+    """If it `has_aliases`, a large tensor that has several names is written once."""
+    tensors, firsts, aliases = {}, dict[Any, str](), {}
     for name, value in values.items():
         if not isinstance(value, Tensor):
             value = torch.tensor(value, dtype=None if isinstance(value, int) else torch.float64)  # A bool stays one.
-        memory = value.untyped_storage().data_ptr()  # The format refuses tensors that share theirs.
-        tensors[name] = value.detach().to("cpu", copy=memory in seen).contiguous()
-        seen.add(memory)
-    note = {"kind": kind, "format": FORMAT, "checksum": _checksum(tensors), **note}
+        identity = value.data_ptr(), value.numel(), value.dtype
+        if (
+            has_aliases
+            and value.numel() > LARGE
+            and value.is_contiguous()
+            and firsts.setdefault(identity, name) != name
+        ):
+            aliases[name] = firsts[identity], list(value.shape)
+        else:
+            tensors[name] = value.detach().cpu().contiguous()
+    end = 0
+    for name, tensor in sorted(tensors.items(), key=lambda item: item[1].data_ptr()):
+        if tensor.data_ptr() < end or not tensor.numel():  # The format refuses tensors that share memory.
+            tensors[name] = tensor.clone()
+        end = max(end, tensor.data_ptr() + tensor.nbytes)
+    note = {"kind": kind, "format": FORMAT, "checksum": checksum(tensors), **note} | (
+        {"aliases": aliases} if aliases else {}
+    )
     with replacing(path) as draft:
         try:
             save_file(tensors, draft, {"gaevo": json.dumps(note)})
@@ -176,6 +204,11 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     except (SafetensorError, json.JSONDecodeError):
         # The format opens with the header's length in eight bytes, and then the header's JSON.
         raise (damaged if b'\0\0\0\0{"'.startswith(opening[4:]) else foreign) from None
-    if "checksum" in note and note["checksum"] != _checksum(tensors):
+    if "checksum" in note and note["checksum"] != checksum(tensors):
         raise damaged
+    tensors |= {name: tensors[other].view(shape) for name, (other, shape) in note.get("aliases", {}).items()}
+    if "genes" in note:
+        tensors["genome"] = torch.cat([tensors[name].flatten() for name in note["genes"]])
+        pieces = tensors["genome"].split([tensors[name].numel() for name in note["genes"]])
+        tensors |= {name: piece.view_as(tensors[name]) for name, piece in zip(note["genes"], pieces)}
     return from_format_1(kind, tensors, note) if note["format"] == 1 else tensors, note

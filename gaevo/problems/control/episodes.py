@@ -31,6 +31,8 @@ Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From observations `[P, observations, episodes]` and memory, to actions `[P, actions, episodes]` and memory."""
 
 CHECK_EVERY = 20  # Steps between looks at whether every episode is over, where looking is free.
+FEW_WEIGHTS = 2**12  # So few are written out, once for all the steps.
+FEW_WEIGHTS_ON_GPU = 2**18  # There steps with weights written out are replayed as a graph.
 
 
 class Moment(NamedTuple):
@@ -77,9 +79,14 @@ class Episodes(Problem):
             require_memory(floats * count, device, "playing that many episodes", f"Lower problem.{name}.")
         self.space, self.notices = self.model.space, self.model.notices
         self.metadata = {"input_shape": [made.observations], "sizes": self.model.sizes}
-        footprint, steps = max(self.model.width, made.observations) * counts["batch"], made.steps
         self.workload = Workload(
-            footprint, steps * counts["batch"], steps * counts["validation_episodes"], steps, on_host=True
+            max(self.model.footprint(counts["batch"]), made.observations * counts["batch"]),
+            made.steps * counts["batch"],
+            made.steps * counts["validation_episodes"],
+            made.steps,
+            takes_low_rank=self.model.takes_low_rank
+            and self.space.size > (FEW_WEIGHTS if device.type == "cpu" else FEW_WEIGHTS_ON_GPU),
+            on_host=True,
         )
         self.generator = devices.make_generator(device)
         self.validation_seed, self.test_seed = torch.randint(2**62, (2,), generator=generator).tolist()
@@ -144,11 +151,12 @@ class Episodes(Problem):
 
         return act
 
-    def _mean_returns(self, genomes: Tensor, episodes: int, seed: int, advance: Advance) -> Tensor:
-        play = self.compiled.get(advance) or partial(self._play, advance)
+    def _mean_returns(self, genomes: Any, episodes: int, seed: int, advance: Advance) -> Tensor:
+        play = (isinstance(genomes, Tensor) and self.compiled.get(advance)) or partial(self._play, advance)
         count, returns = (self.environment.batch_size or (len(genomes),))[0], []
-        for block in genomes.split(count):
-            filled = block if len(block) == count else torch.cat([block, block[:1].expand(count - len(block), -1)])
+        for first in range(0, len(genomes), count):
+            block, rows = genomes[first : first + count], torch.arange(count, device=self.device)
+            filled = block if len(block) == count else block[rows.where(rows < len(block), 0)]
             returns.append(self._returns(partial(play, filled), count, episodes, seed)[: len(block)])
         return exact_mean(torch.cat(returns))
 

@@ -9,6 +9,7 @@ from torch import Generator, Tensor, nn
 
 from gaevo.core.draws import Draws
 from gaevo.core.evaluation import exact_mean
+from gaevo.core.low_rank import LowRank
 from gaevo.core.run_axis import as_rows
 from gaevo.models.base import ModelFactory
 from gaevo.problems.base import Cases, Compiles, Report, genome_of
@@ -63,7 +64,7 @@ class Simulated(Episodes):
         return (self.simulator.start(self.counts["batch"], draws),)
 
     def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        if self.compiled or genomes.dtype != torch.float32 or not can_thin(self.model):
+        if self.compiled or isinstance(genomes, LowRank) or genomes.dtype != torch.float32 or not can_thin(self.model):
             return exact_mean(self._returns_from(cases[0], genomes, advance))
         play = partial(thinning_returns, self.simulator, self.model, self.before)
         return exact_mean(as_rows(play, genomes, self._first(cases[0], len(genomes))))
@@ -80,7 +81,7 @@ class Simulated(Episodes):
 
     def _returns_from(self, starts: Tensor, genomes: Tensor, advance: Advance) -> Tensor:
         first = self._first(starts, len(genomes))
-        if advance in self.compiled:
+        if advance in self.compiled and not isinstance(genomes, LowRank):
             return as_rows(self.compiled[advance], genomes, first).total
         return self._play(advance, genomes, first).total
 

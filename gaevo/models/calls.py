@@ -1,0 +1,121 @@
+"""A call of one of a module's methods, and the nests of tensors that go in and come out."""
+
+from collections.abc import Callable, Hashable
+from copy import copy
+from dataclasses import fields, is_dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from gaevo.core.errors import GaevoError
+
+Rebuild = Callable[[list[Any]], Any]
+
+
+class Call(NamedTuple):
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    method: str = ""
+    """A dotted path from the module, such as `generate`. If it is empty, the module itself is called."""
+    shared: bool = True
+    """Whether everyone has the same inputs. Otherwise each tensor has a leading axis of individuals."""
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [leaf for leaf in flatten(self[:2])[0] if torch.is_tensor(leaf)]
+
+    @property
+    def rows(self) -> int:
+        """Each individual's: as many as the first tensor has. 0, if no tensor has any."""
+        axis = 0 if self.shared else 1
+        return next((x.shape[axis] for x in self.tensors if x.dim() > axis), 0)
+
+    @property
+    def have_rows(self) -> list[bool]:
+        """Which of the `tensors` seem to have an entry for each row, unlike a mask that is the same for all."""
+        axis, rows = 0 if self.shared else 1, self.rows
+        return [x.shape[axis : axis + 1] == (rows,) for x in self.tensors]
+
+    @property
+    def form(self) -> Hashable:
+        """What calls have in common if they can be made in the same way."""
+        tensors = tuple((x.dim(), x.dtype, has_rows) for x, has_rows in zip(self.tensors, self.have_rows))
+        return self.method, self.shared, len(self.arguments), tuple(self.keywords), tensors
+
+    def with_tensors(self, tensors: list[Tensor]) -> "Call":
+        leaves, rebuild = flatten(self[:2])
+        remaining = iter(tensors)
+        arguments, keywords = rebuild([next(remaining) if torch.is_tensor(leaf) else leaf for leaf in leaves])
+        return self._replace(arguments=arguments, keywords=keywords)
+
+    def of_individual(self, index: int) -> "Call":
+        """With copies of its inputs, since a module may change them."""
+        return self.with_tensors([(x if self.shared else x[index]).clone() for x in self.tensors])
+
+
+class LeftOut:
+    """Stands in the outputs for an object, such as a cache, that cannot be laid out individual by individual."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}, left out>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "kind":
+            raise AttributeError(name)
+        raise self.error()
+
+    def error(self) -> GaevoError:
+        return GaevoError(
+            f"the model gave a {self.kind}, but networks can return only tensors, alone or in tuples, lists, dicts and "
+            "dataclasses. Use that object within a method of the model, or set problem.batched=false."
+        )
+
+
+def flatten(nest: Any) -> tuple[list[Any], Rebuild]:
+    """The leaves of PyTorch's nests and of dataclasses, and a way to put others in their places."""
+    if isinstance(nest, Tensor):
+        return [nest], lambda leaves: leaves[0]
+    outer, structure = tree_flatten(nest)
+    parts = [_flatten_dataclass(x) if is_dataclass(x) and not isinstance(x, type) else None for x in outer]
+
+    def rebuild(leaves: list[Any]) -> Any:
+        remaining = iter(leaves)
+        made = [part[1]([next(remaining) for _ in part[0]]) if part else next(remaining) for part in parts]
+        return tree_unflatten(made, structure)
+
+    return [leaf for x, part in zip(outer, parts) for leaf in (part[0] if part else [x])], rebuild
+
+
+def _flatten_dataclass(instance: Any) -> tuple[list[Any], Rebuild]:
+    leaves, rebuild_fields = flatten({field.name: getattr(instance, field.name) for field in fields(instance)})
+
+    def rebuild(leaves: list[Any]) -> Any:
+        made = copy(instance)
+        for name, value in rebuild_fields(leaves).items():
+            object.__setattr__(made, name, value)  # It may be frozen.
+        return made
+
+    return leaves, rebuild
+
+
+def output_leaves(outputs: Any, device: torch.device) -> tuple[list[Any], Rebuild]:
+    """`flatten`, with each leaf as a tensor, a string, None or `LeftOut`."""
+
+    def plain(leaf: Any) -> Any:
+        if isinstance(leaf, int | float | np.ndarray | np.number | np.bool_):
+            return torch.as_tensor(leaf, device=device)
+        return leaf if isinstance(leaf, Tensor | str | None) else LeftOut(type(leaf).__name__)
+
+    leaves, rebuild = flatten(outputs)
+    return [plain(leaf) for leaf in leaves], rebuild
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], nest: Any) -> Any:
+    leaves, rebuild = flatten(nest)
+    return rebuild([function(leaf) if torch.is_tensor(leaf) else leaf for leaf in leaves])
