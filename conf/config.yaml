@@ -1,4 +1,4 @@
-# Later entries win. What suits one pair only, such as the adder with the GA, is in tuned/.
+# Later entries win. What suits one pair or trio only, such as the adder with the GA, is in tuned/.
 defaults:
   - _self_
   - algorithm: ga

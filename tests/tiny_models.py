@@ -22,7 +22,9 @@ def tiny(name):
     elif name == "bert":
         model = hf.BertForMaskedLM(hf.BertConfig(max_position_embeddings=32, **LAYERS, **TOKENS))
     else:
-        return nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 24, batch_first=name == "encoder"), 2, None, False)
+        return nn.TransformerEncoder(
+            nn.TransformerEncoderLayer(16, 2, 24, batch_first=name == "encoder"), 2, None, False
+        )
     for weights in model.parameters():  # As they come, they would say one word over and over.
         weights.data += 0.3 * torch.randn_like(weights)
     return model.eval()

@@ -7,7 +7,7 @@ defaults:
 problem:
   _target_: gaevo.problems.mnist.Mnist
   path: null
-  batch: 128
+  batch: auto     # auto: 128, and 32 for a convolutional network
   whitening: 0.4  # 0 only centres and scales the pixels; 1 evens out their strong components fully
 
 default_generations: 10000

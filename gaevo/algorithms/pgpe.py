@@ -4,7 +4,6 @@ With `sigma_rate` at 0 this is the evolution strategy of Salimans et al. (2017).
 """
 
 import math
-import os
 from functools import partial
 
 import torch
@@ -15,12 +14,11 @@ from gaevo.algorithms.strategy import Strategy, by_rank
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
 from gaevo.core.space import Space
-from gaevo.operators.optimisers import needs_memory
+from gaevo.operators.optimisers import auto_rate, has_auto_rate, needs_memory
 from gaevo.settings.kinds import Count, NonNegative, Part, Positive
 
 MOST_CHANGE = 0.2  # Of a standard deviation, in one generation.
 AVERAGED_SHARE = 0.1  # The average centre covers about this last share of the search.
-LEARNING_RATE = float(os.environ.get("LR", 0.2))  # What `auto` is, as a share of each gene's sigma.
 
 
 class PGPE(Strategy):
@@ -41,8 +39,10 @@ class PGPE(Strategy):
         self.memory_rows = 2 if needs_memory(optimiser, space) else 0
         copies = 3 + 4 * self.memory_rows + 4 * bool(sigma_rate) if space.is_large else 24
         super().__init__(space, population, copies * space.size, sigma, shared_noise)
-        self.steps_in_sigmas = optimiser.keywords.get("learning_rate") == "auto"
-        self.optimiser = partial(optimiser, learning_rate=LEARNING_RATE) if self.steps_in_sigmas else optimiser
+        self.steps_in_sigmas = has_auto_rate(optimiser)
+        self.optimiser = (
+            partial(optimiser, learning_rate=auto_rate(population, space)) if self.steps_in_sigmas else optimiser
+        )
         self.sigma_rate = sigma_rate
         self.half_life, self.review_every = half_life, restart_every
         self.pairs = math.ceil(self.size / 2)

@@ -1,7 +1,6 @@
 """How far each layer of a network may be changed, judging by its own weights."""
 
 import math
-import os
 from collections.abc import Sequence
 
 import torch
@@ -9,10 +8,8 @@ from torch import Tensor
 
 from gaevo.core.space import Space
 
-SIGMA = float(os.environ.get("SIG", 0.4))  # As a share of its weights' size, for a network of one layer.
-LEAST = float(
-    os.environ.get("LEAST", 0.25)
-)  # Of the usual size of weights. It stands in for that of a layer that starts at or near zero.
+SIGMA = 0.6  # As a share of the size of its weights, for a network of one layer.
+LEAST = 0.25  # Of the usual size of weights. It stands in for the size of those that start at or near zero.
 
 
 def layer_sigmas(space: Space, genome: Tensor) -> Tensor:

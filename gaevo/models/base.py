@@ -60,6 +60,10 @@ class Model(Stateful, ABC):
         """The weights that it came with, if it is the user's."""
         return None
 
+    def forget_own_genome(self) -> None:
+        """Told once the search has its start."""
+        return
+
     def learn_inputs(self, inputs: list[dict[str, Any]]) -> None:
         """Shown what a network is called with, where the user's code does the calling."""
         return

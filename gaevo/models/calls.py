@@ -1,6 +1,6 @@
 """A call of one of a module's methods, and the nests of tensors that go in and come out."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from copy import copy
 from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_is_leaf
 
 from gaevo.core.errors import GaevoError
 
@@ -79,29 +79,39 @@ class LeftOut:
 
 def flatten(nest: Any) -> tuple[list[Any], Rebuild]:
     """The leaves of PyTorch's nests and of dataclasses, and a way to put others in their places."""
-    if isinstance(nest, Tensor):
-        return [nest], lambda leaves: leaves[0]
-    outer, structure = tree_flatten(nest)
-    parts = [_flatten_dataclass(x) if is_dataclass(x) and not isinstance(x, type) else None for x in outer]
+    leaves: list[Any] = []
 
-    def rebuild(leaves: list[Any]) -> Any:
-        remaining = iter(leaves)
-        made = [part[1]([next(remaining) for _ in part[0]]) if part else next(remaining) for part in parts]
-        return tree_unflatten(made, structure)
+    def taken_apart(part: Any) -> Callable[[Iterator[Any]], Any]:
+        if not (node := None if isinstance(part, Tensor) else _node(part)):
+            leaves.append(part)
+            return next
+        makers = [taken_apart(child) for child in node[0]]
+        return lambda remaining: node[1]([make(remaining) for make in makers])
 
-    return [leaf for x, part in zip(outer, parts) for leaf in (part[0] if part else [x])], rebuild
+    make = taken_apart(nest)
+    return leaves, lambda others: make(iter(others))
 
 
-def _flatten_dataclass(instance: Any) -> tuple[list[Any], Rebuild]:
-    leaves, rebuild_fields = flatten({field.name: getattr(instance, field.name) for field in fields(instance)})
+def _node(nest: Any) -> tuple[Iterable[Any], Rebuild] | None:
+    """Its children, and a way to make its like from others. The usual kinds come first, since PyTorch's way is slow."""
+    if type(nest) in (tuple, list):
+        return nest, type(nest)
+    if type(nest) is dict:
+        return nest.values(), lambda values: dict(zip(nest, values))
+    if not tree_is_leaf(nest):
+        children, structure = tree_flatten(nest, lambda part: part is not nest)
+        return children, structure.unflatten
+    if not is_dataclass(nest) or isinstance(nest, type):
+        return None
+    names = [field.name for field in fields(nest)]
 
-    def rebuild(leaves: list[Any]) -> Any:
-        made = copy(instance)
-        for name, value in rebuild_fields(leaves).items():
+    def rebuild(values: list[Any]) -> Any:
+        made = copy(nest)
+        for name, value in zip(names, values):
             object.__setattr__(made, name, value)  # It may be frozen.
         return made
 
-    return leaves, rebuild
+    return [getattr(nest, name) for name in names], rebuild
 
 
 def output_leaves(outputs: Any, device: torch.device) -> tuple[list[Any], Rebuild]:

@@ -15,7 +15,7 @@ from gaevo.core.scales import layer_sigmas, spread
 from gaevo.models.calls import Call, flatten, map_tensors
 from gaevo.models.copies import NARROW
 from gaevo.models.probe import waves
-from gaevo.models.ways import AlongBatchAxis, Host, Way, one_by_one, same_draws_again, under_vmap
+from gaevo.models.ways import AlongBatchAxis, Host, Way, one_by_one, same_draws_again, under_vmap, with_channels_last
 
 TOLERANCE = 1e-3
 NARROW_TOLERANCE = 0.3  # Of how much the individuals differ. In 16 bits, a batch rounds far otherwise than its rows.
@@ -49,7 +49,9 @@ def try_ways(host: Host, centre: Tensor, call: Call) -> Verdict:
         if is_random and not call.method:
             raise GaevoError("in eval mode the model gives other outputs each time. Is F.dropout missing training=?")
         along_batch_axis = AlongBatchAxis()
-        for way in (under_vmap, along_batch_axis):
+        has_images = centre.is_cpu and any(len(segment.shape) == 4 for segment in host.space.segments)
+        ways: list[Way] = [with_channels_last, under_vmap, along_batch_axis]
+        for way in ways[not has_images :]:
             if (found := _attempt(way, host, individuals, call, run)) is None:
                 continue
             if truth.first_forward is None:

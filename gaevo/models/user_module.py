@@ -154,6 +154,11 @@ class UserModule(Model):
             genes.copy_(values)
         return genome
 
+    def forget_own_genome(self) -> None:
+        """Where it is large. If a function made the module, that frees its weights."""
+        if self.space.is_large:
+            self.first_weights = [parameter.data for parameter in self.host.slots.parameters]
+
     def require_same_code(self) -> None:
         if stored := self._stored_probe():
             with self.host.slots.holding(self._probed_weights()):

@@ -15,13 +15,15 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch._C._functorch import is_batchedtensor
 from torch.func import vmap
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from gaevo.core.low_rank import Change
 from gaevo.models.products import plus_product
 
-FEW_POSITIONS = 512  # In an individual's images. With more, a convolution is faster with its weights written out.
+FEW_OUTPUTS = 16  # A product that is so narrow is twice as fast with its few weights written out and transposed.
+FEW_POSITIONS = 512  # In all of an individual's images.
 METADATA = {"__get__", "__len__", "dim", "element_size", "is_contiguous", "is_floating_point", "numel", "size"}
 TRANSPOSES = {Tensor.t, torch.t, Tensor.T.__get__, Tensor.mT.__get__}  # type: ignore[attr-defined]
 
@@ -91,7 +93,7 @@ class _Use:
 
     def operand(self, tensor: Tensor, position: int = 0) -> Tensor:
         if isinstance(tensor, Varied):
-            return _values(tensor)
+            return values_of(tensor)
         if self.axis and self.axis.holds(tensor, (self.origin, self.name, position)):
             self.has_rows = True
             return tensor.unflatten(0, (self.axis.count, -1))
@@ -106,7 +108,14 @@ class _Use:
         return varied(placeholder(values.shape[1:], values.dtype, values.device), values, self.axis, self.origin)
 
 
-def _values(weight: Varied) -> Tensor:
+def has_few_positions(images: Tensor, weight: Varied) -> bool:
+    """Whether a convolution uses this `weight` too seldom to repay writing it out."""
+    count = weight.axis.count if weight.axis else 1
+    return isinstance(weight.own, Change) and images.numel() // images.shape[1] // count <= FEW_POSITIONS
+
+
+def values_of(weight: Varied) -> Tensor:
+    """`[P, ...]`, written out."""
     return weight.own.written_out() if isinstance(weight.own, Change) else weight.own
 
 
@@ -120,7 +129,7 @@ def _for_each(function: Callable[..., Any], arguments: Any, keywords: Any) -> An
         return function(*arguments, **keywords)
 
     if not use.axis:
-        return one({n: _values(leaf)[0] for n, leaf in enumerate(leaves) if isinstance(leaf, Varied)})
+        return one({n: values_of(leaf)[0] for n, leaf in enumerate(leaves) if isinstance(leaf, Varied)})
     operands = {n: use.operand(leaf, n) for n, leaf in enumerate(leaves) if torch.is_tensor(leaf)}
     return tree_map_only(Tensor, use.result, vmap(one)({n: x for n, x in operands.items() if len(x) > 1}))
 
@@ -147,9 +156,14 @@ def _affine(inputs: Tensor, weight: Any, change: Change, bias: Tensor | None) ->
     use = _Use("product", weight)
     own = use.operand(inputs)
     rows = own.reshape(len(own), -1, own.shape[-1])
-    outputs = plus_product(F.linear(rows, change.centre.T), rows @ change.left.mT, change.right)
+    is_shared = len(rows) == 1 and not is_batchedtensor(rows)
+    if change.right.shape[-1] <= FEW_OUTPUTS <= rows.shape[1] and not is_shared:
+        outputs = (_transposed(change).written_out() @ rows.mT).mT.contiguous()
+    else:
+        projected = F.linear(change.left, rows[0]) if is_shared else change.left @ rows.mT
+        outputs = plus_product(F.linear(rows, change.centre.T), projected.mT, change.right)
     if bias is not None:
-        outputs += _values(bias)[:, None] if isinstance(bias, Varied) else bias
+        outputs += values_of(bias)[:, None] if isinstance(bias, Varied) else bias
     return use.result(outputs.view(len(outputs), *own.shape[1:-1], outputs.shape[-1]))
 
 
@@ -159,8 +173,7 @@ def _convolution(
     """One convolution by the centre, and a thin one by the right factor, unless writing the weights out is faster."""
     if not isinstance(weight, Varied) or not isinstance(weight.own, Change) or input.dim() != weight.dim() or others:
         return None
-    positions = input.numel() // input.shape[1] // (weight.axis.count if weight.axis else 1)
-    if input.shape[1] != weight.shape[1] or positions > FEW_POSITIONS:  # The first is so for groups.
+    if input.shape[1] != weight.shape[1] or not has_few_positions(input, weight):  # The first is so for groups.
         return None
     centre, *factors, _ = weight.own
 
@@ -205,7 +218,7 @@ def _mul(input: Any, other: Any, **others: Any) -> Tensor | None:
 
 
 def _along_last(vector: Tensor, like: Tensor) -> Tensor:
-    return _values(vector).view(-1, *[1] * (like.dim() - 2), len(vector)) if isinstance(vector, Varied) else vector
+    return values_of(vector).view(-1, *[1] * (like.dim() - 2), len(vector)) if isinstance(vector, Varied) else vector
 
 
 def _is_changed_matrix(weight: Any) -> bool:

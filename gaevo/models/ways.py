@@ -1,4 +1,4 @@
-"""Three ways to make a call for many individuals. Each tensor that they give is `[P, ...]`."""
+"""The ways to make a call for many individuals. Each tensor that they give is `[P, ...]`."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from torch.func import vmap
 
 from gaevo.core.errors import GaevoError
-from gaevo.core.low_rank import Change, Individuals, LowRank, views_of
+from gaevo.core.low_rank import Change, Individuals, LowRank, as_genomes, views_of
 from gaevo.core.space import Space
 from gaevo.models.calls import Call, LeftOut, output_leaves
 from gaevo.models.copies import NARROW, Slots
-from gaevo.models.varied import BatchAxis, Varied, varied
+from gaevo.models.images import ChannelsLast
+from gaevo.models.varied import BatchAxis, Varied, values_of, varied
 
 
 class Host:
@@ -56,18 +57,30 @@ def under_vmap(host: Host, individuals: Individuals, call: Call, run: Run) -> An
     """What does not yet depend on the weights is worked out once, and so is the centre's first product."""
     views, found = host.views(individuals), []
 
-    def one(own: list[Any], inputs: list[Tensor]) -> list[Tensor]:
-        weights = [_for_one(*parts) for parts in zip(views, own, host.slots.parameters, host.names)]
+    def one(*tensors: Tensor) -> tuple[Tensor, ...]:
+        own = iter(tensors)
+        weights = [_for_one(view, own, x, name) for view, x, name in zip(views, host.slots.parameters, host.names)]
         with host.slots.standing_in(weights):
-            leaves, rebuild = output_leaves(run(call.with_tensors(inputs)), host.space.device)
-            leaves = [_plain(leaf)[0] if isinstance(leaf, Varied) else leaf for leaf in leaves]
+            leaves, rebuild = output_leaves(run(call.with_tensors([*own])), host.space.device)
+            leaves = [values_of(leaf)[0].clone() if isinstance(leaf, Varied) else leaf for leaf in leaves]
         found.append((leaves, rebuild))
-        return [leaf for leaf in leaves if torch.is_tensor(leaf)]
+        return tuple(leaf for leaf in leaves if torch.is_tensor(leaf))
 
-    batched = [(view.left, view.right) if isinstance(view, Change) else view for view in views]
-    tensors = iter(vmap(one, (0, None if call.shared else 0))(batched, [x.clone() for x in call.tensors]))
+    genes = [x for view in views for x in ((view.left, view.right) if isinstance(view, Change) else [view])]
+    inputs = [x.clone() for x in call.tensors]
+    tensors = iter(vmap(one, (0,) * len(genes) + (None if call.shared else 0,) * len(inputs))(*genes, *inputs))
     leaves, rebuild = found[0]
     return rebuild([next(tensors) if torch.is_tensor(leaf) else _no_text(leaf) for leaf in leaves])
+
+
+def with_channels_last(host: Host, individuals: Individuals, call: Call, run: Run) -> Any:
+    """`under_vmap`, for convolutions on a CPU."""
+
+    def reordered(call: Call) -> Any:
+        with ChannelsLast():
+            return run(call)
+
+    return under_vmap(host, individuals, call, reordered)
 
 
 @dataclass
@@ -91,7 +104,7 @@ class AlongBatchAxis:
             leaves, rebuild = output_leaves(run(call.with_tensors(inputs)), host.space.device)
 
         def split(tensor: Tensor) -> Tensor:
-            return _plain(tensor) if isinstance(tensor, Varied) else tensor.unflatten(0, (count, -1))
+            return values_of(tensor).clone() if isinstance(tensor, Varied) else tensor.unflatten(0, (count, -1))
 
         return rebuild([split(leaf) if torch.is_tensor(leaf) else _no_text(leaf) for leaf in leaves])
 
@@ -99,7 +112,8 @@ class AlongBatchAxis:
 def one_by_one(host: Host, individuals: Individuals, call: Call, run: Run) -> Any:
     """With each one's weights written out. They all meet the same random numbers."""
     device, answers = host.space.device, []
-    for index, genome in enumerate(individuals):
+    for index in range(len(individuals)):
+        genome = as_genomes(individuals[index : index + 1])[0]
         # A module may change its own weights, as an embedding with `max_norm` does.
         weights = host.weights(genome if host.space.is_large or isinstance(individuals, LowRank) else genome.clone())
         with host.slots.holding(weights), same_draws_again(device, index < len(individuals) - 1):
@@ -119,14 +133,11 @@ def same_draws_again(device: torch.device, enabled: bool = True) -> Iterator[Non
         yield
 
 
-def _for_one(view: Tensor | Change, own: Any, like: Tensor, name: str) -> Tensor:
+def _for_one(view: Tensor | Change, own: Iterator[Tensor], like: Tensor, name: str) -> Tensor:
+    """One individual's weight, from the next of its `own` tensors."""
     if isinstance(view, Change):
-        return varied(like.data, Change(view.centre, own[0][None], own[1][None], {}), None, name)
-    return own if like.dim() < 2 else varied(like.data, own[None], None, name)
-
-
-def _plain(weight: Varied) -> Tensor:
-    return weight.own.written_out() if isinstance(weight.own, Change) else weight.own.clone()
+        return varied(like.data, Change(view.centre, next(own)[None], next(own)[None], {}), None, name)
+    return next(own) if like.dim() < 2 else varied(like.data, next(own)[None], None, name)
 
 
 def _no_text(leaf: Any) -> Any:

@@ -50,9 +50,9 @@ def grid(count: int, *, span: Range, step: Positive, space: Space, draws: Draws)
 
 def around(points: Tensor, count: int, space: Space, draws: Draws) -> Tensor:
     """The first `count` of `points` as they are, and where those are too few, neighbours of each in turn."""
+    if count == 1 and space.is_large:
+        return points[:1]
     genomes = points[torch.arange(count, device=space.device) % len(points)]
-    if count == 1:
-        return space.repair(genomes)
     spread = space.weight_scales if space.is_network else space.units_near(points[0])
     # Differences between individuals would never move a gene that is the same in all.
     shared = (points == points[0]).all(0)

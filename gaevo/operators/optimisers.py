@@ -40,13 +40,6 @@ def auto(
     return step.add_(centre, alpha=learning_rate * weight_decay) if weight_decay else step, memory
 
 
-def needs_memory(optimiser: Part, space: Space) -> bool:
-    """Adam's would be two more copies of a large network."""
-    import os
-
-    return not (optimiser.func is auto and (space.is_large or os.environ.get("PLAIN")))
-
-
 def adamw(
     gradient: Tensor,
     centre: Tensor,
@@ -79,3 +72,17 @@ def clipup(
     velocity = momentum * memory[0] + learning_rate * gradient / gradient.norm().clamp(min=1e-30)
     velocity *= ((max_speed or 2 * learning_rate) / velocity.norm()).clamp(max=1)
     return velocity, torch.stack([velocity, memory[1]])
+
+
+def needs_memory(optimiser: Part, space: Space) -> bool:
+    """Adam's would be two more copies of a large network."""
+    return not (optimiser.func is auto and space.is_large)
+
+
+def has_auto_rate(optimiser: Part) -> bool:
+    return optimiser.func in (auto, adamw) and optimiser.keywords.get("learning_rate") == "auto"
+
+
+def auto_rate(population: int, space: Space) -> float:
+    """As a share of each gene's sigma. A larger population's gradient has less noise, and can be followed further."""
+    return min(0.5, math.sqrt(population) / 50) if space.is_network else 0.4

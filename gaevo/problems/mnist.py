@@ -5,6 +5,7 @@ import math
 import struct
 import zlib
 from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Generator, Tensor, nn
@@ -28,7 +29,7 @@ class Mnist(Dataset):
         source: Source | None = None,
         *,
         path: Location,
-        batch: Count,
+        batch: Count | Literal["auto"],
         whitening: Share,
     ) -> None:
         images, labels = _read_pair(Path(path), "train")
@@ -53,6 +54,8 @@ class Mnist(Dataset):
         classes = [str(label) for label in range(int(max(labels.max(), test_labels.max())) + 1)]
         training, validation = (pixels[held:], labels[held:]), (pixels[:held], labels[:held])
         network = model(pixels.shape[1], len(classes), pixels[:2].view(2, *self.shape))
+        if batch == "auto":  # A convolution's time goes by its rows, and more generations do more than more rows.
+            batch = 32 if any(len(segment.shape) > 2 for segment in network.space.segments) else 128
         super().__init__(network, training, validation, (test_images.float(), test_labels), batch, classes)
 
     def genomes_from(self, source: Source) -> Tensor:

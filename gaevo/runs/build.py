@@ -73,7 +73,9 @@ def build(
     start = restarts.start
     probe_inputs = list(problem.model.probe_inputs) if problem.model else []
     problem.metadata = {**problem.metadata, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
-    problem.metadata |= problem.model.metadata if problem.model else {}
+    if problem.model:
+        problem.metadata |= problem.model.metadata
+        problem.model.forget_own_genome()
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
     task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one)

@@ -10,7 +10,7 @@ LATER: dict[str, dict[str, Any]] = {
     "config": {"start": None, "default_generations": None, "islands": 1, "migrate_every": 50, "workers": 1},
     "algorithm/cma": {"restarts": "plain", "diagonal": False},
     "algorithm/de": {"shrink": False},
-    "algorithm/low_rank_es": {"rank": 1},
+    "algorithm/low_rank_es": {"rank": 1, "sigma_scale": 1.0, "step_scale": 1.0},
     "problem/custom": {"numpy": None, "dtype": "float32"},
     "problem/table": {"header": True, "names": [], "legacy": True, "steer": "metric", "penalty": 0, "tame": False},
     "problem/tune": {"header": True, "names": [], "legacy": True, "folds": 1},

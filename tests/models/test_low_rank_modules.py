@@ -38,7 +38,11 @@ def population(module, rank=1, count=4, written_out=False, sigma=0.25):
             left, right = next(pieces), next(pieces)
             change = left.view(rank, -1).T @ right.view(rank, -1) if weights.dim() > 1 else left
             weights += change.view_as(weights)
-    return Networks(Block(model, individuals.written_out() if written_out else individuals, torch.float32)), modules, model
+    return (
+        Networks(Block(model, individuals.written_out() if written_out else individuals, torch.float32)),
+        modules,
+        model,
+    )
 
 
 def assert_as_alone(outputs, expected, tolerance=2e-4):
@@ -60,6 +64,7 @@ def assert_same_tokens(tokens, expected):
 def forbid_writing_out(monkeypatch, but=()):
     written_out = Change.written_out
     monkeypatch.setattr(LowRank, "written_out", None)
+    monkeypatch.setattr("gaevo.models.varied.FEW_OUTPUTS", 0)
     monkeypatch.setattr(Change, "written_out", lambda self: written_out(self) if self.centre.shape in but else 1 / 0)
 
 
@@ -181,7 +186,9 @@ class Odd(nn.Module):
 
 
 @pytest.mark.parametrize("rank", [1, 2])
-@pytest.mark.parametrize(("method", "is_batched"), [("forward", True), ("looking", True), ("centred", False), ("words", True)])
+@pytest.mark.parametrize(
+    ("method", "is_batched"), [("forward", True), ("looking", True), ("centred", False), ("words", True)]
+)
 def test_any_use_of_a_weight_and_any_method(method, is_batched, rank):
     torch.manual_seed(0)
     (networks, modules, model), tokens = population(Odd(), rank), torch.randint(7, (5, 3))
@@ -235,7 +242,9 @@ def test_a_weight_that_gets_past_the_fast_ways_is_never_left_unchanged():
 @pytest.mark.parametrize("rows", [2, 40], ids=["by a thin convolution", "written out"])
 @pytest.mark.parametrize("rank", [1, 2])
 def test_convolutions(rows, rank):
-    module = nn.Sequential(nn.Conv2d(2, 4, 3, 2, 1), nn.GroupNorm(2, 4), nn.Conv2d(4, 4, 3, groups=2), nn.Conv2d(4, 3, 1))
+    module = nn.Sequential(
+        nn.Conv2d(2, 4, 3, 2, 1), nn.GroupNorm(2, 4), nn.Conv2d(4, 4, 3, groups=2), nn.Conv2d(4, 3, 1)
+    )
     (networks, modules, model), x = population(module, rank), torch.randn(rows, 2, 8, 8, generator=seeded())
     assert_as_alone(networks(x), [module(x) for module in modules])
     assert not model.notices

@@ -31,7 +31,7 @@ Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From observations `[P, observations, episodes]` and memory, to actions `[P, actions, episodes]` and memory."""
 
 CHECK_EVERY = 20  # Steps between looks at whether every episode is over, where looking is free.
-FEW_WEIGHTS = 2**12  # So few are written out, once for all the steps.
+FEW_WEIGHTS = 2**14  # So few are written out, once for all the steps.
 FEW_WEIGHTS_ON_GPU = 2**18  # There steps with weights written out are replayed as a graph.
 
 
