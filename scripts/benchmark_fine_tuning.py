@@ -79,9 +79,7 @@ def generate(options: argparse.Namespace) -> None:
 
     singly = count * median(seconds(partial(change_score_and_restore, seed)) for seed in range(5))
     share = median(alone / ours for alone, ours in zip(plain, scoring))
-    print(
-        f"Scoring takes {median(scoring):.3g} s, and plain inference on as many rows {median(plain):.3g} s: {share:.0%}."
-    )
+    print(f"Scoring takes {median(scoring):.3g} s, and plain inference {median(plain):.3g} s: {share:.0%}.")
     print(f"A generation takes {generation:.3g} s, and one by one {singly:.3g} s: {singly / generation:.1f} times.")
 
 
@@ -178,7 +176,9 @@ def perceptron(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (memory, generate, frozen, perceptron)}  # A child's peak starts at its parent's.
+    parts = {
+        part.__name__: part for part in (memory, generate, frozen, perceptron)
+    }  # A child's peak starts at its parent's.
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=parts)
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on Hugging Face's hub, or a folder")

@@ -54,6 +54,10 @@ class Algorithm(ABC):
     """Whether its generations can run inside a compiled loop, and gain by that."""
     on_host = False
     """Whether it reads values in Python, so that runs can be neither batched nor replayed on a GPU."""
+    overwrites: tuple[str, ...] = ()
+    """Entries of its state that are too large to copy, and that `tell` writes into if it `may_overwrite`."""
+    may_overwrite = False
+    """The search sets this, and sees to it that the champion and the start share no memory with those."""
     review_every: int | None = None
     """Generations between calls of `review`; 10, if a subclass has that method and does not say."""
 

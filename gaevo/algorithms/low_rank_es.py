@@ -4,23 +4,26 @@ An individual is the centre plus a change of low rank to each layer. Summed over
 rank, so the search loses little, and nobody's weights are ever written out.
 """
 
+import math
 from functools import partial
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from gaevo.algorithms.base import State
+from gaevo.algorithms.base import Initial, State
 from gaevo.algorithms.pgpe import PGPE
+from gaevo.algorithms.strategy import Strategy
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.low_rank import LowRank, factor_sizes, split_factors, sum_of_changes
+from gaevo.core.low_rank import LowRank, add_changes, factor_sizes, split_factors, summed_changes
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring, join
 from gaevo.core.scales import layer_sigmas, spread
 from gaevo.core.space import LARGE, Space
-from gaevo.operators.optimisers import has_auto_rate
+from gaevo.operators import optimisers
 from gaevo.settings.kinds import Count, Part, Positive
 
 PLAIN_SIGMA = 0.05  # What `auto` is where the genes are no network's.
@@ -44,16 +47,18 @@ class LowRankES(PGPE):
         half_life: Count | Literal["auto"] | None,
         restart_every: Count | None,
     ) -> None:
-        if step_scale != 1 and not has_auto_rate(optimiser):
-            raise GaevoError("algorithm.step_scale is for a learning rate of auto. Leave out one of the two.")
         self.follows_layers = isinstance(sigma, str) and space.is_network
         sigma = sigma_scale * (PLAIN_SIGMA if isinstance(sigma, str) else sigma)
-        if isinstance(half_life, str):
-            half_life = HALF_LIFE if has_auto_rate(optimiser) and space.is_network else None
-        schedule = {"half_life": half_life, "restart_every": restart_every}
+        schedule = {"half_life": None if isinstance(half_life, str) else half_life, "restart_every": restart_every}
         super().__init__(
             space, population, optimiser=optimiser, sigma=sigma, sigma_rate=0, shared_noise=True, **schedule
         )
+        if step_scale != 1 and not self.has_auto_rate:
+            raise GaevoError("algorithm.step_scale is for a learning rate of auto. Leave out one of the two.")
+        if isinstance(half_life, str) and self.has_auto_rate and space.is_network:
+            self.half_life = HALF_LIFE
+        self.steps_plainly = self.on_host = _steps_plainly(space, optimiser)
+        self.compiles, self.overwrites = not self.steps_plainly, ("centre",) if self.steps_plainly else ()
         self.sigma_scale, self.step_scale = sigma_scale, step_scale
         self.rank, sizes = rank, factor_sizes(space, rank)
         self.row_size = sum(sizes)
@@ -68,6 +73,13 @@ class LowRankES(PGPE):
     @staticmethod
     def default_size(genes: int) -> int:
         return 64 if genes > LARGE else 256
+
+    @staticmethod
+    def copies(space: Space, optimiser: Part) -> int:
+        return 1 if _steps_plainly(space, optimiser) else PGPE.copies(space, optimiser)
+
+    def init(self, initial: Initial) -> State:
+        return Strategy.init(self, initial) if self.steps_plainly else super().init(initial)
 
     def first_sigmas(self, centre: Tensor) -> Tensor:
         if self.follows_layers:
@@ -84,17 +96,36 @@ class LowRankES(PGPE):
 
     def gradient(self, state: State, differences: Tensor) -> Tensor:
         normals = state["normals"].contiguous()
-        if self.rank > 1:
-            normals = normals * self._multipliers(self.shares)[0]
-        return sum_of_changes(self.space, self.rank, normals, differences)
+        normals = normals * self._multipliers(self.shares)[0] if self.rank > 1 else normals
+        operands = summed_changes(self.space, self.rank, normals, differences)
+        return torch.cat([(left @ right).flatten() for left, right in operands])
 
-    def in_sigmas(self, state: State, step: Tensor) -> Tensor:
-        sigmas = state["sigma"] * self.step_scale
-        if not self.space.is_large:
-            return step * spread(sigmas, self.space.sizes)
-        for piece, sigma in zip(step.split_with_sizes(self.space.sizes), sigmas):
-            piece.mul_(sigma)
-        return step
+    def rate_units(self, state: State) -> Tensor:
+        return spread(state["sigma"] * self.step_scale, self.space.sizes)
+
+    def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        """A plain step is as long as Adam's would be, and is added to the centre layer by layer.
+
+        The gradient is mostly noise, of one size in every gene, so Adam's memory of each gene would tell it little.
+        """
+        if not self.steps_plainly:
+            return super().tell(state, genomes, costs)
+        age, (ahead, behind), settings = state["age"] + 1, self.ranks(costs), self.optimiser.keywords
+        rates = state["sigma"] * self.step_scale if self.has_auto_rate else torch.ones_like(self.shares)
+        rates = rates * settings["learning_rate"] / (1 + age / (self.half_life or math.inf))
+        centre = state["centre"] if self.may_overwrite else state["centre"].clone()
+        for piece, rate in zip(centre.split(self.space.sizes), rates if settings["weight_decay"] else ()):
+            piece.mul_(1 - rate * settings["weight_decay"])
+        factors = state["normals"] * self._multipliers(rates * self.shares)[0]
+        add_changes(self.space, self.rank, factors, F.normalize(behind - ahead, dim=0), centre)
+        return {"centre": centre, "sigma": state["sigma"], "age": age}
+
+    def candidates(self, state: State) -> Tensor:
+        return state["centre"][None] if self.steps_plainly else super().candidates(state)
+
+    def favourites(self, state: State) -> Tensor:
+        """A large centre is not copied."""
+        return self.candidates(state) if self.steps_plainly else super().favourites(state)
 
     def population(self, state: State, draws: Draws) -> Tensor:
         """The factors: for each segment the left one, and for a matrix then the right one.
@@ -129,3 +160,8 @@ class LowRankES(PGPE):
         ahead, behind = self.multipliers or self._multipliers(self.shares * state["sigma"])
         mirrored = normals[: self.size // 2]
         return join(Offspring(lambda rows: rows * ahead, normals), Offspring(lambda rows: rows * behind, mirrored))
+
+
+def _steps_plainly(space: Space, optimiser: Part) -> bool:
+    """Adam's memory and the average of the centre would be three more copies of a large network."""
+    return space.is_large and optimiser.func is optimisers.auto

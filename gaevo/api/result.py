@@ -84,9 +84,14 @@ def result_of(ending: Ending) -> Result:
     search, genome, figures, folder, _, history = ending.announce()
     algorithm, ranks, mode = search.algorithm, search.ranks, users_mode()
     is_kept = algorithm.has_individuals and search.generation > 0
-    state = (search.state if is_kept else search.prepared()).algorithm
-    draw = partial(_population, algorithm, state, search.streams, search.generation)
     problem = search.problem
+    if is_kept:
+        population = mode.convert(problem.space.for_user(search.genomes().cpu()))
+    else:
+        population = partial(_population, algorithm, search.prepared().algorithm, search.streams, search.generation)
+    if algorithm.overwrites:
+        population = population()
+        search.release()
     model, best = mode.convert(handed_over(problem.champion(genome.to(search.streams.device)))), problem.best(genome)
     if folder:
         history = ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"]))
@@ -96,7 +101,7 @@ def result_of(ending: Ending) -> Result:
         model=model,
         best=model if best is None else mode.convert(best),
         genome=mode.convert(problem.space.for_user(genome)),
-        _population=mode.convert(problem.space.for_user(search.genomes().cpu())) if is_kept else draw,
+        _population=population,
         history=history or {},
     )
 

@@ -36,20 +36,20 @@ def split_factors(space: Space, rank: int, factors: Tensor) -> list[tuple[Tensor
     ]
 
 
-def sum_of_changes(space: Space, rank: int, factors: Tensor, weights: Tensor) -> Tensor:
-    """`[genes]`: the changes that `factors` `[count, numbers]` stand for, added up with these `weights` `[count]`."""
-    operands = [
-        (weights[None], left)
-        if right is None
-        else ((left * weights[:, None, None]).flatten(0, 1).T, right.flatten(0, 1))
-        for left, right in split_factors(space, rank, factors)
-    ]
-    if not space.is_large or is_transformed():
-        return torch.cat([(left @ right).flatten() for left, right in operands])
-    total = factors.new_empty(space.size)  # The pieces and the whole would be two genomes.
-    for (left, right), piece in zip(operands, total.split_with_sizes(space.sizes)):
-        torch.mm(left, right, out=piece.view(len(left), -1))
-    return total
+def summed_changes(space: Space, rank: int, factors: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each segment, two matrices whose product is the sum of the changes with these `weights` `[count]`."""
+    for left, right in split_factors(space, rank, factors):
+        if right is None:
+            yield weights[None], left
+        else:
+            yield (left * weights[:, None, None]).flatten(0, 1).T, right.flatten(0, 1)
+
+
+def add_changes(space: Space, rank: int, factors: Tensor, weights: Tensor, genome: Tensor) -> Tensor:
+    """Add that sum to the `genome` in place, with no room taken for it."""
+    for (left, right), piece in zip(summed_changes(space, rank, factors, weights), genome.split(space.sizes)):
+        piece.view(len(left), -1).addmm_(left, right)
+    return genome
 
 
 class Change(NamedTuple):
@@ -120,7 +120,7 @@ class LowRank:
 
     def written_out(self) -> Tensor:
         if len(self) == 1 and self.space.is_large:
-            return sum_of_changes(self.space, self.rank, self.factors, self.factors.new_ones(1)).add_(self.centre)[None]
+            return add_changes(self.space, self.rank, self.factors, self.factors.new_ones(1), self.centre.clone())[None]
         return torch.cat([x.written_out().flatten(1) if isinstance(x, Change) else x for x in self.views()], 1)
 
 

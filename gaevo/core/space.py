@@ -72,7 +72,7 @@ class Space:
         self.is_network = all(segment.role != "gene" for segment in segments)
         self.is_large = self.is_network and self.size > LARGE
         advice = "Lower the number of genes (problem.genes, or model.hidden), or freeze some of a module's."
-        require_memory((3 if self.is_large else 12) * self.size, device, f"a search among {self.size:,} genes", advice)
+        require_memory((2 if self.is_large else 12) * self.size, device, f"a search among {self.size:,} genes", advice)
         self.bounded = any(segment.bounds for segment in segments)
         self.all_bounded = all(segment.is_bounded for segment in segments)
         self.discrete = self.all_bounded and all(segment.kind != "real" for segment in segments)

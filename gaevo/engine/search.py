@@ -61,6 +61,7 @@ class Search(Stateful):
         self.state = RunState.empty(problem.space, problem.workload.dtype)
         self.generation = self.evaluations = self.non_finite = 0
         self.seconds = self._origin = 0.0
+        algorithm.may_overwrite = bool(algorithm.overwrites)
         self.stretch: list[Statistics] = []
         """The generations since the observers were last called."""
         self.parents: State | None = None
@@ -144,7 +145,7 @@ class Search(Stateful):
 
     def advance(self, count: int = 1) -> None:
         """Up to `count` generations, with one trip to the host at their end."""
-        state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
+        state, began, compiling = self._unshared(self.prepared()), time.perf_counter(), self.compiler.seconds
         self.parents = None if self.algorithm.has_individuals or self.problem.space.is_large else state.algorithm
         if not self._is_compiled and self.generation >= self.schedule.compile_from:
             self._compile(state)
@@ -210,6 +211,21 @@ class Search(Stateful):
         ends += [every - self.generation % every for every in pauses if every]
         ends += [self.schedule.compile_from - self.generation] if self.generation < self.schedule.compile_from else []
         return max(1, int(min(ends)))
+
+    def _unshared(self, state: RunState) -> RunState:
+        """With a copy of whatever the algorithm overwrites, if that has become the champion or is the start."""
+        if not self.algorithm.overwrites:
+            return state
+        kept = {x.data_ptr() for x in (self.archive.members, self.archive.witnesses, self.start.genomes)}
+        own = {name: state.algorithm[name] for name in self.algorithm.overwrites}
+        return state._replace(
+            algorithm=state.algorithm | {n: x.clone() for n, x in own.items() if x.data_ptr() in kept}
+        )
+
+    def release(self) -> None:
+        """Free a large network's genomes once the run has ended, to make room for the user's copy."""
+        self.state, self.start.genomes = self.state._replace(algorithm={}), self.state.record.genome
+        self.archive.forget()
 
     def _advance_eagerly(self, state: RunState, count: int) -> None:
         # Inference mode saves a fifth of each call, but the user's code might want gradients through its tensors.

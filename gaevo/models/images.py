@@ -30,11 +30,11 @@ class ChannelsLast(TorchFunctionMode):
         if function in POOLS and is_batchedtensor(images):
             return _side_by_side(lambda x, count: function(x, *arguments[1:], **keywords), images)
         if function is F.conv2d and len(arguments) == 7 and isinstance(weight := arguments[1], Varied):
-            bias, *settings, groups = arguments[2:]
+            bias, stride, padding, dilation, groups = arguments[2:]
             if groups == 1 and not has_few_positions(images, weight):
 
                 def convolve(x: Tensor, count: int, weights: Tensor, biases: Tensor | None) -> Tensor:
-                    return F.conv2d(x, weights, biases, *settings, count)
+                    return F.conv2d(x, weights, biases, stride, padding, dilation, count)
 
                 return _side_by_side(convolve, images, values_of(weight)[0], bias)
         return function(*arguments, **keywords)
@@ -43,7 +43,7 @@ class ChannelsLast(TorchFunctionMode):
 def _side_by_side(function: Callable[..., Tensor], *operands: Any) -> Tensor:
     """`function(images, count, *weights)`, where `images` has the channels of that many, and `weights` everyone's."""
     level = current_level()
-    plain = [(None, None) if operand is None else _unwrap_batched(operand, level) for operand in operands]
+    plain: list[Any] = [(None, None) if operand is None else _unwrap_batched(operand, level) for operand in operands]
     individuals = next(tensor.shape[axis] for tensor, axis in plain if axis is not None)
 
     def joined(tensor: Any, axis: int | None) -> Tensor | None:

@@ -150,8 +150,9 @@ class Custom(Problem):
             self.budget.calls = calls + len(tries)
         draws = function.has_used_its_generator()
         function.checks_outputs = not function.all_were_broken
-        if is_new and not self.space.is_large:
-            self.tried, self.answers = genomes, ranked_scores(first, self.measures)
+        if is_new:
+            self.tried = self.tried if self.space.is_large else genomes
+            self.answers = ranked_scores(first, self.measures)
         if function.takes_arrays and self.may_widen:
             self._widen()
         if self.looks_for_noise:

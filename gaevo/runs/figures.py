@@ -18,7 +18,7 @@ NOT_FEASIBLE = "Nothing feasible was found. Check that the constraints can all b
 def tested(search: Search, archive: Archive, network: Any) -> Report:
     search.streams.begin_held_out()
     try:
-        return search.problem.test(network)
+        return search.problem.test(archive.members[0] if isinstance(search.problem, Custom) else network)
     except Halt:  # An exact score needs no test. A noisy one then has no honest figure.
         return Report(math.nan, math.nan, {}) if search.problem.noisy else Report(archive.score or 0.0, 0.0, {})
 

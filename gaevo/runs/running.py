@@ -89,7 +89,9 @@ class Run:
 
     def rescue(self, error: BaseException) -> None:
         # After a failed write the history may lack rows, and no checkpoint may get ahead of it.
-        if not isinstance(error, WriteError):
+        # A second Ctrl-C may have come halfway through a step that is taken in place.
+        may_be_torn = isinstance(error, KeyboardInterrupt) and self.signals and self.search.algorithm.overwrites
+        if not (isinstance(error, WriteError) or may_be_torn):
             with suppress(WriteError):
                 self.recorder.save()
 

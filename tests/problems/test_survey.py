@@ -31,10 +31,11 @@ def test_heavy_tails_are_tamed_unless_they_add_up_to_the_target(evolve, adds_up)
     assert further > 5 * far > 0 if adds_up else further == pytest.approx(far)
 
 
-def test_the_penalty_is_the_same_whether_or_not_weights_are_written_out():
+@pytest.mark.parametrize("rank", [1, 3])
+def test_the_penalty_is_the_same_whether_or_not_weights_are_written_out(rank):
     space = search_for(problem="xor").problem.space
-    factors = torch.randn(4, sum(sum(factor_sizes(segment)) for segment in space.segments), generator=seeded())
-    individuals = LowRank(space, torch.randn(space.size, generator=seeded(1)), factors, {})
+    factors = torch.randn(4, sum(factor_sizes(space, rank)), generator=seeded())
+    individuals = LowRank(space, rank, torch.randn(space.size, generator=seeded(1)), factors, {})
     expected = (individuals.written_out() * ~space.is_bias.bool()).square().sum(1)
     assert torch.allclose(squared_weights(individuals, space), expected)
     assert torch.allclose(squared_weights(individuals.written_out(), space), expected)

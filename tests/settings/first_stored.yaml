@@ -37,6 +37,8 @@ algorithm/mutation/reset: {_target_: gaevo.operators.mutation.reset, rate: null,
 algorithm/mutation/self_adaptive: {_target_: gaevo.operators.mutation.self_adaptive, sigma: 0.1, tau: null}
 algorithm/optimiser/adamw: {_target_: gaevo.operators.optimisers.adamw, learning_rate: 0.02, weight_decay: 0.0,
     beta1: 0.9, beta2: 0.999}
+algorithm/optimiser/auto: {_target_: gaevo.operators.optimisers.auto, learning_rate: auto, weight_decay: 0.0,
+  beta1: 0.9, beta2: 0.999}
 algorithm/optimiser/clipup: {_target_: gaevo.operators.optimisers.clipup, learning_rate: 0.05, max_speed: null,
     momentum: 0.9}
 algorithm/selection/rank: {_target_: gaevo.operators.selection.rank, pressure: 2.0}
