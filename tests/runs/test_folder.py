@@ -79,7 +79,7 @@ def test_an_unwritable_folder_is_named(evolve):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: torch.save({"genomes": 1}, path), "not a gaevo checkpoint"),
         (lambda path: save_file({"x": torch.ones(1)}, path), "not a gaevo checkpoint"),
-        (lambda path: path.write_bytes(path.read_bytes().replace(b'format\\": 2', b'format\\": 9')), "newer gaevo"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b'format\\": 3', b'format\\": 9')), "newer gaevo"),
         (lambda path: path.unlink(), "not a run folder"),
     ],
 )
