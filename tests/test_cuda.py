@@ -13,6 +13,8 @@ from everything import (
     seeded,
     small,
 )
+from tiny_models import prompts, tiny
+from torch import nn
 
 import gaevo
 from gaevo.engine.graphs import capture
@@ -181,3 +183,44 @@ def test_a_population_that_grows_goes_on_there(evolve, compile):
     assert (
         result.objective < 1e-12 and len({*result.history["evaluations"][1:] - result.history["evaluations"][:-1]}) > 1
     )
+
+
+@pytest.mark.parametrize("frozen", [None, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", ["gpt2", "llama", "t5"])
+def test_a_language_model_generates_in_one_batch_and_resumes(evolve, name, frozen):
+    def reward(networks):
+        tokens = networks.generate(**prompts(), max_new_tokens=4, min_new_tokens=4, do_sample=False)
+        return -(tokens[..., -4:] - 7).abs().float().mean((1, 2))
+
+    module = tiny(name).to(frozen or torch.float32)
+    for label, weights in module.named_parameters():
+        weights.requires_grad = not frozen or ".1." in label
+    settings = {"model": module, "maximise": True, "algorithm": "low_rank_es", "population": 32}
+    straight, stopped = (evolve(reward, **settings, device="cuda", generations=count) for count in (6, 3))
+    assert not straight.notices and straight.objective > straight.start
+    assert_same(gaevo.resume(stopped, reward, model=module, generations=6), straight)
+    if not frozen:
+        assert evolve(reward, **settings, generations=1).history["mean"][0] == pytest.approx(
+            straight.history["mean"][0], rel=0.02
+        )
+
+
+@pytest.mark.parametrize("kind", ["large", "convolution", "lstm"])
+def test_a_module_is_scored_as_on_the_cpu_and_resumes(evolve, kind):
+    torch.manual_seed(0)
+    module, shape = {
+        "large": (nn.Sequential(nn.Linear(2100, 2100), nn.LayerNorm(2100), nn.Linear(2100, 2)), [2100]),
+        "convolution": (nn.Sequential(nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Conv2d(4, 2, 3)), [1, 12, 12]),
+        "lstm": (nn.LSTM(3, 4, batch_first=True), [5, 3]),
+    }[kind]
+    x = torch.randn(6, *shape)
+
+    def size(networks):
+        return (networks(x)[0] if kind == "lstm" else networks(x)).flatten(1).square().mean(1)
+
+    settings = {"model": module, "maximise": False, "algorithm": "low_rank_es", "population": 8, "validate_every": 2}
+    straight, stopped = (evolve(size, **settings, device="cuda", generations=count) for count in (5, 3))
+    here = evolve(size, **settings, generations=1)
+    assert straight.history["mean"][0] == pytest.approx(here.history["mean"][0], rel=1e-3)
+    assert straight.notices == here.notices and straight.objective < straight.start
+    assert_same(gaevo.resume(stopped, size, model=module, generations=5), straight)
