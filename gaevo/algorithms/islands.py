@@ -31,6 +31,8 @@ class Islands(Algorithm):
             raise GaevoError(
                 f"islands is {count}, but exchanging their best takes one objective, as with algorithm=ga."
             )
+        if each.overwrites:
+            raise GaevoError(f"islands is {count}, but they would write out every individual of so large a network.")
         if each.on_host:
             raise GaevoError(f"islands is {count}, but this algorithm's generations differ in size. Use algorithm=cma.")
         self.each, self.islands, self.migrate_every = each, count, migrate_every

@@ -70,7 +70,7 @@ class PGPE(Strategy):
         return state["sigma"]
 
     def ranks(self, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """Those of the draws, and of their mirror images."""
+        """The centred ranks of the draws, and of their mirror images."""
         ranks = by_rank(self.centred_ranks, costs).to(self.space.dtype) / self.size
         return ranks[: self.pairs], torch.nn.functional.pad(ranks[self.pairs :], (0, self.size % 2))
 

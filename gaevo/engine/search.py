@@ -252,7 +252,7 @@ class Search(Stateful):
         """The whole stretch, or where the host has a part in each generation, the scoring of a block."""
         self._is_compiled, is_one_block = True, self.algorithm.size <= self.scorer.block_size and self.ranks.size == 1
         if self.problem.model and not self.problem.model.can_compile:
-            self.problem.warn("A module that is large, or that PyTorch cannot batch, is not compiled.")
+            self.problem.warn("A module that is large, has caches, or cannot be batched is not compiled.")
             return
         if self.problem.compile_itself(self.compiler):
             return

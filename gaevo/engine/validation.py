@@ -94,9 +94,8 @@ def challenge(search: "Search", archive: Archive, candidates: Tensor) -> list[Te
 def _validate(search: "Search", scores: Tensor | None) -> None:
     problem, record = search.problem, search.state.record
     search.streams.begin_held_out()
-    if search.generation and isinstance(problem, Custom) and problem.turns_out_noisy(record.genomes, record.cost):
-        search.algorithm.noisy, search.start.cost, search.validated_record = True, math.nan, math.inf
-        search.archive.forget()  # Its score was luck.
+    if search.generation and isinstance(problem, Custom):
+        _look_for_noise(search, problem)
     if len(search.start.genomes) and math.isnan(search.start.cost):
         _validate_start(search)
     if search.trained:
@@ -107,6 +106,17 @@ def _validate(search: "Search", scores: Tensor | None) -> None:
         problem.update_opponents(favourites)
     if problem.space.is_large and len(search.start.genomes) and len(search.archive.members):
         search.start.genomes = search.archive.members[:1]  # One copy fewer. A restart goes back to the champion.
+
+
+def _look_for_noise(search: "Search", problem: Custom) -> None:
+    """If there is some, the scores so far were luck. A large network has no record, and its champion is its start."""
+    record, archive = search.state.record, search.archive
+    if len(record.genome) and problem.turns_out_noisy(record.genomes, record.cost):
+        search.algorithm.noisy, search.start.cost, search.validated_record = True, math.nan, math.inf
+        archive.forget()
+    elif not len(record.genome) and problem.turns_out_noisy(archive.members[:1], record.cost.new_tensor(archive.cost)):
+        search.algorithm.noisy = True
+        challenge(search, archive, archive.forget())
 
 
 def _validate_start(search: "Search") -> None:

@@ -38,7 +38,7 @@ def own_layer(network: nn.Sequential) -> nn.Module | None:
 
 def own_module(model: nn.Module, tensors: Mapping[str, Tensor], metadata: Mapping[str, Any]) -> nn.Module:
     """The user's `model` with a champion's `tensors`. It shares the frozen weights that those lack."""
-    module = sharing(model).eval()
+    module = sharing(model).train().eval()
     stored = {id(tensor) for name, tensor in module.state_dict(keep_vars=True).items() if name in tensors}
     for tensor in tensors_of(module):
         if id(tensor) in stored:

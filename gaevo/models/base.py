@@ -25,7 +25,7 @@ class Model(Stateful, ABC):
     takes_low_rank = False
     """Whether it can be given a `LowRank` in place of genomes."""
 
-    written_out = 0
+    largest_written_out = 0
     """The most weights of one layer that it may still write out for each individual."""
 
     shared_weights = 0
@@ -34,18 +34,22 @@ class Model(Stateful, ABC):
     keeps_dtypes = False
     """Whether it has weights of 16 bits."""
 
-    can_compile = True
-
     sizes: tuple[int | None, int | None] = (None, None)
     """The inputs and outputs that it was made for."""
 
     gives_probabilities = False
     """Whether it ends in a softmax."""
 
-    notices: Sequence[str] = ()
-
     probe_inputs: Sequence[dict[str, Any]] = ()
     """What a module of the user's is called with, once that is known."""
+
+    @property
+    def notices(self) -> list[str]:
+        return []
+
+    @property
+    def can_compile(self) -> bool:
+        return True
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -54,14 +58,14 @@ class Model(Stateful, ABC):
 
     def footprint(self, rows: int) -> int:
         """How many numbers the largest tensor of one network holds, on that many rows."""
-        return max(self.width * rows, self.written_out)
+        return max(self.width * rows, self.largest_written_out)
 
     def own_genome(self) -> Tensor | None:
         """The weights that it came with, if it is the user's."""
         return None
 
-    def forget_own_genome(self) -> None:
-        """Told once the search has its start."""
+    def begin(self) -> None:
+        """Called once the search has its start, and any fitness function has been tried."""
         return
 
     def learn_inputs(self, inputs: list[dict[str, Any]]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from copy import copy
 from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -24,8 +24,12 @@ class Call(NamedTuple):
     """Whether everyone has the same inputs. Otherwise each tensor has a leading axis of individuals."""
 
     @property
+    def leaves(self) -> list[Any]:
+        return flatten((self.arguments, self.keywords))[0]
+
+    @property
     def tensors(self) -> list[Tensor]:
-        return [leaf for leaf in flatten(self[:2])[0] if torch.is_tensor(leaf)]
+        return [leaf for leaf in self.leaves if torch.is_tensor(leaf)]
 
     @property
     def rows(self) -> int:
@@ -42,11 +46,19 @@ class Call(NamedTuple):
     @property
     def form(self) -> Hashable:
         """What calls have in common if they can be made in the same way."""
-        tensors = tuple((x.dim(), x.dtype, has_rows) for x, has_rows in zip(self.tensors, self.have_rows))
-        return self.method, self.shared, len(self.arguments), tuple(self.keywords), tensors
+        rows, axis = self.rows, 0 if self.shared else 1
+
+        def form_of(leaf: Any) -> Any:
+            if torch.is_tensor(leaf):  # An axis of length 1 shows nothing about how longer ones are used.
+                return leaf.dtype, leaf.shape[axis : axis + 1] == (rows,), *(n == 1 for n in leaf.shape[axis + 1 :])
+            if isinstance(leaf, int):
+                return min(max(leaf, -1), 2)
+            return leaf if isinstance(leaf, str) and rows else type(leaf)
+
+        return self.method, self.shared, len(self.arguments), *self.keywords, *map(form_of, self.leaves)
 
     def with_tensors(self, tensors: list[Tensor]) -> "Call":
-        leaves, rebuild = flatten(self[:2])
+        leaves, rebuild = flatten((self.arguments, self.keywords))
         remaining = iter(tensors)
         arguments, keywords = rebuild([next(remaining) if torch.is_tensor(leaf) else leaf for leaf in leaves])
         return self._replace(arguments=arguments, keywords=keywords)
@@ -68,13 +80,15 @@ class LeftOut:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "kind":
             raise AttributeError(name)
-        raise self.error()
+        return self.refuse()
 
-    def error(self) -> GaevoError:
-        return GaevoError(
-            f"the model gave a {self.kind}, but networks can return only tensors, alone or in tuples, lists, dicts and "
-            "dataclasses. Use that object within a method of the model, or set problem.batched=false."
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise GaevoError(
+            f"the model gave an object of type {self.kind}, but networks can return only tensors, alone or in tuples, "
+            "lists, dicts and dataclasses. Use that object within a method of the model, or set problem.batched=false."
         )
+
+    __call__ = __enter__ = __exit__ = __getitem__ = __iter__ = refuse
 
 
 def flatten(nest: Any) -> tuple[list[Any], Rebuild]:

@@ -13,7 +13,7 @@ TINY = 64  # Weights in a layer for which calling a matrix library costs more th
 WRITTEN_OUT = 48  # Inputs to a unit, up to which the compiler's own sums are faster than a matrix library.
 WRITTEN_OUT_ON_GPU = 16
 FEW_ROWS = 16  # Of an individual's own, which are too few for a product to themselves.
-LARGE = 2**22  # Multiplications that repay oneDNN's time to set up.
+MANY_PRODUCTS = 2**22  # Multiplications that repay oneDNN's time to set up.
 
 
 def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def affine(weight: Tensor | Change, bias: Tensor | None, inputs: Tensor) -> Tens
         terms = [weight[:, :, k, None] * inputs[..., k, None, :] for k in range(fan_in)]
         return sum(terms[1:], terms[0] if bias is None else terms[0] + bias.unsqueeze(2))
     shared, rows = inputs.dim() == 2, inputs.shape[-1]
-    if shared and weight.is_cpu and fan_in >= 16 and weight.numel() * rows >= LARGE:
+    if shared and weight.is_cpu and fan_in >= 16 and weight.numel() * rows >= MANY_PRODUCTS:
         # A 1×1 convolution is the same product, but by oneDNN, which on AMD processors is twice as fast.
         product = F.conv2d(weight[:, None].permute(0, 3, 1, 2), inputs.T[:, :, None, None])[:, :, 0].mT
         return product if bias is None else product.add_(bias.unsqueeze(2))

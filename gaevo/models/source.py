@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from gaevo.core.errors import GaevoError
 from gaevo.models.assembly import OWN, layer_names, make_layer, own_module, tensors_of_layer
+from gaevo.models.copies import sharing
 from gaevo.models.probe import require_same_answers
 
 
@@ -46,7 +47,7 @@ class Source(NamedTuple):
         if OWN not in self.names:
             return module
         module = own_module(module, tensors_of_layer(self.tensors, self.names.index(OWN)), self.metadata)
-        require_same_answers(module, self.note.get("probe"))
+        require_same_answers(sharing(module), self.note.get("probe"))
         return module
 
     def require_same_layers(self, champion: nn.Sequential | Tensor) -> None:

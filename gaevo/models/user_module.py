@@ -1,35 +1,34 @@
 """Any `nn.Module` as the model. It is never changed, and its copy always runs in eval mode."""
 
 import json
-import warnings
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
 
 from gaevo.core.errors import GaevoError
-from gaevo.core.low_rank import Individuals, LowRank, as_genomes
+from gaevo.core.low_rank import Individuals, LowRank
 from gaevo.core.space import Segment, Space
 from gaevo.core.state import Entries
 from gaevo.core.tracing import is_compiling
 from gaevo.models.base import Model
-from gaevo.models.calls import Call, map_tensors
-from gaevo.models.copies import NARROW, Loan, convert, sharing, tensors_of
+from gaevo.models.calls import Call
+from gaevo.models.copies import NARROW, convert, sharing, tensors_of
+from gaevo.models.dispatch import Dispatcher, widened
+from gaevo.models.host import Host
 from gaevo.models.layers import standard_name
+from gaevo.models.loan import Loan
 from gaevo.models.mlp import as_perceptron
 from gaevo.models.probe import Inputs, Probe, describe, probe, require_same_answers, waves
 from gaevo.models.stored_weights import OTHER_MODEL, checksum, fill, frozen_of, has_many_frozen, state_without
-from gaevo.models.trial import try_ways
 from gaevo.models.varied import placeholder
-from gaevo.models.ways import Host, Way, one_by_one
+from gaevo.models.ways import Way
 
 # Places in the state, among the names of the module's tensors.
 PROBE, FROZEN, GENES = "<probe>", "<frozen>", "<genes>"
-SLOW = "PyTorch cannot batch this module{}, so its networks are scored one by one, which is slower."
 
 
 class UserModule(Model):
@@ -39,7 +38,7 @@ class UserModule(Model):
     """
 
     seed = 0
-    """That with which a class or a function made it, and would make the same frozen weights again."""
+    """If a class or a function made the module, this seed makes the same frozen weights again."""
 
     def __init__(
         self, module: nn.Module, device: torch.device, may_keep_dtypes: bool = False, compiles: bool = False
@@ -50,7 +49,7 @@ class UserModule(Model):
         self.space = Space(
             [Segment(n, tuple(p.shape), "weight" if p.dim() > 1 else "bias") for n, p in genes.items()], device
         )
-        self.network, self.names = sharing(module).eval(), list(genes)
+        self.network, self.names = sharing(module).train().eval(), list(genes)  # Some empty their caches in `train`.
         self.keeps_dtypes = may_keep_dtypes and any(x.dtype in NARROW for x in frozen_of(module).values())
         shares_frozen = has_many_frozen(module)
         for tensor in tensors_of(self.network):
@@ -58,22 +57,31 @@ class UserModule(Model):
                 convert(tensor, device, self.keeps_dtypes)
                 tensor.data = tensor.data if shares_frozen and isinstance(tensor, nn.Parameter) else tensor.data.clone()
         self.frozen = checksum(frozen_of(self.network)) if shares_frozen else None
-        """That of its frozen weights, if they are not stored."""
+        """The checksum of its frozen weights, if they are not stored."""
+        theirs = {x.data_ptr() for x in frozen_of(module).values()}
+        self.borrowed = {name: x.data for name, x in frozen_of(self.network).items() if x.data_ptr() in theirs}
+        self.borrowed_checksum = checksum(self.borrowed)
         self.host = Host(self.network, self.space)
+        self.dispatch, self.stores_first_weights = Dispatcher(self.host), not self.space.is_large
         self._set_aside_genes([x.data if self.space.is_large else x.data.clone() for x in genes.values()])
         self.plain = None if self.keeps_dtypes else as_perceptron(self.network, self.space)
         self.shared_weights = sum(parameter.numel() for parameter in self.network.parameters())
-        self.can_compile = not (self.space.is_large or shares_frozen)
         self.takes_low_rank = not (compiles and self.can_compile) or self.plain is not None
-        self.written_out = max((x.numel() for n, x in genes.items() if x.dim() != 2 or n[-7:] != ".weight"), default=0)
+        others = [x.numel() for name, x in genes.items() if x.dim() != 2 or not name.endswith("weight")]
+        self.largest_written_out = max(others, default=0)
         self.width, self.example, self.is_flat = 1, torch.empty(0), False
-        self.ways: dict[Hashable, Way] = {}
-        """For each form of call that it has seen."""
         self.probe = torch.empty(0, dtype=torch.uint8)
         """Its answers when the run began, as JSON."""
-        if shares_frozen:
-            size = sum(x.nbytes for x in frozen_of(self.network).values()) / 1e6
-            self.notices = [f"The frozen weights ({size:,.0f} MB) are not stored, so keep them to resume or load with."]
+
+    @property
+    def notices(self) -> list[str]:
+        size = 0 if self.frozen is None else sum(x.nbytes for x in frozen_of(self.network).values()) / 1e6
+        frozen = [f"The frozen weights ({size:,.0f} MB) are not stored, so keep them to resume or load with."]
+        return [*(frozen if size else []), *self.dispatch.notices]
+
+    @property
+    def can_compile(self) -> bool:
+        return not (self.space.is_large or self.frozen is not None or self.dispatch.notices or self.host.caches)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -87,7 +95,7 @@ class UserModule(Model):
             self.example = self.example.to(next(x.dtype for x in self.network.parameters() if x.dtype in NARROW))
         call, genome = Call((self.example,), {}), self.own_genome()
         try:
-            with self.host.slots.holding(self.host.weights(genome)):
+            with self.host.finding_caches(), self.host.holding(genome):
                 result = self.host.run(call.of_individual(0))
         except (RuntimeError, IndexError, ValueError) as error:
             raise GaevoError(f"the model fails on {example.dtype} inputs of shape {shape}: {error}") from error
@@ -111,13 +119,21 @@ class UserModule(Model):
         return outputs.reshape(len(genomes), inputs.shape[-1], -1).mT.clone()
 
     def apply(self, genomes: Individuals, call: Call) -> Any:
-        return self._for_the_compiler(genomes, call) if is_compiling() else self._eagerly(genomes, call)
+        if not is_compiling():
+            outputs = self._eagerly(genomes, call)
+        elif self.plain and _is_one_matrix(call):
+            outputs = self.plain.apply(genomes, call)
+        elif call.method or call.keywords or not all(map(torch.is_tensor, call.arguments)):
+            outputs = torch.compiler.disable(self._eagerly)(genomes, call)
+        else:
+            outputs = self.dispatch.for_the_compiler(genomes, call)
+        return widened(outputs) if self.keeps_dtypes or genomes.dtype in NARROW else outputs
 
     def module(self, genome: Tensor) -> nn.Sequential:
-        """Where they are many, its weights are those of the `genome` and the frozen ones themselves, and no copies."""
+        """It shares the memory of a large `genome`, and of frozen weights that are not stored."""
         network, genes = sharing(self.network), dict(zip(self.names, self.host.weights(genome)))
         for name, parameter in network.named_parameters():
-            is_shared = self.space.is_large if name in genes else self.frozen is not None
+            is_shared = not self.host.changes_weights if name in genes else self.frozen is not None
             parameter.data = genes.get(name, parameter.data).to("cpu", parameter.dtype, copy=not is_shared)
         for buffer in network.buffers():
             buffer.data = buffer.data.to("cpu", copy=True)
@@ -140,52 +156,56 @@ class UserModule(Model):
         self.probe, frozen = cast(Tensor, own.pop(PROBE, self.probe[:0])), own.pop(FROZEN, None)
         if own.pop(GENES, self._layout) != self._layout:
             raise GaevoError(f"{OTHER_MODEL}: its weights have other names or shapes, or other ones are frozen.")
-        self.frozen = None if frozen is None else int(frozen)
+        self.frozen, self.stores_first_weights = None if frozen is None else int(frozen), self.names[0] in own
         fill(self.network, own, self.frozen, spared=self.names)
         self.keeps_dtypes = any(x.dtype in NARROW for x in self.network.parameters())
-        genes = zip(self.names, self.host.slots.parameters, self.first_weights)
-        self._set_aside_genes([parameter.data if name in own else first for name, parameter, first in genes])
+        self._set_aside_genes([x.data for x in self.host.genes] if self.stores_first_weights else self.first_weights)
         if stored := self._stored_probe():
             self.probe_inputs = stored["inputs"]
 
     def own_genome(self) -> Tensor:
         genome = torch.empty(self.space.size, device=self.space.device)
-        for genes, values in zip(self.host.weights(genome), self.first_weights):
+        for genes, values in zip(self.host.weights(genome), self.first_weights, strict=True):
             genes.copy_(values)
         return genome
 
-    def forget_own_genome(self) -> None:
-        """Where it is large. If a function made the module, that frees its weights."""
-        if self.space.is_large:
-            self.first_weights = [parameter.data for parameter in self.host.slots.parameters]
+    def begin(self) -> None:
+        """Its first weights have become the start. If a function made a large module, dropping them frees it."""
+        if not self.stores_first_weights:
+            self.first_weights: list[Tensor] = []
+        if self.dispatch.ways and checksum(self.borrowed) != self.borrowed_checksum:
+            raise GaevoError(
+                "the model writes into its own frozen weights. gaevo shares those with your module, which now has the "
+                "change too. Load it again, and keep the model from doing that, or set problem.batched=false."
+            )
 
     def require_same_code(self) -> None:
         if stored := self._stored_probe():
-            with self.host.slots.holding(self._probed_weights()):
+            with self.host.finding_caches(), self.host.holding(self._probed_genome()):
                 require_same_answers(self.network, stored)
 
     def learn_inputs(self, inputs: Inputs) -> None:
         """Note what the module is called with, and what it answers to the like."""
         if len(self.probe):
             return
-        if self.space.is_large:  # Its first weights are not stored, so the champion's scores have to do.
+        if not self.stores_first_weights:  # The champion's scores have to do.
             self.probe_inputs, answers = inputs, None
         else:
-            with self.host.slots.holding(self._probed_weights()):
+            with self.host.finding_caches(), self.host.holding(self._probed_genome()):
                 answers = probe(self.network, inputs)
             self.probe_inputs = answers["inputs"] if answers else ()
         self.probe = torch.tensor(list(json.dumps(answers).encode()), dtype=torch.uint8)
 
     def _set_aside_genes(self, first_weights: list[Tensor]) -> None:
         """Keep their `first_weights` apart from the working copy, and list what a checkpoint holds."""
-        genes, self.first_weights = self.host.slots.parameters, first_weights
+        genes, self.first_weights = self.host.genes, first_weights
         frozen = [] if self.frozen is None else [*frozen_of(self.network).values()]
         self.entries: Entries = {**state_without(self.network, [*frozen, *genes]), GENES: self._layout}
         self.entries |= {} if self.frozen is None else {FROZEN: self.frozen}
-        for name, parameter, values in zip(self.names, genes, first_weights):
+        for number, (name, parameter) in enumerate(zip(self.names, genes)):
             dtype = parameter.dtype if self.keeps_dtypes and parameter.dtype in NARROW else torch.float32
             parameter.data = placeholder(parameter.shape, dtype, self.space.device)
-            self.entries |= {} if self.space.is_large else {name: values.to(dtype)}
+            self.entries |= {name: first_weights[number].to(dtype)} if self.stores_first_weights else {}
 
     @property
     def _layout(self) -> int:
@@ -193,78 +213,39 @@ class UserModule(Model):
 
     @cached_property
     def _loan(self) -> Loan:
-        return Loan(self.network, self.names, shares_frozen=self.frozen is not None)
+        return Loan(self.host)
 
     def _stored_probe(self) -> Probe | None:
         return json.loads(self.probe.numpy().tobytes() or "null")
 
-    def _probed_weights(self) -> list[Tensor]:
+    def _probed_genome(self) -> Tensor:
         """Near its own, and with no layer all zeros."""
         own = self.own_genome()
-        return self.host.weights(own + 0.3 * self.space.weight_scales * waves(len(own), own.device))
-
-    def _suits_perceptron(self, call: Call) -> bool:
-        is_one_tensor = len(call.arguments) == 1 and torch.is_tensor(call.arguments[0]) and not call.keywords
-        return bool(self.plain and is_one_tensor and not call.method and call.arguments[0].dim() == 3 - call.shared)
-
-    def _eagerly(self, individuals: Individuals, call: Call) -> Any:
-        way = self._way(individuals, call)
-        if self._suits_perceptron(call):
-            return cast(Model, self.plain).apply(individuals, call)
-        with self._autocast(individuals.dtype):
-            outputs = self._in_that_way(one_by_one if len(individuals) == 1 else way, individuals, call)
-        return map_tensors(_widened, outputs) if self.keeps_dtypes or individuals.dtype in NARROW else outputs
+        return own + 0.3 * self.space.weight_scales * waves(len(own), own.device)
 
     def _way(self, individuals: Individuals, call: Call) -> Way:
         """The first call of each form is tried out."""
-        if (form := call.form) not in self.ways:
+        if (form := call.form) not in self.dispatch.ways:
             if not self.space.is_large:
                 centre = self.own_genome()
             else:
                 centre = (individuals.centre if isinstance(individuals, LowRank) else individuals[0]).float()
-            self.ways[form], width = try_ways(self.host, centre, call)
-            self.width = max(self.width, width)
+            self.dispatch.try_out(centre, call)
+            self.width = self.dispatch.width
             if not call.method:
                 one = call.of_individual(0)
                 self.learn_inputs(describe(one.arguments, one.keywords))
-            if self.ways[form] is one_by_one:
-                self._note_slow(call)
-        return self.ways[form]
+        return self.dispatch.ways[form]
 
-    def _in_that_way(self, way: Way, individuals: Individuals, call: Call) -> Any:
-        if way is not one_by_one:
-            # Other values may lead where the trial did not go. If they are at fault, the module itself will say so.
-            with suppress(Exception), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "There is a performance drop")
-                return way(self.host, individuals, call, self.host.run)
-        outputs = one_by_one(self.host, individuals, call, self.host.run)
-        if way is not one_by_one:
-            self._note_slow(call)
-        return outputs
-
-    def _note_slow(self, call: Call) -> None:
-        self.can_compile = False
-        if (notice := SLOW.format(f"'s {call.method}" if call.method else "")) not in self.notices:
-            self.notices = [*self.notices, notice]
-
-    def _autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
-        return torch.autocast(self.space.device.type, dtype, cache_enabled=False) if dtype in NARROW else nullcontext()
-
-    def _for_the_compiler(self, individuals: Individuals, call: Call) -> Any:
-        """With the weights written out, since a compiler sees through neither `Varied` nor the trial."""
-        if self._suits_perceptron(call):
-            return cast(Model, self.plain).apply(individuals, call)
-        if call.method or call.keywords or not all(map(torch.is_tensor, call.arguments)):
-            return torch.compiler.disable(self._eagerly)(individuals, call)
-
-        def forward(genes: list[Tensor], inputs: tuple[Tensor, ...]) -> Any:
-            return functional_call(self.network, dict(zip(self.names, genes)), inputs)
-
-        genes, inputs = self.space.views(as_genomes(individuals).float()), tuple(x.clone() for x in call.arguments)
-        with self._autocast(individuals.dtype):
-            outputs = vmap(forward, (0, None if call.shared else 0))(genes, inputs)
-        return map_tensors(_widened, outputs) if individuals.dtype in NARROW else outputs
+    def _eagerly(self, individuals: Individuals, call: Call) -> Any:
+        way = self._way(individuals, call)
+        if self.plain and _is_one_matrix(call):
+            return self.plain.apply(individuals, call)
+        return self.dispatch(individuals, call, way)
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.dtype in NARROW else tensor
+def _is_one_matrix(call: Call) -> bool:
+    """Whether its only argument is `[rows, inputs]` for each individual."""
+    if call.method or call.keywords or len(call.arguments) != 1 or not torch.is_tensor(call.arguments[0]):
+        return False
+    return call.arguments[0].dim() == (2 if call.shared else 3)

@@ -1,7 +1,7 @@
 """A weight that is another for each individual, and that a module can use as it would a plain tensor.
 
-Every use of it comes through `__torch_function__`, so none can miss an individual's change. Products, embeddings and
-norms apply the change to their output, and whatever else reads the weight gets it written out.
+Each use of it comes through `__torch_function__`, which applies the individuals' changes. Products, embeddings and
+norms apply them to their output, and whatever else reads the weight gets it written out.
 
 Here each operand has a leading axis of individuals, which has the length 1 if it is the same for all of them.
 """
@@ -34,20 +34,21 @@ class BatchAxis:
 
     count: int
     size: int
-    shared: set[Hashable]
-    """The operands that are known to be the same for everyone, such as positions, whatever their length."""
+    has_rows: dict[Hashable, bool]
+    """For each place at which an operand has been seen, whether it was the batch's. Positions, for one, are not."""
     is_learning: bool = False
-    """Whether an operand that cannot be the batch's is added to those. Otherwise it is an error."""
+    """Whether places are still being added. Afterwards, an operand that does not fit them is an error."""
 
     def holds(self, tensor: Tensor, place: Hashable) -> bool:
         """Whether the first axis of the operand at that `place` is the batch's, or a multiple of it as with beams."""
-        if tensor.dim() < 2 or len(tensor) == 1 or isinstance(tensor, nn.Parameter) or place in self.shared:
+        if tensor.dim() < 2 or len(tensor) == 1 or isinstance(tensor, nn.Parameter):
             return False
-        if len(tensor) % self.size and not self.is_learning:
-            raise ValueError(f"a layer was given {len(tensor)} rows, which are not those of a batch of {self.size}.")
-        if len(tensor) % self.size:
-            self.shared.add(place)
-        return place not in self.shared
+        fits = len(tensor) % self.size == 0
+        if self.is_learning:
+            self.has_rows[place] = fits and self.has_rows.get(place, True)
+        if place not in self.has_rows or (self.has_rows[place] and not fits):
+            raise ValueError(f"a layer was given {len(tensor)} rows, which may not be those of the batch.")
+        return self.has_rows[place]
 
 
 class Varied(Tensor):
@@ -71,7 +72,7 @@ class Varied(Tensor):
                 return varied(weight.T, _transposed(weight.own), weight.axis, weight.origin)
             shortcut = SHORTCUTS.get(function)
             answer = shortcut(*arguments, **keywords) if shortcut else None
-            return _for_each(function, arguments, keywords) if answer is None else answer
+            return _for_each(function.__name__, function, arguments, keywords) if answer is None else answer
 
 
 def varied(like: Tensor, own: Tensor | Change, axis: BatchAxis | None, origin: str) -> Varied:
@@ -119,10 +120,10 @@ def values_of(weight: Varied) -> Tensor:
     return weight.own.written_out() if isinstance(weight.own, Change) else weight.own
 
 
-def _for_each(function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+def _for_each(name: str, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     """The function's result for each individual, with its weights written out."""
     leaves, structure = tree_flatten((arguments, keywords))
-    use = _Use(function.__name__, next(leaf for leaf in leaves if isinstance(leaf, Varied)))
+    use = _Use(name, next(leaf for leaf in leaves if isinstance(leaf, Varied)))
 
     def one(own: dict[int, Tensor]) -> Any:
         arguments, keywords = tree_unflatten([own.get(n, leaf) for n, leaf in enumerate(leaves)], structure)
@@ -137,31 +138,31 @@ def _for_each(function: Callable[..., Any], arguments: Any, keywords: Any) -> An
 # The shortcuts have the signatures of PyTorch's functions. One that does not apply gives None.
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
-    is_low_rank = _is_changed_matrix(weight)
-    return _affine(input, weight, _transposed(weight.own), bias) if is_low_rank else None  # type: ignore[attr-defined]
+def _linear(input: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor | None:
+    return _affine(input, weight, _transposed(weight.own), bias) if _is_matrix(weight) else None
 
 
-def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, **others: Any) -> Tensor | None:
-    is_low_rank = _is_changed_matrix(mat2) and input.dim() == 1 and not others
-    return _affine(mat1, mat2, mat2.own, input) if is_low_rank else None  # type: ignore[attr-defined]
+def _addmm(input: Tensor, mat1: Tensor, mat2: Any, **others: Any) -> Tensor | None:
+    return _affine(mat1, mat2, mat2.own, input) if _is_matrix(mat2) and input.dim() == 1 and not others else None
 
 
-def _matmul(input: Tensor, other: Tensor, **others: Any) -> Tensor | None:
-    return _affine(input, other, other.own, None) if _is_changed_matrix(other) and not others else None  # type: ignore[attr-defined]
+def _matmul(input: Tensor, other: Any, **others: Any) -> Tensor | None:
+    return _affine(input, other, other.own, None) if _is_matrix(other) and not others else None
 
 
-def _affine(inputs: Tensor, weight: Any, change: Change, bias: Tensor | None) -> Tensor:
-    """x (W + leftᵀ right) + bias, as x W + (x leftᵀ) right + bias."""
+def _affine(inputs: Tensor, weight: Varied, matrix: Tensor | Change, bias: Tensor | None) -> Tensor:
+    """x (W + leftᵀ right) + bias, as x W + (x leftᵀ) right + bias. The `matrix` is `[inputs, outputs]`."""
     use = _Use("product", weight)
     own = use.operand(inputs)
     rows = own.reshape(len(own), -1, own.shape[-1])
     is_shared = len(rows) == 1 and not is_batchedtensor(rows)
-    if change.right.shape[-1] <= FEW_OUTPUTS <= rows.shape[1] and not is_shared:
-        outputs = (_transposed(change).written_out() @ rows.mT).mT.contiguous()
+    if not isinstance(matrix, Change):
+        outputs = rows @ matrix
+    elif matrix.right.shape[-1] <= FEW_OUTPUTS <= rows.shape[1] and not is_shared:
+        outputs = (_transposed(matrix).written_out() @ rows.mT).mT.contiguous()
     else:
-        projected = F.linear(change.left, rows[0]) if is_shared else change.left @ rows.mT
-        outputs = plus_product(F.linear(rows, change.centre.T), projected.mT, change.right)
+        projected = F.linear(matrix.left, rows[0]) if is_shared else matrix.left @ rows.mT
+        outputs = plus_product(F.linear(rows, matrix.centre.T), projected.mT, matrix.right)
     if bias is not None:
         outputs += values_of(bias)[:, None] if isinstance(bias, Varied) else bias
     return use.result(outputs.view(len(outputs), *own.shape[1:-1], outputs.shape[-1]))
@@ -184,11 +185,11 @@ def _convolution(
         return (outputs if bias is None else outputs + bias[:, None]).view_as(whole)
 
     left, right = (varied(factor[0], factor, weight.axis, weight.origin) for factor in factors)
-    return _for_each(low_rank, (input, left, right, bias), {})
+    return _for_each(convolve.__name__, low_rank, (input, left, right, bias), {})
 
 
 def _embedding(input: Tensor, weight: Any, max_norm: float | None = None, **for_gradients: Any) -> Tensor | None:
-    if not _is_changed_matrix(weight) or max_norm is not None:
+    if not (_is_matrix(weight) and isinstance(weight.own, Change)) or max_norm is not None:
         return None
     use, (centre, left, right, _) = _Use("embedding", weight), weight.own
     own = use.operand(input)
@@ -221,12 +222,13 @@ def _along_last(vector: Tensor, like: Tensor) -> Tensor:
     return values_of(vector).view(-1, *[1] * (like.dim() - 2), len(vector)) if isinstance(vector, Varied) else vector
 
 
-def _is_changed_matrix(weight: Any) -> bool:
-    return isinstance(weight, Varied) and isinstance(weight.own, Change) and weight.dim() == 2
+def _is_matrix(weight: Any) -> bool:
+    """Whether it is one that `vmap` would not do as well with."""
+    return isinstance(weight, Varied) and weight.dim() == 2 and (isinstance(weight.own, Change) or bool(weight.axis))
 
 
-def _transposed(change: Change) -> Change:
-    return Change(change.centre.T, change.right, change.left, {})
+def _transposed(matrix: Any) -> Any:
+    return Change(matrix.centre.T, matrix.right, matrix.left, {}) if isinstance(matrix, Change) else matrix.mT
 
 
 SHORTCUTS: dict[Any, Callable[..., Tensor | None]] = {

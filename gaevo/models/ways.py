@@ -1,66 +1,40 @@
 """The ways to make a call for many individuals. Each tensor that they give is `[P, ...]`."""
 
+import random
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from operator import attrgetter
+from functools import partial
+from inspect import isroutine
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import vmap
 
 from gaevo.core.errors import GaevoError
-from gaevo.core.low_rank import Change, Individuals, LowRank, as_genomes, views_of
-from gaevo.core.space import Space
+from gaevo.core.low_rank import Change, Individuals, LowRank, as_genomes
 from gaevo.models.calls import Call, LeftOut, output_leaves
-from gaevo.models.copies import NARROW, Slots
+from gaevo.models.host import Host
 from gaevo.models.images import ChannelsLast
 from gaevo.models.varied import BatchAxis, Varied, values_of, varied
 
-
-class Host:
-    """The one working copy of a module. Its genes have no values, except while it holds someone's."""
-
-    def __init__(self, network: nn.Module, space: Space) -> None:
-        self.network, self.space = network, space
-        self.names = [segment.name for segment in space.segments]
-        self.slots = Slots(network, self.names)
-
-    def run(self, call: Call) -> Any:
-        method = attrgetter(call.method)(self.network) if call.method else self.network
-        return method(*call.arguments, **call.keywords)
-
-    def weights(self, genome: Tensor) -> list[Tensor]:
-        return [view[0] for view in self.space.views(genome[None])]
-
-    def views(self, individuals: Individuals) -> list[Tensor | Change]:
-        """In each parameter's dtype. Under autocast, matrices stay in the narrower one that they come in."""
-
-        def cast(view: Tensor | Change, dtype: torch.dtype) -> Tensor | Change:
-            if isinstance(view, Tensor):
-                return view.to(dtype)
-            stays = view.left.dtype == dtype or (view.left.dtype in NARROW and dtype not in NARROW)
-            return view if stays else Change(view.centre.to(dtype), view.left.to(dtype), view.right.to(dtype), {})
-
-        return [cast(view, x.dtype) for view, x in zip(views_of(individuals, self.space), self.slots.parameters)]
-
-
-Run = Callable[[Call], Any]
+Caller = Callable[[Call], Any]
 """Makes a call on the host's module, with whatever weights it has then."""
 
-Way = Callable[[Host, Individuals, Call, Run], Any]
+Way = Callable[[Host, Individuals, Call, Caller], Any]
 
 
-def under_vmap(host: Host, individuals: Individuals, call: Call, run: Run) -> Any:
+def under_vmap(host: Host, individuals: Individuals, call: Call, run: Caller) -> Any:
     """What does not yet depend on the weights is worked out once, and so is the centre's first product."""
     views, found = host.views(individuals), []
 
     def one(*tensors: Tensor) -> tuple[Tensor, ...]:
         own = iter(tensors)
-        weights = [_for_one(view, own, x, name) for view, x, name in zip(views, host.slots.parameters, host.names)]
-        with host.slots.standing_in(weights):
+        weights = [_for_one(view, own, x, name) for view, x, name in zip(views, host.genes, host.names)]
+        with host.standing_in(weights):
             leaves, rebuild = output_leaves(run(call.with_tensors([*own])), host.space.device)
             leaves = [values_of(leaf)[0].clone() if isinstance(leaf, Varied) else leaf for leaf in leaves]
         found.append((leaves, rebuild))
@@ -73,7 +47,7 @@ def under_vmap(host: Host, individuals: Individuals, call: Call, run: Run) -> An
     return rebuild([next(tensors) if torch.is_tensor(leaf) else _no_text(leaf) for leaf in leaves])
 
 
-def with_channels_last(host: Host, individuals: Individuals, call: Call, run: Run) -> Any:
+def with_channels_last(host: Host, individuals: Individuals, call: Call, run: Caller) -> Any:
     """`under_vmap`, for convolutions on a CPU."""
 
     def reordered(call: Call) -> Any:
@@ -87,20 +61,28 @@ def with_channels_last(host: Host, individuals: Individuals, call: Call, run: Ru
 class AlongBatchAxis:
     """Everyone's rows as one batch, for a method that `vmap` cannot follow, since it looks at values."""
 
-    shared: set[Hashable] = field(default_factory=set)
+    has_rows: dict[Hashable, bool] = field(default_factory=dict)
     is_learning: bool = True
 
-    def __call__(self, host: Host, individuals: Individuals, call: Call, run: Run) -> Any:
+    @staticmethod
+    def suits(host: Host, call: Call) -> bool:
+        """A `forward` that looks at values may do so across its rows, but not one of Hugging Face's.
+
+        A function among the arguments may be told which row it is asked about.
+        """
+        keeps_rows_apart = call.method not in ("", "forward") or hasattr(host.network, "save_pretrained")
+        has_function = any(isroutine(leaf) or isinstance(leaf, partial) for leaf in call.leaves)
+        return keeps_rows_apart and not has_function and call.rows > 0 and (call.shared or all(call.have_rows))
+
+    def __call__(self, host: Host, individuals: Individuals, call: Call, run: Caller) -> Any:
         count = len(individuals)
-        axis = BatchAxis(count, count * call.rows, self.shared, self.is_learning)
-        if not (call.rows and (call.shared or all(call.have_rows))):
-            raise ValueError("these inputs cannot be laid along one axis.")
+        axis = BatchAxis(count, count * call.rows, self.has_rows, self.is_learning)
         inputs = [
             torch.cat([x] * count if call.shared else x.unbind()) if has_rows else x.clone()
             for x, has_rows in zip(call.tensors, call.have_rows)
         ]
-        parts = zip(host.slots.parameters, host.views(individuals), host.names)
-        with host.slots.standing_in([varied(like.data, own, axis, name) for like, own, name in parts]):
+        parts = zip(host.genes, host.views(individuals), host.names)
+        with host.standing_in([varied(like.data, own, axis, name) for like, own, name in parts]):
             leaves, rebuild = output_leaves(run(call.with_tensors(inputs)), host.space.device)
 
         def split(tensor: Tensor) -> Tensor:
@@ -109,28 +91,36 @@ class AlongBatchAxis:
         return rebuild([split(leaf) if torch.is_tensor(leaf) else _no_text(leaf) for leaf in leaves])
 
 
-def one_by_one(host: Host, individuals: Individuals, call: Call, run: Run) -> Any:
+def one_by_one(host: Host, individuals: Individuals, call: Call, run: Caller) -> Any:
     """With each one's weights written out. They all meet the same random numbers."""
     device, answers = host.space.device, []
     for index in range(len(individuals)):
         genome = as_genomes(individuals[index : index + 1])[0]
-        # A module may change its own weights, as an embedding with `max_norm` does.
-        weights = host.weights(genome if host.space.is_large or isinstance(individuals, LowRank) else genome.clone())
-        with host.slots.holding(weights), same_draws_again(device, index < len(individuals) - 1):
+        genome = genome.clone() if host.changes_weights and not isinstance(individuals, LowRank) else genome
+        with host.holding(genome), same_draws_again(device, call) if index < len(individuals) - 1 else nullcontext():
             leaves, rebuild = output_leaves(run(call.of_individual(index)), device)
             answers.append(
                 [leaf.clone() if torch.is_tensor(leaf) and len(individuals) > 1 else leaf for leaf in leaves]
             )
-        del genome, weights  # Before the next are written out.
+        del genome  # Before the next is written out.
     if len({len(leaves) for leaves in answers}) > 1:
         raise GaevoError("the model gives each individual another number of outputs. Set problem.batched=false.")
     return rebuild([_stacked(fellows, host, call) for fellows in zip(*answers)])
 
 
 @contextmanager
-def same_draws_again(device: torch.device, enabled: bool = True) -> Iterator[None]:
-    with torch.random.fork_rng([device] if device.type == "cuda" else [], enabled):
-        yield
+def same_draws_again(device: torch.device, call: Call) -> Iterator[None]:
+    """Afterwards the global generators, and any among the call's arguments, are as they were."""
+    own = [(x, x.get_state()) for x in call.leaves if isinstance(x, torch.Generator)]
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        for generator, state in own:
+            generator.set_state(state)
 
 
 def _for_one(view: Tensor | Change, own: Iterator[Tensor], like: Tensor, name: str) -> Tensor:

@@ -37,9 +37,9 @@ class Block:
 
     def answer(self, call: Call) -> Any:
         count, individuals = len(self.individuals), self.individuals
-        for leaf in flatten(call[:2])[0]:
+        for leaf in call.leaves:
             if isinstance(leaf, LeftOut):
-                raise leaf.error()
+                leaf.refuse()
             if not call.shared and torch.is_tensor(leaf) and leaf.shape[:1] != (count,):
                 raise GaevoError(
                     f"networks.each takes tensors of shape [{count}, rows, ...], with rows for each of the {count} "
@@ -96,12 +96,23 @@ class Networks:
                 f"networks is {len(self)} networks at once, and has no {name}(). It is in eval mode and on the run's "
                 "device already. To be given one ordinary module at a time, set problem.batched=false."
             )
-        for parameter, view in zip(model.host.slots.parameters, self._views() if torch.is_tensor(value) else ()):
+        for parameter, view in zip(model.host.genes, self._views() if torch.is_tensor(value) else ()):
             if value is parameter:
                 return view.written_out() if isinstance(view, Change) else view.clone()
         if torch.is_tensor(value):
             return value.detach().clone()
         return Networks(self._block, path, self._shared) if callable(value) else value
+
+    def __getitem__(self, key: int | str) -> Any:
+        """A layer of a list of layers. `networks[0]` itself could be taken for the first network."""
+        if not self._path or not isinstance(model := self._block.model, UserModule):
+            raise GaevoError(
+                'networks cannot be indexed or looped over. For a layer of a Sequential, use getattr(networks, "0"); '
+                "to be given one network at a time, set problem.batched=false."
+            )
+        layers = model.network.get_submodule(self._path)
+        wanted = layers[key]  # type: ignore[index]
+        return getattr(self, next(name for name, layer in layers.named_children() if layer is wanted))
 
     def _views(self) -> list[Tensor | Change]:
         return views_of(self._block.individuals, self._block.model.space)

@@ -75,7 +75,7 @@ def build(
     problem.metadata = {**problem.metadata, "held_out_seed": streams.held_out_seed, "probe_inputs": probe_inputs}
     if problem.model:
         problem.metadata |= problem.model.metadata
-        problem.model.forget_own_genome()
+        problem.model.begin()
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
     task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one)

@@ -30,9 +30,8 @@ def require_same_scores(search: Search) -> None:
     with suppress(Halt):
         if problem.model:
             problem.model.require_same_code()
-        if isinstance(problem, Custom) and len(
-            problem.tried
-        ):  # The champion may lie where a change makes no difference.
+        # The champion may lie where a change makes no difference.
+        if isinstance(problem, Custom) and len(problem.tried):
             _scores_as_before(problem, *problem.first_costs())
         if len(archive.witnesses) and _scores_as_before(problem, archive.witness_costs.to(problem.space.device), costs):
             return

@@ -1,14 +1,16 @@
 """Whole runs on modules that are large, or mostly frozen, or on a scale of their own."""
 
 import copy
+import itertools
 import runpy
 import sys
 import weakref
 from functools import partial
 
+import cloudpickle
 import pytest
 import torch
-from everything import ROOT, assert_same, search_for, seeded
+from everything import CPU, ROOT, assert_same, search_for, seeded
 from safetensors.torch import load_file
 from tiny_models import prompts, tiny
 from torch import nn
@@ -16,6 +18,7 @@ from torch import nn
 import gaevo
 from gaevo.core.low_rank import LowRank
 from gaevo.core.space import LARGE
+from gaevo.models.user_module import UserModule
 
 X = torch.randn(32, 4, generator=seeded())
 WORDS = torch.arange(8)[:, None]
@@ -175,13 +178,65 @@ def test_one_copy_is_lent_and_nothing_is_left_on_it(evolve):
     assert len(set(map(id, seen))) == 1
 
 
-def test_a_change_to_weights_that_are_shared_is_reported(evolve):
+def test_frozen_weights_that_are_shared_stay_as_they_were(evolve):
     def spoiling(network):
-        nn.init.zeros_(network[0].weight)
-        return error(network)
+        score = error(network)
+        network[0].weight.data.mul_(0.5)
+        return score
 
-    with pytest.raises(gaevo.GaevoError, match="changed frozen weights"):
-        evolve(spoiling, model=made(backbone), batched=False, maximise=False)
+    module, settings = made(backbone), {"maximise": False, "population": 8, "generations": 2}
+    assert_same(*(evolve(fitness, model=module, batched=False, **settings) for fitness in (spoiling, error)))
+    module[0].max_norm = 1.0
+    result = evolve(error, model=module, **settings)
+    assert are_equal(module, made(backbone))
+    torch.testing.assert_close(gaevo.load(result, model=module)(WORDS), result.model(WORDS), rtol=0.05, atol=0.05)
+
+
+def test_a_model_that_writes_into_shared_weights_is_reported(evolve):
+    module = made(backbone)
+    module[0].register_forward_pre_hook(lambda layer, _: layer.weight.data.clamp_(-1, 1).is_cuda or None)
+    with pytest.raises(gaevo.GaevoError, match="writes into its own frozen weights"):
+        evolve(error, model=module)
+
+
+def test_a_large_model_that_writes_into_its_weights_spares_the_centre(evolve):
+    module = made(Tied)
+    module.head.register_forward_hook(lambda layer, *_: layer.weight.data.mul_(0.5).is_cuda or None)
+    result = evolve(
+        error, model=module, algorithm={"name": "low_rank_es", "step_scale": 1e-6}, population=4, generations=1
+    )
+    torch.testing.assert_close(result.model.head.weight, module.head.weight)
+
+
+def test_noise_that_shows_late_is_found_in_a_large_model(evolve):
+    calls = itertools.count()
+    result = evolve(
+        lambda networks: error(networks) + (torch.rand(()) if next(calls) > 3 else 0),
+        model=Tied,
+        maximise=False,
+        population=4,
+        validate_every=2,
+        repeats=2,
+        generations=4,
+    )
+    assert any("The fitness is noisy" in notice for notice in result.notices)
+
+
+def test_a_large_run_that_has_its_first_weights_keeps_them(evolve, monkeypatch):
+    """Format 2 stored them, and its check of the module's code needs them."""
+    settings = {"algorithm": {"name": "low_rank_es", "optimiser": "adamw"}, "population": 2}
+    with monkeypatch.context() as earlier:
+        earlier.setattr("gaevo.core.space.LARGE", 2 * LARGE)
+        result = evolve(error, model=Tied, **settings, generations=1)
+    assert [gaevo.resume(result, error, model=Tied, generations=count).generations for count in (2, 3)] == [2, 3]
+
+
+def test_the_copy_that_is_lent_survives_being_sent_to_a_worker():
+    model = UserModule(nn.Linear(4, 2), CPU)
+    for _ in range(2):
+        with model.lent(torch.ones(10)) as network:
+            torch.testing.assert_close(network(X), X.sum(1, keepdim=True).expand(-1, 2) + 1)
+        model = cloudpickle.loads(cloudpickle.dumps(model))
 
 
 @pytest.mark.parametrize("rank", [1, 4])

@@ -207,7 +207,7 @@ def test_numbers_text_and_weights_come_back_for_each():
 
 def test_what_cannot_be_done_is_explained():
     (networks, _, _), tokens = population(Odd()), torch.randint(7, (5, 3), generator=seeded())
-    with pytest.raises(gaevo.GaevoError, match=r"gave a Normal.*batched=false"):
+    with pytest.raises(gaevo.GaevoError, match=r"type Normal.*batched=false"):
         networks.distribution(tokens).sample()
     with pytest.raises(gaevo.GaevoError, match=r"has no parameters\(\)"):
         networks.parameters()
@@ -217,7 +217,7 @@ def test_what_cannot_be_done_is_explained():
     with pytest.raises(IndexError):
         networks(tokens + 7)
     networks = population(tiny("gpt2"))[0]
-    with pytest.raises(gaevo.GaevoError, match="gave a DynamicCache"):
+    with pytest.raises(gaevo.GaevoError, match="type DynamicCache"):
         networks(**prompts(), past_key_values=networks(**prompts()).past_key_values)
 
 
@@ -248,3 +248,85 @@ def test_convolutions(rows, rank):
     (networks, modules, model), x = population(module, rank), torch.randn(rows, 2, 8, 8, generator=seeded())
     assert_as_alone(networks(x), [module(x) for module in modules])
     assert not model.notices
+
+
+class Treacherous(nn.Module):
+    """Each method does on a later call what it did not do on the first."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer, self.places, self.cache = nn.Linear(3, 3), nn.Embedding(16, 3), {}
+
+    def looking(self, x, centre=False):
+        hidden = self.layer(x) if self.layer(x).isfinite().all() else None
+        return hidden - hidden.mean(0) if centre else hidden
+
+    def forward(self, x):
+        top = (hidden := self.layer(x)).abs().max()
+        return hidden / top if top > 100 else hidden
+
+    def capped(self, x):
+        top = (hidden := self.layer(x)).abs().max()
+        return hidden / top if top > 3 else hidden
+
+    def centring(self, x):
+        return self.looking(x - x.mean(0))
+
+    def placing(self, x):
+        return self.looking(x) + self.places(torch.arange(x.shape[1])[:, None])[:, 0]
+
+    def caching(self, x):
+        return x @ self.cache.setdefault("twice", 2 * self.layer.weight)
+
+
+ROWS = torch.randn(4, 2, 16, 3, generator=seeded())
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (lambda n: n(ROWS[0]), lambda n: n(1000 * ROWS[0])),
+        (lambda n: n.capped(0.5 * ROWS[0]), lambda n: n.capped(9 * ROWS[0])),
+        (lambda n: n.looking(ROWS[0], centre=False), lambda n: n.looking(ROWS[0], centre=True)),
+        (lambda n: n.placing(ROWS[0, :, :1]), lambda n: n.placing(ROWS[0])),
+        (lambda n: n.caching(ROWS[0]), lambda n: n.caching(ROWS[1])),
+    ],
+    ids=["forward", "threshold", "flag", "length", "cache"],
+)
+def test_a_later_call_is_not_trusted_on_the_word_of_an_unlike_one(first, later):
+    torch.manual_seed(0)
+    networks, modules, _ = population(Treacherous())
+    first(networks)
+    assert_as_alone(later(networks), [later(module) for module in modules])
+
+
+def test_individuals_inputs_are_not_mixed_though_they_were_alike_at_first():
+    networks, modules, _ = population(Treacherous())
+    networks.each.centring(ROWS[:1].expand_as(ROWS))
+    assert_as_alone(networks.each.centring(ROWS), [module.centring(x) for module, x in zip(modules, ROWS)])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prefix_allowed_tokens_fn": lambda row, _: range(3, 23) if row < 3 else [9]},
+        {"num_beams": 2, "return_dict_in_generate": True, "output_scores": True, "min_new_tokens": 6},
+    ],
+    ids=["a function of the row", "the indices of beams"],
+)
+def test_the_numbers_of_rows_are_each_ones_own(options):
+    networks, modules, _ = population(tiny("gpt2"))
+    found, *expected = (x.generate(**prompts(), **GREEDY, **options) for x in (networks, *modules))
+    if "num_beams" in options:
+        found, expected = found.beam_indices, [x.beam_indices for x in expected]
+    assert_same_tokens(found, expected)
+
+
+def test_layers_of_a_list_are_indexed_and_the_networks_are_not():
+    networks, modules, _ = population(tiny("gpt2"))
+    assert [len(layer.ln_1.weight) for layer in networks.transformer.h] == [4, 4]
+    torch.testing.assert_close(networks.transformer.h[-1].ln_1.weight[3], modules[3].transformer.h[1].ln_1.weight)
+    with pytest.raises(gaevo.GaevoError, match="cannot be indexed"):
+        list(networks)
+    with pytest.raises(gaevo.GaevoError, match="type Embedding"):
+        networks.get_input_embeddings()(prompts()["input_ids"])

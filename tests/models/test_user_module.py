@@ -61,7 +61,9 @@ def test_the_population_is_scored_as_the_module_itself_would(name):
     module, inputs = MODULES[name][0](), rows_for(name, 7)
     model = UserModule(module, CPU)
     model.expect(inputs[:3], 2)
-    assert ("fast" if model.plain else "loop" if one_by_one in model.ways.values() else "vmap") == MODULES[name][2]
+    assert ("fast" if model.plain else "loop" if one_by_one in model.dispatch.ways.values() else "vmap") == MODULES[
+        name
+    ][2]
     assert bool(model.notices) == (MODULES[name][2] == "loop")
     genomes = torch.randn(4, model.space.size, generator=seeded())
     reference = copy.deepcopy(module).eval()
