@@ -1,7 +1,7 @@
 """Teach an instruction-tuned language model to answer in one sentence of six words, by a reward that has no gradient.
 
     pip install -e ".[transformers]"
-    python examples/fine_tune.py [--model NAME] [--minutes 4] [--seed 0] [--device cuda] [--save FOLDER]
+    python examples/fine_tune.py [--model NAME] [--minutes 3] [--seed 0] [--device cuda] [--save FOLDER]
 
 It is scored before and after on questions about things that it never saw in training.
 """
@@ -53,7 +53,7 @@ def report(label: str, model, tokenizer) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", default="google/flan-t5-small")
-    parser.add_argument("--minutes", type=float, default=4)
+    parser.add_argument("--minutes", type=float, default=3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--save", help="a folder for save_pretrained")

@@ -77,6 +77,7 @@ def runs():
         "permutation": own(fenced, genes=6, kind="permutation"),
         "l_shade": own(fenced, genes=3, bounds=[0, 5]) | {"algorithm": "de", "evaluations": 500},
         "module": own(distance_from_one) | few | {"model": normed},
+        "by_layers": own(distance_from_one) | few | {"model": normed, "algorithm": "low_rank_es", "algorithm.rank": 2},
         "operator": small("xor") | few | {"algorithm.mutation": jitter},
         "self_adaptive": small("xor") | few | {"algorithm.mutation": "self_adaptive", "algorithm.restart_after": 5},
         "recurrent": small("cartpole") | few | {"model": "recurrent"},

@@ -95,7 +95,7 @@ def seed_global_generators(seed: int, device: torch.device) -> None:
     """Python's, NumPy's and PyTorch's. They stay gaevo's until `restore_global_generators`."""
     caller = _CALLER.get()
     if caller.generators is None:
-        caller.generators = device, *_global_generators(device)
+        caller.generators = device, *global_generators(device)
     seed_python_and_numpy(seed)
     for generator in _torch_generators(device):
         generator.manual_seed(seed)
@@ -104,18 +104,22 @@ def seed_global_generators(seed: int, device: torch.device) -> None:
 def restore_global_generators() -> None:
     caller = _CALLER.get()
     if caller.generators is not None:
-        (device, python, numpy, states), caller.generators = caller.generators, None
-        random.setstate(python)
-        np.random.set_state(numpy)
-        for generator, state in zip(_torch_generators(device), states):
-            generator.set_state(state)
+        set_global_generators(*caller.generators)
+        caller.generators = None
+
+
+def set_global_generators(device: torch.device, python: Any, numpy: Any, states: list[Tensor]) -> None:
+    random.setstate(python)
+    np.random.set_state(numpy)
+    for generator, state in zip(_torch_generators(device), states):
+        generator.set_state(state)
 
 
 def have_been_drawn_from(seed: int, device: torch.device) -> bool:
     """Whether any global generator has moved since they were given this `seed`."""
 
     def states() -> list[Any]:
-        python, numpy, tensors = _global_generators(device)
+        python, numpy, tensors = global_generators(device)
         return [python, numpy[1].tolist(), *numpy[2:], *(tensor.tolist() for tensor in tensors)]
 
     now = states()
@@ -123,7 +127,7 @@ def have_been_drawn_from(seed: int, device: torch.device) -> bool:
     return now != states()
 
 
-def _global_generators(device: torch.device) -> tuple[Any, Any, list[Tensor]]:
+def global_generators(device: torch.device) -> tuple[Any, Any, list[Tensor]]:
     """The states of Python's, NumPy's and PyTorch's."""
     return random.getstate(), np.random.get_state(), [g.get_state() for g in _torch_generators(device)]
 

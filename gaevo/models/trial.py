@@ -34,8 +34,8 @@ class Verdict(NamedTuple):
 
 
 @torch.no_grad()
-def try_ways(host: Host, centre: Tensor, call: Call) -> Verdict:
-    """With a few individuals near `centre`. It uses up no random numbers."""
+def try_ways(host: Host, centre: Tensor, call: Call, earlier: Way | None = None) -> Verdict:
+    """With a few individuals near `centre`, and adding to what the `earlier` way has learnt. It uses up no draws."""
     individuals, run, device = _trial_individuals(host, centre, call), partial(_with_evidence, host), centre.device
     call, sizes = _with_inputs_for(len(individuals), call), list[int]()
     is_narrow = any(x.dtype in NARROW for x in host.network.parameters())
@@ -58,7 +58,8 @@ def try_ways(host: Host, centre: Tensor, call: Call) -> Verdict:
         for way in [with_channels_last, under_vmap] if has_images else [under_vmap]:
             if passes(way, individuals, call):
                 return Verdict(way, width)
-        if AlongBatchAxis.suits(host, call) and passes(along := AlongBatchAxis(), individuals, call):
+        along = AlongBatchAxis(dict(earlier.has_rows) if isinstance(earlier, AlongBatchAxis) else {})
+        if along.suits(host, call) and passes(along, individuals, call):
             along.is_learning = False
             if passes(partial(_beside_a_stranger, along, 1 if is_narrow else WILD), individuals, call):
                 return Verdict(along, width)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import torch
@@ -223,14 +223,15 @@ class UserModule(Model):
         own = self.own_genome()
         return own + 0.3 * self.space.weight_scales * waves(len(own), own.device)
 
+    def _trial_centre(self, individuals: Individuals) -> Tensor:
+        if not self.space.is_large:
+            return self.own_genome()
+        return (individuals.centre if isinstance(individuals, LowRank) else individuals[0]).float()
+
     def _way(self, individuals: Individuals, call: Call) -> Way:
         """The first call of each form is tried out."""
         if (form := call.form) not in self.dispatch.ways:
-            if not self.space.is_large:
-                centre = self.own_genome()
-            else:
-                centre = (individuals.centre if isinstance(individuals, LowRank) else individuals[0]).float()
-            self.dispatch.try_out(centre, call)
+            self.dispatch.try_out(self._trial_centre(individuals), call)
             self.width = self.dispatch.width
             if not call.method:
                 one = call.of_individual(0)
@@ -241,7 +242,7 @@ class UserModule(Model):
         way = self._way(individuals, call)
         if self.plain and _is_one_matrix(call):
             return self.plain.apply(individuals, call)
-        return self.dispatch(individuals, call, way)
+        return self.dispatch(individuals, call, way, partial(self._trial_centre, individuals))
 
 
 def _is_one_matrix(call: Call) -> bool:

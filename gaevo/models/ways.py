@@ -1,6 +1,5 @@
 """The ways to make a call for many individuals. Each tensor that they give is `[P, ...]`."""
 
-import random
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -8,7 +7,6 @@ from functools import partial
 from inspect import isroutine
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,6 +14,7 @@ from torch.func import vmap
 
 from gaevo.core.errors import GaevoError
 from gaevo.core.low_rank import Change, Individuals, LowRank, as_genomes
+from gaevo.core.users_code import global_generators, set_global_generators
 from gaevo.models.calls import Call, LeftOut, output_leaves
 from gaevo.models.host import Host
 from gaevo.models.images import ChannelsLast
@@ -108,19 +107,26 @@ def one_by_one(host: Host, individuals: Individuals, call: Call, run: Caller) ->
     return rebuild([_stacked(fellows, host, call) for fellows in zip(*answers)])
 
 
-@contextmanager
-def same_draws_again(device: torch.device, call: Call) -> Iterator[None]:
-    """Afterwards the global generators, and any among the call's arguments, are as they were."""
+def saved_draws(device: torch.device, call: Call) -> Callable[[], None]:
+    """A way to put the global generators, and any among the call's arguments, back as they are now."""
     own = [(x, x.get_state()) for x in call.leaves if isinstance(x, torch.Generator)]
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+    shared = global_generators(device)
+
+    def restore() -> None:
+        set_global_generators(device, *shared)
         for generator, state in own:
             generator.set_state(state)
+
+    return restore
+
+
+@contextmanager
+def same_draws_again(device: torch.device, call: Call) -> Iterator[None]:
+    restore = saved_draws(device, call)
+    try:
+        yield
+    finally:
+        restore()
 
 
 def _for_one(view: Tensor | Change, own: Iterator[Tensor], like: Tensor, name: str) -> Tensor:

@@ -101,6 +101,15 @@ def test_other_ways_to_generate(name, options):
     assert not model.notices
 
 
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("name", ["gpt2", "llama", "t5"])
+def test_prompts_with_padding_and_without_are_both_batched(name, order):
+    networks, modules, model = population(tiny(name))
+    for inputs in [prompts(), prompts() | {"attention_mask": torch.ones(3, 5, dtype=torch.int64)}][::order] * 2:
+        assert_same_tokens(networks.generate(**inputs, **GREEDY), [x.generate(**inputs, **GREEDY) for x in modules])
+    assert not model.notices
+
+
 def test_each_generates_from_its_own_prompts():
     networks, modules, model = population(tiny("llama"))
     own = [prompts(seed=seed) for seed in range(4)]
