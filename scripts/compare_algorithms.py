@@ -96,7 +96,9 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
     parser.add_argument("--images", default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--workers", type=int, default=2)
-    flags, names = parser.parse_args(), [*ALGORITHMS, "backpropagation"]
+    parser.add_argument("--algorithms", nargs="*", default=[*ALGORITHMS, "backpropagation"])
+    flags = parser.parse_args()
+    names = sorted(flags.algorithms, key=lambda name: name == "backpropagation")
 
     print("| problem, target, limit |", " | ".join(names), "|\n|---|" + "--:|" * len(names))
     context = multiprocessing.get_context("spawn")
@@ -112,7 +114,8 @@ def main() -> None:
             )
             jobs = [
                 [pool.submit(measure, problem, name, target, seconds, seed) for seed in range(seeds)]
-                for name in (names if task in DIFFERENTIABLE else ALGORITHMS)
+                for name in names
+                if name != "backpropagation" or task in DIFFERENTIABLE
             ]
             cells = [cell([job.result() for job in runs]) for runs in jobs] + [""] * (len(names) - len(jobs))
             print(f"| {task}, {target:g}, {seconds:g} s |", " | ".join(cells), "|", flush=True)
