@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError
+from gaevo.models.base import unwrapped
 from gaevo.models.board import BoardPlayer
-from gaevo.models.copies import convert, separate, sharing, tensors_of
+from gaevo.models.copies import converted, separate, sharing, tensors_of
 from gaevo.models.layers import LAYERS, linear, standard_name
 from gaevo.models.recurrent import Remembering
 from gaevo.models.stored_weights import fill
@@ -44,7 +45,7 @@ def own_module(model: nn.Module, tensors: Mapping[str, Tensor], metadata: Mappin
         if id(tensor) in stored:
             tensor.data = torch.empty_like(tensor, device=CPU)
         else:
-            convert(tensor, CPU, metadata.get("keeps_dtypes", False))
+            tensor.data = converted(tensor.data, CPU, metadata.get("keeps_dtypes", False))
     fill(module, tensors, metadata.get("frozen"))
     return module
 
@@ -71,4 +72,4 @@ def handed_over(champion: nn.Sequential | Tensor) -> nn.Module | Tensor:
     """For the user to keep. A module of theirs shares no weights, and if it is all there is, it has its own class."""
     if isinstance(champion, nn.Sequential) and (module := own_layer(champion)) is not None:
         separate(module)
-    return champion[0] if type(champion) is nn.Sequential and len(champion) == 1 else champion
+    return unwrapped(champion) if isinstance(champion, nn.Sequential) else champion

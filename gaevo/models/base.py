@@ -92,8 +92,7 @@ class Model(Stateful, ABC):
     @contextmanager
     def lent(self, genome: Tensor) -> Iterator[nn.Module]:
         """`module` for one call of a fitness function, which may change it and the `genome`."""
-        network = self.module(genome).eval()
-        yield network[0] if type(network) is nn.Sequential and len(network) == 1 else network
+        yield unwrapped(self.module(genome).eval())
 
     def step(self, genomes: Any, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs at one moment of an episode, and the memory `[P, self.memory, rows]` for the next."""
@@ -102,6 +101,11 @@ class Model(Stateful, ABC):
     @abstractmethod
     def module(self, genome: Tensor) -> nn.Sequential:
         """One genome as an ordinary network on the CPU, from `[rows, inputs]` to `[rows, outputs]`."""
+
+
+def unwrapped(network: nn.Sequential) -> nn.Module:
+    """A module that needs no layers around it is handed back as the class that it came as."""
+    return network[0] if type(network) is nn.Sequential and len(network) == 1 else network
 
 
 class ModelFactory(Protocol):

@@ -37,7 +37,7 @@ def separate(module: nn.Module) -> None:
         tensor.data = tensor.data.clone()
 
 
-def convert(tensor: Tensor, device: torch.device, keeps_dtype: bool) -> None:
-    """In place, but with new memory if it changes. Real numbers become float32, unless they keep a narrower dtype."""
+def converted(tensor: Tensor, device: torch.device, keeps_dtype: bool) -> Tensor:
+    """The tensor on that device. Real numbers become float32, unless they keep a narrower dtype."""
     stays = not tensor.is_floating_point() or (keeps_dtype and tensor.dtype in NARROW)
-    tensor.data = tensor.data.to(device, tensor.dtype if stays else torch.float32)
+    return tensor.to(device, tensor.dtype if stays else torch.float32)

@@ -16,7 +16,7 @@ from gaevo.core.state import Entries
 from gaevo.core.tracing import is_compiling
 from gaevo.models.base import Model
 from gaevo.models.calls import Call
-from gaevo.models.copies import NARROW, convert, sharing, tensors_of
+from gaevo.models.copies import NARROW, converted, sharing, tensors_of
 from gaevo.models.dispatch import Dispatcher, widened
 from gaevo.models.host import Host
 from gaevo.models.layers import standard_name
@@ -54,13 +54,14 @@ class UserModule(Model):
         shares_frozen = has_many_frozen(module)
         for tensor in tensors_of(self.network):
             if not tensor.requires_grad:
-                convert(tensor, device, self.keeps_dtypes)
-                tensor.data = tensor.data if shares_frozen and isinstance(tensor, nn.Parameter) else tensor.data.clone()
+                values = converted(tensor.data, device, self.keeps_dtypes)
+                tensor.data = values if shares_frozen and isinstance(tensor, nn.Parameter) else values.clone()
         self.frozen = checksum(frozen_of(self.network)) if shares_frozen else None
         """The checksum of its frozen weights, if they are not stored."""
         theirs = {x.data_ptr() for x in frozen_of(module).values()}
         self.borrowed = {name: x.data for name, x in frozen_of(self.network).items() if x.data_ptr() in theirs}
-        self.borrowed_checksum = checksum(self.borrowed)
+        borrows_all = shares_frozen and self.borrowed.keys() == frozen_of(self.network).keys()
+        self.borrowed_checksum = self.frozen if borrows_all else checksum(self.borrowed)
         self.host = Host(self.network, self.space)
         self.dispatch, self.stores_first_weights = Dispatcher(self.host), not self.space.is_large
         self._set_aside_genes([x.data if self.space.is_large else x.data.clone() for x in genes.values()])

@@ -17,7 +17,7 @@ from gaevo.core.tracing import is_readable
 from gaevo.core.users_code import Mode
 from gaevo.models.base import Model
 from gaevo.models.calls import Call, LeftOut, flatten, map_tensors
-from gaevo.models.copies import NARROW
+from gaevo.models.copies import converted
 from gaevo.models.probe import Inputs, describe
 from gaevo.models.user_module import UserModule
 
@@ -45,7 +45,8 @@ class Block:
                     f"networks.each takes tensors of shape [{count}, rows, ...], with rows for each of the {count} "
                     f"networks, and not {list(leaf.shape)}."
                 )
-        call = call.with_tensors(given := [self._converted(x) for x in call.tensors])
+        given = [converted(x, self.model.space.device, self.model.keeps_dtypes) for x in call.tensors]
+        call = call.with_tensors(given)
         self.rows, needs_gradients = max(self.rows, call.rows), any(x.requires_grad for x in given)
         if needs_gradients and isinstance(individuals, LowRank) and individuals.centre.is_inference():
             individuals = LowRank(individuals.space, individuals.rank, individuals.centre.clone(), individuals.factors)
@@ -58,10 +59,6 @@ class Block:
         if self.dtype == torch.float32:
             return outputs
         return map_tensors(lambda x: x.to(self.dtype) if x.is_floating_point() else x, outputs)
-
-    def _converted(self, tensor: Tensor) -> Tensor:
-        stays = not tensor.is_floating_point() or (self.model.keeps_dtypes and tensor.dtype in NARROW)
-        return tensor.to(self.model.space.device, None if stays else torch.float32)
 
 
 class Networks:

@@ -103,8 +103,7 @@ def build(
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
     search.choice = choice
     if isinstance(problem, Custom):
-        if len(problem.tried):
-            search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
+        search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0
     if stored is not None:
         search.load_state_dict(stored, device)
