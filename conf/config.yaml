@@ -21,10 +21,11 @@ migrate_every: 50  # generations, after which each island sends its best to the 
 # The run ends at the first of these that it reaches; null turns one off.
 generations: ${default_generations}
 evaluations: null
+env_steps: null   # steps of a simulator, in the search
 time_limit: null  # seconds
 stop_at: null     # the champion's validation objective
 patience: null    # generations without a better champion
-default_generations: 1000  # It gives way to evaluations or time_limit.
+default_generations: 1000  # It gives way to evaluations, env_steps or time_limit.
 
 validate_every: auto  # generations; auto: 10, and in a long run more, where validating is not cheap
 log_every: null       # generations between TensorBoard points; null: as often as is cheap
@@ -32,7 +33,7 @@ checkpoint_every: 30  # seconds
 quiet: false
 
 device: auto
-workers: 1          # processes that score a function of one individual
+workers: 1          # processes for a function of one individual, or for Gymnasium; auto: one for each core
 compile: auto       # auto: once a run has gone on for long enough to repay it
 precision: float32  # of scoring; bfloat16 is faster and rougher, and validation stays in float32
 block: null         # individuals scored at once; null: as many as suit the device

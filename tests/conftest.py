@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import gaevo
 from gaevo.cli.main import main
+from gaevo.problems.control import double_pole
 from gaevo.problems.control.carts import Balancing, Swinging
 from gaevo.runs.recorder import Recorder
 
@@ -45,8 +46,9 @@ def without_pictures(request, monkeypatch):
 
 @pytest.fixture
 def short_episodes(monkeypatch):
-    for environment in (Balancing, Swinging):
+    for environment in (Balancing, Swinging, double_pole.TwoPoles):
         monkeypatch.setattr(environment, "steps", 12)
+    monkeypatch.setattr(double_pole, "SUCCESS_STEPS", 12)
 
 
 @pytest.fixture

@@ -19,8 +19,10 @@ ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
 PROBLEMS = list(options("problem"))
 ALGORITHMS = list(options("algorithm"))
-DISTINCT_ALGORITHMS = ["cma", "cosyne", "de", "ga", "low_rank_es", "nsga2", "pgpe", "snes"]  # Not just other settings.
-ON_THE_HOST = ("custom", "gym", "tune")  # They try a user's function, step Gymnasium, or read designs there.
+# Not just other settings.
+DISTINCT_ALGORITHMS = ["ars", "cma", "cosyne", "de", "ga", "low_rank_es", "nsga2", "pgpe", "snes"]
+# They try a user's function, look for a solution, step Gymnasium, or read designs there.
+ON_THE_HOST = ("custom", "double_pole", "gym", "tune")
 FOR_PERMUTATIONS = [("crossover", "order"), ("mutation", "inversion"), ("mutation", "rearrange")]
 OPERATORS = [
     (group, name)
@@ -92,6 +94,8 @@ def needs(problem):
         return {"problem.environment": Homing, **few}
     if problem == "gym":
         return {"problem.env": "Pendulum-v1", "problem.steps": 3, **few}
+    if problem == "double_pole":
+        return {"compile": False}
     return {"cartpole": few, "swingup": few, "tictactoe": {"model.hidden": [3]}}.get(problem, {})
 
 

@@ -1,4 +1,4 @@
-# Chooses from the genes, the noise, the objectives and the budget. With any setting of the GA, it is the GA.
+# Chooses from the genes, the noise, the objectives and the budget. With any setting it is the GA, or for gym CMA-ES.
 defaults:
   - selection: null
   - crossover: null

@@ -2,3 +2,4 @@
 _target_: gaevo.models.recurrent.Recurrent
 hidden: [8]
 activation: tanh
+bias: true

@@ -3,12 +3,14 @@
 import math
 from typing import Any, NamedTuple
 
-from gaevo.algorithms import portfolio
+from gaevo.algorithms import cma, portfolio
 from gaevo.algorithms.strategy import hansen_size
 from gaevo.core.space import Segment, Space
 
 FEW_VALUES = 8  # An integer gene with no more than these has no slope worth following.
 MOST_FOR_GA = 2000  # Weights.
+TINY_POLICY = 100
+MOST_FOR_ARS = 20_000
 
 
 class Task(NamedTuple):
@@ -21,6 +23,8 @@ class Task(NamedTuple):
     """The budget."""
     one_by_one: bool = False
     """Whether each individual takes a call of its own, so that a larger population is never free."""
+    is_policy: bool = False
+    """Whether the genes are a network that acts in a slow simulator, on normalised observations."""
 
     def affordable(self, size: int, least: int = 8, islands: int = 1) -> int:
         """That population, or a smaller one if the budget would leave it too few generations."""
@@ -42,6 +46,8 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
     if task.objectives > 1:
         operators = {"crossover": "order", "mutation": "rearrange"} if space.is_permutation else {}
         return Choice({"name": "nsga2", **operators}, f"for {task.objectives} objectives")
+    if task.is_policy and space.size <= MOST_FOR_ARS:
+        return _for_policy(task)
     if space.is_network:
         return Choice({"name": "ga" if space.size <= MOST_FOR_GA else "low_rank_es"}, f"for {space.size:,} weights")
     if space.is_permutation:
@@ -71,6 +77,20 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
         )
     reason = f"for an exact score of {genes}: descents, scans along the axes, and CMA-ES with restarts"
     return Choice({"name": "portfolio", "overlap": counts_generations}, reason, size_or_none)
+
+
+def _for_policy(task: Task) -> Choice:
+    """The first steps move each unit by about a quarter. A tiny network needs far larger weights than it starts with."""
+    layers = [segment for segment in task.space.segments if len(segment.shape) > 1]
+    widest, reason = (
+        max((math.prod(x.shape[1:]) for x in layers), default=1),
+        f"for a policy of {task.space.size:,} weights",
+    )
+    is_tiny = len(layers) > 1 and task.space.size <= TINY_POLICY
+    sigma = 1.0 if is_tiny else round(0.25 / math.sqrt(widest), 4)
+    if task.space.size > cma.MOST_FULL:
+        return Choice({"name": "ars", "sigma": sigma}, reason, 64)
+    return Choice({"name": "cma", "sigma": sigma, "least_sigma": sigma / 2, "average": True}, reason, 24)
 
 
 def _for_permutation(task: Task) -> Choice:

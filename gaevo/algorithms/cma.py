@@ -13,14 +13,14 @@ from torch import Tensor
 
 from gaevo.algorithms import bipop
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import WIDEST, Strategy, by_rank, hansen_size
+from gaevo.algorithms.strategy import WIDEST, Strategy, averaged, by_rank, hansen_size
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
 from gaevo.core.tracing import untraced
-from gaevo.settings.kinds import Positive
+from gaevo.settings.kinds import Count, NonNegative, Positive
 
 MOST_FULL = 1000  # Genes, for which `diagonal=auto` learns the whole covariance.
 WIDENING = 4  # Of the steps, at each review on a plateau.
@@ -76,6 +76,9 @@ class CMA(Strategy):
         sigma: Positive,
         restarts: Literal["bipop", "plain"],
         diagonal: bool | Literal["auto"],
+        least_sigma: NonNegative = 0,
+        restart_every: Count | None = None,
+        average: bool = False,
     ) -> None:
         n = space.size
         self.is_diagonal, self.grows = n > MOST_FULL if diagonal == "auto" else diagonal, restarts == "bipop"
@@ -85,6 +88,7 @@ class CMA(Strategy):
         self.normal_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
         # A compiled loop would factor the covariance in every generation.
         self.compiles = self._rates(population).factor_every < 3
+        self.least_sigma, self.restart_every, self.averages = least_sigma, restart_every, average
         self.widest = WIDEST * sigma
         """The spread on a plateau at which it gives up, and restarts."""
         self.least_spread = None
@@ -104,6 +108,7 @@ class CMA(Strategy):
         factor = factor if self.is_diagonal else factor.diag()
         shape = {"covariance": factor.square(), "factor": factor, "covariance_path": zeros}
         progress = {"age": number, "last_costs": centre.new_full((size,), math.inf)}
+        progress |= {"average": centre} if self.averages else {}
         return {"centre": centre, "sigma": number + sigma, "sigma_path": zeros, **shape, **progress}
 
     def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
@@ -134,7 +139,12 @@ class CMA(Strategy):
         weights = weights.where(weights >= 0, weights * n / normals.square().sum(1))  # (46)
         kept = 1 + rates.c_1 * ((1 - steady) * c_c * (2 - c_c) - 1) - rates.c_mu * rates.total_weight
         shape = self._reshaped(state, kept * state["covariance"], path, weights, sigma, rates)
+        if self.least_sigma:
+            variances = shape["covariance"] if self.is_diagonal else shape["covariance"].diagonal()
+            least = self.least_sigma * variances.mean().rsqrt()
+            shape["sigma"] = shape["sigma"].maximum(least).where(shape["sigma"] > 0, 0)
         progress = {"age": age, "last_costs": costs.double(), **bipop.books_in(state)}
+        progress |= {"average": averaged(state["average"], centre, age)} if self.averages else {}
         return {"centre": centre, "sigma_path": sigma_path, "covariance_path": path, **shape, **progress}
 
     def review(self, state: State) -> tuple[State, Tensor]:
@@ -151,7 +161,8 @@ class CMA(Strategy):
         widens = is_flat & (costs[0] < math.inf) & (books["runs.median"] >= books["runs.first_median"])
         wider = state["sigma"] * (1.1 * self.widest / spread.max()).clamp(1, WIDENING)
         state = state | books | {"sigma": wider.where(widens, state["sigma"])}
-        return state, is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
+        is_old = state["age"] >= (self.restart_every or math.inf)
+        return state, is_old | is_adrift | ~(is_visible & (spread < 1e20).all()) | (is_spent & (not self.noisy))
 
     def restart(self, state: State, initial: Initial) -> State:
         books, size, share = bipop.next_run(state, self.size, self.space.size)

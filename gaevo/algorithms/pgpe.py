@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, by_rank
+from gaevo.algorithms.strategy import Strategy, averaged, by_rank
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
 from gaevo.core.space import Space
@@ -18,7 +18,6 @@ from gaevo.operators import optimisers
 from gaevo.settings.kinds import Count, NonNegative, Part, Positive
 
 MOST_CHANGE = 0.2  # Of a standard deviation, in one generation.
-AVERAGED_SHARE = 0.1  # The average centre covers about this last share of the search.
 
 
 class PGPE(Strategy):
@@ -79,7 +78,7 @@ class PGPE(Strategy):
         step, memory = self.optimiser(self.gradient(state, ahead - behind), state["centre"], state["memory"], age)
         step = step * self.rate_units(state) if self.has_auto_rate else step
         centre = state["centre"] - (step / (1 + age / self.half_life) if self.half_life else step)
-        average = state["average"].lerp(centre, 1 / (1 + AVERAGED_SHARE * (age - 1)))
+        average = averaged(state["average"], centre, age)
         if self.sigma_rate:
             change = self.sigma_rate * weighted_sum(ahead + behind, state["normals"], power=2)
             sigma = sigma * (1 - change.clamp_(-MOST_CHANGE, MOST_CHANGE))
@@ -87,10 +86,6 @@ class PGPE(Strategy):
 
     def review(self, state: State) -> tuple[State, bool]:
         return state, True
-
-    def candidates(self, state: State) -> Tensor:
-        """The centre, and its recent average, in which the noise of the steps cancels."""
-        return self.space.fold(torch.stack([state["centre"], state["average"]]))
 
 
 def auto_rate(space: Space, population: int) -> float:

@@ -14,6 +14,7 @@ from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
 
 WIDEST = 10  # Times its first size, a step may grow with no sign that the score wants that.
+AVERAGED_SHARE = 0.1  # The average centre covers about this last share of the search.
 
 
 class Strategy(Algorithm):
@@ -44,10 +45,18 @@ class Strategy(Algorithm):
         return Proposal(Offspring(self.space.fold, points) if self.space.bounded else points, notes)
 
     def candidates(self, state: State) -> Tensor:
-        return self.space.fold(state["centre"][None].to(self.space.dtype, copy=True))
+        """The centre, and its recent `average` if that is kept."""
+        return self.space.fold(
+            torch.stack([state[x] for x in ("centre", "average") if x in state]).to(self.space.dtype)
+        )
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         return dict.fromkeys(["diversity", "mutation_strength"], root_mean_square(state["sigma"]))
+
+
+def averaged(average: Tensor, centre: Tensor, age: Tensor) -> Tensor:
+    """The recent mean of the centre, in which the noise of its steps cancels."""
+    return average.lerp(centre, 1 / (1 + AVERAGED_SHARE * (age - 1)))
 
 
 def hansen_size(genes: int) -> int:

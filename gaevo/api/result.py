@@ -56,6 +56,8 @@ class Result:
     """The champion's."""
     start: float | None = None
     calls: int | None = None
+    env_steps: int | None = None
+    """The steps of a simulator that the search took, without those of validation and the test."""
     infinite_genome: list[float] | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -100,7 +102,7 @@ def result_of(ending: Ending) -> Result:
         run_dir=folder,
         model=model,
         best=model if best is None else mode.convert(best),
-        genome=mode.convert(problem.space.for_user(genome)),
+        genome=mode.convert(problem.space.for_user(problem.genome_in(genome))),
         _population=population,
         history=history or {},
     )

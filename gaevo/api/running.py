@@ -55,11 +55,12 @@ def evolve(
     start: Any = DEFAULT,
     generations: int | Literal["auto"] | None = DEFAULT,
     evaluations: int | None = DEFAULT,
+    env_steps: int | None = DEFAULT,
     time_limit: float | None = DEFAULT,
     stop_at: float | None = DEFAULT,
     patience: int | None = DEFAULT,
     seed: int | None = DEFAULT,
-    workers: int = DEFAULT,
+    workers: int | Literal["auto"] = DEFAULT,
     device: str = DEFAULT,
     quiet: bool = DEFAULT,
     run_dir: Folder | Literal[False] | None = None,
@@ -85,13 +86,14 @@ def evolve(
         algorithm: A name, a class of your own, or a dict of settings, with its `name` if that is to change.
         population: How many individuals a generation has.
         start: Where to begin: a genome, a population, a dict of named genes, a `Result` or a run folder.
-        generations: A limit, as are the next four. The run ends at the first that it reaches.
+        generations: A limit, as are the next five. The run ends at the first that it reaches.
         evaluations: For a fitness function, every individual that it is given counts.
+        env_steps: Steps of a simulator, in the search.
         time_limit: In seconds.
         stop_at: A score that is good enough.
         patience: Generations without a better champion.
         seed: The same seed gives the same run.
-        workers: Processes that score a function of one individual.
+        workers: Processes that score a function of one individual, or step Gymnasium's simulators.
         device: "cpu", "cuda" or "auto".
         quiet: Print nothing but warnings.
         run_dir: The run's folder. By default it is a new one under outputs/, and with `False` nothing is written.

@@ -29,7 +29,7 @@ CLOSING = """\
 Settings
   population, seed, device, compile, precision
   start                                                      begin from a run folder, or a genome such as [1,2]
-  generations, evaluations, time_limit, stop_at, patience    the first one reached ends the run
+  generations, evaluations, env_steps, time_limit, stop_at, patience    the first one reached ends the run
   hydra.run.dir                                              the run folder
 
 Add --cfg job to a command to see all of its settings. --hydra-help lists Hydra's flags."""

@@ -15,3 +15,5 @@ class Evaluation(NamedTuple):
     """Other figures by name, `[P]` each. They are recorded, and steer nothing."""
     trained_weights: Any = None
     """For gaevo's own problems: weights that scoring trained for each genome, `[P, weights]`."""
+    tallies: Mapping[str, Any] | None = None
+    """For gaevo's own problems: float64 figures `[P, ...]` by name, which the run adds up, such as `env_steps`."""

@@ -17,7 +17,7 @@ from gaevo.problems.base import Problem
 class Archive(Stateful, ABC):
     """`members` and their validation `costs`. The first is the champion.
 
-    A member is a genome, followed by the weights that scoring trained for it, if there are any.
+    A member is a genome, followed by any weights that scoring trained for it, or by what `Problem.as_members` adds.
     """
 
     remembered: ClassVar[tuple[str, ...]] = ("members", "costs", "improved_at", "witnesses", "witness_costs")

@@ -58,7 +58,7 @@ class Lockstep:
         return {
             search: (
                 mapped(torch.clone, one_run(states, n)),
-                [Statistics(x.costs[:, n], x.failures[:, n], x.evaluations) for x in stretch],
+                [mapped(partial(torch.select, dim=1, index=n), statistics) for statistics in stretch],
             )
             for n, search in enumerate(self.searches)
             if search in given
@@ -80,7 +80,8 @@ class Lockstep:
                 states, statistics = self._loop(states, generation + 1, end - generation)
             else:
                 states, _, evaluation = self.step(states, *self.streams.begin(generation + 1))
-                statistics = Statistics(states.costs[None], states.failures[None], evaluation.score.shape[1])
+                figures = {name: values[None] for name, values in states.figures.items()}
+                statistics = Statistics(states.costs[None], states.failures[None], evaluation.score.shape[1], figures)
             stretch.append(statistics)
             generation += len(statistics.failures)
         return states, stretch

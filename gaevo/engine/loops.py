@@ -88,7 +88,8 @@ def compiled_loop(condition: Any, body: Any, carried: Any, *given: Any, is_trust
         loop: Any = torch.ops.higher_order.while_loop
         return loop(going, step, flat[:count], flat[count:], **{"mutated_arg_indices": written} if written else {})
 
-    logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)
+    for talkative in ("torch._inductor.ir", "torch.utils.cpp_extension"):
+        logging.getLogger(talkative).setLevel(logging.ERROR)
     with transforming("compiling"), warnings.catch_warnings(action="ignore"):
         step, constants = _traced_purely(turn, inputs, is_trusted)
         inputs += constants

@@ -31,7 +31,8 @@ class Schedule:
         generation = self.generation = calls + algorithm.size * genes * (GENE + work.cases * PRODUCT) / lead
         """Roughly how many seconds one takes, compiled."""
         validation = waits + 8 * genes * work.validation_cases * PRODUCT / lead
-        self.gap = 1 if work.trained_weights else FIRST_GAP if validate_every == "auto" else validate_every
+        usual_gap = 1 if problem.allowance else FIRST_GAP  # An allowance puts off what it cannot pay for.
+        self.gap = 1 if work.trained_weights else usual_gap if validate_every == "auto" else validate_every
         self.doublings = 0
         if validate_every == "auto" and work.cases and not work.trained_weights:
             wanted = math.ceil(math.log2(validation / (VALIDATION_SHARE * generation * FIRST_GAP)))

@@ -59,6 +59,8 @@ class Scorer:
         # Each rank leaves zeros in the others' rows, so their sum is exact.
         scores = self._no_genomes.new_zeros(problem.shape_of_scores(count), dtype=problem.workload.dtype)
         weights = scores.new_zeros(count, width) if (width := problem.workload.trained_weights) else None
+        shapes = problem.workload.tallies
+        tallies = {name: scores.new_zeros(count, *shape, dtype=torch.float64) for name, shape in shapes.items()}
         parts: list[tuple[slice, Details]] = []
         for turn, rows in enumerate([*self.blocks(count), slice(count, None)]):
             block, own_out = as_offspring(offspring).part(rows), None if out is None else out[rows]
@@ -68,6 +70,8 @@ class Scorer:
                 scores[rows] = evaluation.score
                 if weights is not None and evaluation.trained_weights is not None:
                     weights[rows] = evaluation.trained_weights
+                for name, values in (evaluation.tallies or {}).items():
+                    tallies[name][rows] = values
                 if details := details_of(evaluation):
                     parts.append((rows, {name: values.cpu() for name, values in details.items()}))
             elif own_out is not None and len(own_out):
@@ -77,6 +81,7 @@ class Scorer:
         for rows, part in chain(*ranks.all_gather(parts)) if problem.budget else ():  # Only a user's function has any.
             place_details(whole, count, rows, part)
         evaluation = with_details(ranks.all_reduce(scores), whole)
+        evaluation = evaluation._replace(tallies={name: ranks.all_reduce(x) for name, x in tallies.items()} or None)
         return genomes, evaluation._replace(trained_weights=None if weights is None else ranks.all_reduce(weights))
 
     def block_size_on(self, device: torch.device) -> int:

@@ -37,8 +37,8 @@ class Search(Stateful):
     """An algorithm at work on a problem, and how far it has come."""
 
     remembered = (
-        *("state", "generation", "evaluations", "non_finite", "seconds", "failing"),
-        *("problem", "archive", "start", "unfinished", "validation_due", "validated_record"),
+        *("state", "generation", "evaluations", "env_steps", "non_finite", "seconds", "failing"),
+        *("problem", "archive", "start", "unfinished", "validation_due", "validated_record", "is_put_off"),
     )
 
     def __init__(
@@ -59,7 +59,7 @@ class Search(Stateful):
         self.unfinished, self.compiler = Unfinished(scorer), compiler
         self.step = Step(problem, algorithm, self.unfinished if problem.budget else scorer)
         self.state = RunState.empty(problem.space, problem.workload.dtype)
-        self.generation = self.evaluations = self.non_finite = 0
+        self.generation = self.evaluations = self.env_steps = self.non_finite = 0
         self.seconds = self._origin = 0.0
         algorithm.may_overwrite = bool(algorithm.overwrites)
         self.stretch: list[Statistics] = []
@@ -71,6 +71,8 @@ class Search(Stateful):
         self.trained: tuple[Tensor, Evaluation] | None = None
         """The last generation, where scoring trains weights."""
         self.validation_due = len(self.start.genomes) > 0
+        self.is_put_off = False
+        """Whether this generation's validation is left out, since the problem's allowance does not cover it."""
         self.validated_record = math.inf
         """The record's cost when it was last validated."""
         self.failing = False
@@ -83,7 +85,7 @@ class Search(Stateful):
 
     @property
     def time_to_validate(self) -> bool:
-        return self.schedule.validates(self.generation)
+        return self.schedule.validates(self.generation) and not self.is_put_off
 
     def run(
         self,
@@ -129,6 +131,7 @@ class Search(Stateful):
         try:
             if any(statistics.evaluations for statistics in self.stretch):
                 self.non_finite += sum(sum(statistics.failures.tolist()) for statistics in self.stretch)
+                self.is_put_off = bool(self.problem.allowance and self.problem.allowance.puts_off_validation())
                 self.validation_due = self.time_to_validate
                 if self.failing or self.validation_due or self.generation == 1:
                     in_a_row = int(self.state.failed_in_a_row)
@@ -204,7 +207,8 @@ class Search(Stateful):
 
     def length(self, stopping: Stopping, *pauses: int | None) -> int:
         """How many generations the next stretch may have. It does not pass a multiple of any of the `pauses`."""
-        if self.failing or not self.generation or self.ranks.size > 1 or self.problem.one_by_one:
+        is_slow = self.problem.one_by_one or self.problem.allowance
+        if self.failing or not self.generation or self.ranks.size > 1 or is_slow:
             return 1
         ends = [self.schedule.until_validation(self.generation), stopping.generations_left(self), MOST_GENERATIONS]
         ends += [LONGEST_STRETCH / self._pace]
@@ -237,9 +241,9 @@ class Search(Stateful):
                 for generation in range(self.generation + 1, self.generation + 1 + count):
                     state, genomes, evaluation = self.step(state, *self.streams.begin(generation))
                     self.trained = None if evaluation.trained_weights is None else (genomes, evaluation)
-                    finished.append((_Outcome(state.costs, state.failures, state.metrics), len(evaluation.score)))
+                    finished.append((_Outcome(state.costs, state.failures, state.figures), len(evaluation.score)))
         finally:
-            for (_, _, scored), alike in groupby(finished, lambda x: (len(x[0].costs), len(x[0].metrics), x[1])):
+            for (_, _, scored), alike in groupby(finished, lambda x: (len(x[0].costs), len(x[0].figures), x[1])):
                 self._commit(state, on_host([_statistics([outcome for outcome, _ in alike], scored)]))
             self.note_partial_generation()
 
@@ -247,6 +251,9 @@ class Search(Stateful):
         self.state, self.stretch = state, self.stretch + stretch
         self.generation += sum(len(statistics.failures) for statistics in stretch)
         self.evaluations += sum(len(statistics.failures) * statistics.evaluations for statistics in stretch)
+        if state.totals:
+            self.env_steps = int(stretch[-1].metrics["env_steps"][-1])
+            self.problem.adapt(state.totals)
 
     def _compile(self, state: RunState) -> None:
         """The whole stretch, or where the host has a part in each generation, the scoring of a block."""
@@ -268,12 +275,12 @@ class Search(Stateful):
 class _Outcome(NamedTuple):
     costs: Tensor
     failures: Tensor
-    metrics: dict[str, Tensor]
+    figures: dict[str, Tensor]
 
 
 def _statistics(generations: Sequence[_Outcome | RunState], evaluations: int) -> Statistics:
     costs, failures = torch.stack([x.costs for x in generations]), torch.stack([x.failures for x in generations])
-    metrics = {name: torch.stack([x.metrics[name] for x in generations]) for name in generations[0].metrics}
+    metrics = {name: torch.stack([x.figures[name] for x in generations]) for name in generations[0].figures}
     return Statistics(costs, failures, evaluations, metrics)
 
 

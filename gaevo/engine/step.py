@@ -59,13 +59,20 @@ class RunState(NamedTuple):
     """Consecutive generations in which no score was finite."""
     metrics: dict[str, Tensor]
     """The user's own figures, and those of any constraints, for the history."""
+    totals: dict[str, Tensor]
+    """The sums of all the `Evaluation.tallies` so far."""
+
+    @property
+    def figures(self) -> dict[str, Tensor]:
+        """Those that the history has besides its usual columns."""
+        return {"env_steps": self.totals["env_steps"], **self.metrics} if self.totals else self.metrics
 
     @classmethod
     def empty(cls, space: Space, dtype: torch.dtype) -> Self:
         genome = torch.zeros(int(not space.is_large), space.size, dtype=space.dtype, device=space.device)
         nobody = Record(genome, genome.new_full((), math.inf, dtype=dtype))
         zero = torch.zeros((), dtype=torch.int64, device=space.device)
-        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero, {})
+        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero, {}, {})
 
     def with_records_from(self, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]) -> Self:
         """With scores from outside a finished generation, and NaN where there is none. The algorithm is not told."""
@@ -118,7 +125,8 @@ def apply_scores(
     after = algorithm.tell(state.algorithm | notes, genomes, told)
     shown = algorithm.population_costs(checked_state(after, "tell"), costs)
     metrics = _metrics(state.metrics, evaluation, costs, None if algorithm.noisy else record.cost)
-    return RunState(after, shown, record, infinite, failures, failed_in_a_row, metrics)
+    totals = {name: state.totals.get(name, 0) + x.sum(0) for name, x in (evaluation.tallies or {}).items()}
+    return RunState(after, shown, record, infinite, failures, failed_in_a_row, metrics, totals)
 
 
 def _metrics(

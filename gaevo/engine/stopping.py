@@ -19,6 +19,7 @@ class Stopping:
 
     generations: int | None = None
     evaluations: int | None = None
+    env_steps: int | None = None
     time_limit: float | None = None
     stop_at: float | None = None
     patience: int | None = None
@@ -27,7 +28,9 @@ class Stopping:
     @classmethod
     def of(cls, settings: Mapping[str, Any], search: "Search") -> Self:
         limits = cls(**{name: settings[name] for name in STOPPING})
-        if settings["generations"] == "auto":
+        if settings["generations"] == "auto" and search.problem.env_steps:
+            limits.generations, limits.env_steps = None, limits.env_steps or search.problem.env_steps
+        elif settings["generations"] == "auto":
             limits.asks_algorithm = search.algorithm.ends_by_itself and not search.problem.generations
             limits.generations = None if limits.asks_algorithm else search.problem.generations or USUAL_GENERATIONS
         return limits
@@ -47,14 +50,25 @@ class Stopping:
             return "generations"
         if self.evaluations and search.evaluations >= self.evaluations:
             return "evaluations"
-        if self.time_limit and search.seconds >= self.time_limit:
+        if self.env_steps and search.env_steps >= self.env_steps:
+            return "env_steps"
+        if self.time_limit and _seconds_with_ending(search) >= self.time_limit:
             return "time_limit"
         return None
 
     def generations_left(self, search: "Search") -> float:
-        """How many generations are sure not to pass a limit on generations or evaluations."""
+        """How many generations are sure not to pass a limit on generations, evaluations or steps."""
         generations = self.generations - search.generation if self.generations else math.inf
-        if not self.evaluations or search.problem.budget:  # A budget ends the stretch itself.
+        if not (self.evaluations or self.env_steps) or search.problem.budget:  # A budget ends the stretch itself.
             return generations
         most = max(search.algorithm.most_rows(search.state.algorithm), *(x.evaluations for x in search.stretch), 1)
-        return min(generations, (self.evaluations - search.evaluations) // most)
+        rows = self.evaluations - search.evaluations if self.evaluations else math.inf
+        if self.env_steps:
+            rows = min(rows, (self.env_steps - search.env_steps) // search.problem.workload.cases)
+        return min(generations, rows // most)
+
+
+def _seconds_with_ending(search: "Search") -> float:
+    """With a slow simulator, that is after one more generation, the closing validation and the test."""
+    allowance = search.problem.allowance
+    return search.seconds * (1 + allowance.ending_share()) if allowance else search.seconds

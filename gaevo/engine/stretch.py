@@ -36,7 +36,7 @@ class Statistics(NamedTuple):
     evaluations: int
     """How many individuals each generation scored."""
     metrics: dict[str, Tensor] = {}  # noqa: RUF012
-    """Those of `RunState`, `[generations]` each, on the CPU."""
+    """The `figures` of `RunState`, `[generations]` each, on the CPU."""
 
 
 def on_host(stretch: Sequence[Statistics]) -> list[Statistics]:
@@ -47,9 +47,10 @@ def on_host(stretch: Sequence[Statistics]) -> list[Statistics]:
         every_cost, every_failure, (evaluations, *_), _ = zip(*alike)
         costs, failures = (torch.cat(pieces) if pieces[1:] else pieces[0] for pieces in (every_cost, every_failure))
         costs = costs.to("cpu", non_blocking=True) if costs.shape[-1] <= MOST_SENT else costs
+        figures = {name: torch.cat([x.metrics[name] for x in alike]) for name in alike[0].metrics}
+        metrics = {name: values.to("cpu", non_blocking=True) for name, values in figures.items()}
         # Copies are made in order, so waiting for the last is waiting for all.
         failures = failures.to("cpu", non_blocking=alike is not groups[-1])
-        metrics = {name: torch.cat([x.metrics[name] for x in alike]).cpu() for name in alike[0].metrics}
         joined.append(Statistics(costs, failures, evaluations, metrics))
     return joined
 

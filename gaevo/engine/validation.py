@@ -1,6 +1,7 @@
 """Which genomes are validated: at the start, along the way and at the end."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,8 @@ def validate(search: "Search", scores: Tensor | None = None) -> None:
     """
     try:
         if not (search.problem.budget and search.ranks.rank):
-            _validate(search, scores)
+            with _charged(search, is_closing=False):
+                _validate(search, scores)
             search.validation_due = False
     except Halt as halt:
         search.halted = halt.args[0]
@@ -48,12 +50,13 @@ def closing_archive(search: "Search", scores: Tensor | None = None) -> Archive:
         problem.budget.release_validation()
     search.streams.begin_held_out()
     try:
-        if search.validation_due and math.isnan(search.start.cost):
-            challenge(search, archive, search.start.genomes)
-        if has_news(search):
-            _validate_favourites(search, archive, _candidates(search), scores)
-        elif not search.generation or len(search.unfinished.done):
-            _validate_favourites(search, archive, None)
+        with _charged(search, is_closing=True):
+            if search.validation_due and math.isnan(search.start.cost):
+                challenge(search, archive, search.start.genomes)
+            if has_news(search):
+                _validate_favourites(search, archive, _candidates(search), scores)
+            elif not search.generation or len(search.unfinished.done):
+                _validate_favourites(search, archive, None)
     except Halt:
         if problem.scores_are_final:
             return best_guess(search, archive)
@@ -88,7 +91,12 @@ def best_guess(search: "Search", archive: Archive) -> Archive:
 def challenge(search: "Search", archive: Archive, candidates: Tensor) -> list[Tensor]:
     """Where each call takes time they go one by one, so that a validation that is cut short has found something."""
     pieces = candidates.split(1 if search.problem.one_by_one else AT_ONCE)
-    return [archive.challenge(piece, search.generation) for piece in pieces if len(piece)]
+    return [archive.challenge(search.problem.as_members(piece), search.generation) for piece in pieces if len(piece)]
+
+
+def _charged(search: "Search", is_closing: bool) -> AbstractContextManager[None]:
+    allowance = search.problem.allowance
+    return allowance.validation(is_closing) if allowance else nullcontext()
 
 
 def _validate(search: "Search", scores: Tensor | None) -> None:
@@ -105,7 +113,8 @@ def _validate(search: "Search", scores: Tensor | None) -> None:
         search.validated_record = record.cost.item()
         problem.update_opponents(favourites)
     if problem.space.is_large and len(search.start.genomes) and len(search.archive.members):
-        search.start.genomes = search.archive.members[:1]  # One copy fewer. A restart goes back to the champion.
+        # One copy fewer. A restart goes back to the champion.
+        search.start.genomes = problem.genome_in(search.archive.members[0])[None]
 
 
 def _look_for_noise(search: "Search", problem: Custom) -> None:

@@ -42,6 +42,21 @@ class Rescale(nn.Module):
         return inputs * self.scale + self.shift
 
 
+class Clamp(nn.Module):
+    """Keeps each column between its `low` and its `high`, either of which may be infinite."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, low: Tensor, high: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("low", low.to("cpu", torch.float32))
+        self.register_buffer("high", high.to("cpu", torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.clamp(self.low, self.high)
+
+
 class Centre(nn.Module):
     """`inputs - offset`, for float64 inputs that vary too little for their size to become float32 first."""
 
@@ -141,6 +156,7 @@ PLAIN: dict[str, type[nn.Module]] = {"flatten": nn.Flatten} | {name: pair[0] for
 LAYERS: dict[str, type[nn.Module]] = {
     "linear": nn.Linear,
     "rescale": Rescale,
+    "clamp": Clamp,
     "centre": Centre,
     "standardise": Standardise,
     "tame": Tame,

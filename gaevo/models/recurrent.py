@@ -19,13 +19,20 @@ class Recurrent(Model):
     takes_low_rank = True
 
     def __init__(
-        self, inputs: int, outputs: int, device: torch.device, *, hidden: list[Count], activation: Activation
+        self,
+        inputs: int,
+        outputs: int,
+        device: torch.device,
+        *,
+        hidden: list[Count],
+        activation: Activation,
+        bias: bool,
     ) -> None:
         if not hidden or activation == "identity":
             raise GaevoError("a recurrent model needs a hidden layer with an activation, to hold its memory.")
         self.memory = hidden[0]
         settings: dict[str, Any] = {"hidden": hidden, "activation": activation, "output_activation": "identity"}
-        self.unrolled = perceptron(inputs + self.memory, outputs, device, bias=True, **settings)
+        self.unrolled = perceptron(inputs + self.memory, outputs, device, bias=bias, **settings)
         self.space, self.width = self.unrolled.space, max(self.unrolled.width, inputs + self.memory)
 
     def __call__(self, genomes: Any, inputs: Tensor) -> Tensor:

@@ -68,6 +68,6 @@ def _outline(names: list[str], tensors: dict[str, Tensor]) -> str:
         if name == "linear":
             outputs, inputs = tensors[f"{index}.weight"].shape
             name = f"linear {inputs} to {outputs}" + ("" if f"{index}.bias" in tensors else " with no bias")
-        if name != "logit_adjustment":  # It follows from the genome and the metric, and another run may have another.
+        if name not in ("logit_adjustment", "clamp"):  # They follow from the problem, and change no gene's meaning.
             words.append("your module" if name == OWN else name)
     return ", ".join(words)

@@ -29,6 +29,13 @@ def auto(
     return adamw(gradient, centre, memory, age, **settings)
 
 
+def sgd(
+    gradient: Tensor, centre: Tensor, memory: Tensor, age: Tensor, *, learning_rate: Positive
+) -> tuple[Tensor, Tensor]:
+    """Plain steps, in proportion to the gradient."""
+    return learning_rate * gradient, memory
+
+
 def adamw(
     gradient: Tensor,
     centre: Tensor,

@@ -17,6 +17,7 @@ from gaevo.core.space import Space
 from gaevo.core.state import Stateful
 from gaevo.models.base import Model
 from gaevo.models.source import Source
+from gaevo.problems.allowance import Allowance
 from gaevo.problems.budget import Budget
 
 Cases = tuple[Any, ...]
@@ -48,6 +49,8 @@ class Workload(NamedTuple):
     """Whether drawing cases or scoring reads something that changes, so that the host must drive each generation."""
     dtype: torch.dtype = torch.float32
     """Of its scores."""
+    tallies: Mapping[str, tuple[int, ...]] = {}
+    """The shape of each of an individual's `Evaluation.tallies`."""
 
 
 class Report(NamedTuple):
@@ -88,8 +91,14 @@ class Problem(Stateful, ABC):
     workload = Workload()
     generations: int | None = None
     """How many a run needs, if the problem can tell. It is what `generations=auto` stands for."""
+    env_steps: int | None = None
+    """The same, for a problem that reckons in a simulator's steps."""
     budget: Budget | None = None
     """Where the score is a function of the user's, what may be spent on it."""
+    allowance: Allowance | None = None
+    """Where a simulator is slow, the steps that validation and the test may take."""
+    takes_workers = False
+    """Whether it can be scored in other processes."""
     metadata: Mapping[str, Any] = {}
     """What it takes to use the champion, as JSON's types. It is stored with the champion."""
     notices: Sequence[str] = ()
@@ -122,6 +131,21 @@ class Problem(Stateful, ABC):
     def score(self, genomes: Tensor, cases: Cases) -> Tensor | Evaluation:
         """The fitness `[P]` of `genomes` `[P, genes]`. It is a pure function, and leaves the genomes as they are."""
 
+    def adapt(self, totals: Mapping[str, Tensor]) -> None:
+        """Shown the sums of all the `Evaluation.tallies` so far, after each generation and on resuming."""
+        return
+
+    def as_members(self, genomes: Tensor) -> Tensor:
+        """The `genomes`, followed by whatever gives them their meaning now, if `adapt` will change that.
+
+        An archive keeps these, and they are what `validate` and `champion` are given.
+        """
+        return genomes
+
+    def genome_in(self, member: Tensor) -> Tensor:
+        """The other way round."""
+        return member
+
     def validate(self, genomes: Tensor) -> Tensor:
         """The objective `[P]` of a few genomes, on cases that never change."""
         return exact_mean(self._held_out_scores(genomes, VALIDATION_ROUNDS).movedim(0, -1))
@@ -146,6 +170,7 @@ class Problem(Stateful, ABC):
 
     def sample(self, genome: Tensor, turn: int) -> str:
         """One line that shows the genome at work. Another `turn` may show another case."""
+        genome = self.genome_in(genome)
         return f"[{', '.join(f'{gene:.4g}' for gene in genome[:8].tolist())}{', ...' if len(genome) > 8 else ''}]"
 
     def design(self, genome: Tensor) -> dict[str, Any] | None:

@@ -22,6 +22,7 @@ from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.calls import Calls
 from gaevo.problems.first_try import FirstTry
 from gaevo.problems.genes import named_genes, require_resolved, space_of_genes, start_from, values_of
+from gaevo.problems.pool import worker_count
 from gaevo.problems.repeats import are_same_costs, cautious_mean, report_of
 from gaevo.problems.user_fitness import UserFitness
 from gaevo.settings.kinds import Bounds, Code, Count, Directions, GeneKind, NamedGenes, Size
@@ -45,6 +46,7 @@ class Custom(Problem):
         *("noisy", "was_tried", "seed", "footprint", "is_widened"),
     )
     budget: Budget
+    takes_workers = True
 
     def __init__(
         self,
@@ -84,7 +86,8 @@ class Custom(Problem):
             batched, numpy = not self.named if batched is None else batched, False
         self.function = UserFitness(fitness, self.model, self.space, self.named, len(directions), batched is not False)  # type: ignore[arg-type]
         self.batched, self.numpy, self.may_widen = batched, numpy, dtype == "auto" and not model
-        self.budget = Budget(limits["evaluations"], limits["time_limit"], limits["workers"])
+        self.budget = Budget(limits["evaluations"], limits["time_limit"], worker_count(limits["workers"]))
+        self.has_auto_workers = limits["workers"] == "auto"
         self.metadata = {"input_shape": [inputs], "sizes": [inputs, outputs]} if inputs else {}
         if self.named or self.space.is_permutation:
             self.metadata = {"genes": plain_data(genes), "kind": kind}
@@ -108,7 +111,8 @@ class Custom(Problem):
         if not self.was_tried:
             self._try_out(initial)
         self.budget.one_by_one = not self.function.batched
-        self.calls.hire_workers()
+        if not (self.has_auto_workers and self.function.batched):
+            self.calls.hire_workers()
         self._plan()
 
     def _widen(self) -> None:
@@ -192,7 +196,7 @@ class Custom(Problem):
                 self.note(DEPENDS_ON_BATCH)
                 return False
             if self._costs(self.calls.once(best, self.seed, is_here=False)).flatten()[0] == cost:
-                workers.dismiss()
+                workers.pool.dismiss()
                 raise GaevoError(DIFFERS_IN_WORKERS)
         self.noisy = True
         self._plan()

@@ -2,21 +2,23 @@
 
 import io
 import math
+import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import torch
+from PIL import Image
 from torch import nn
 
 from gaevo.problems.adder import LARGEST, Adder
 from gaevo.problems.base import Problem, Report
-from gaevo.problems.control.episodes import Episodes
+from gaevo.problems.control.base import Control
 from gaevo.problems.dataset import Dataset
 from gaevo.problems.tictactoe.problem import TicTacToe
 
 MOST_POINTS = 2000
 MOST_CLASSES = 100
-MOST_FRAMES = 250
 
 
 class Picture(NamedTuple):
@@ -33,7 +35,7 @@ class Picture(NamedTuple):
 
 def is_worth_drawing(problem: Problem) -> bool:
     """Whether TensorBoard gets its pictures. Drawing takes a moment, which the quickest problems would feel."""
-    return isinstance(problem, Dataset | Episodes) or len(problem.objectives) > 1
+    return isinstance(problem, Dataset | Control) or len(problem.objectives) > 1
 
 
 def picture(problem: Problem, champion: Any, test: Report) -> Picture | None:
@@ -44,7 +46,7 @@ def picture(problem: Problem, champion: Any, test: Report) -> Picture | None:
         case TicTacToe():
             replies = torch.eye(9)[champion(-torch.eye(9)).argmax(1)].long().tolist()
             return Picture("Replies as O", "its cell", "X's first cell", replies, [str(cell) for cell in range(1, 10)])
-        case Episodes() if test.measurements is not None:
+        case Control() if test.measurements is not None:
             points = [list(range(1, len(test.measurements) + 1)), test.measurements.sort().values.tolist()]
             return Picture("Test episodes", "from worst to best", "return", points=points)
         case Dataset():
@@ -52,19 +54,17 @@ def picture(problem: Problem, champion: Any, test: Report) -> Picture | None:
     return None
 
 
-def film(problem: Problem, champion: Any, seed: int) -> bytes | None:
-    """One episode as an animated GIF, if the problem's environment can draw itself."""
-    if not isinstance(problem, Episodes):
+def film(problem: Problem, champion: Any, seed: int, seconds: float = math.inf) -> bytes | None:
+    """One episode as an animated GIF, if the environment can draw itself. It is cut short after about `seconds`."""
+    if not isinstance(problem, Control):
         return None
-    environment, frames, buffer = problem.environment, [], io.BytesIO()
-    stride = math.ceil(environment.steps / MOST_FRAMES)
-    with environment.drawing(problem.warn):
-        for step, moment in enumerate(problem.moments(champion, seed)):
-            if step % stride == 0 or not moment.alive[0, 0]:
-                frames.append(environment.draw(moment.state))
-            if frames[0] is None or not moment.alive[0, 0]:
+    frames, buffer, deadline = [], io.BytesIO(), time.perf_counter() + seconds
+    with closing(problem.frames(champion, seed)) as episode:
+        for frame in episode:
+            frames.append(frame if frame.mode == "P" else frame.quantize(method=Image.Quantize.FASTOCTREE))
+            if time.perf_counter() > deadline:
                 break
-    if not frames or frames[0] is None:
+    if not frames:
         return None
     frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=40, loop=0, optimize=False)
     return buffer.getvalue()

@@ -2,7 +2,6 @@
 
 import pickle
 import signal
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import cloudpickle
 
 from gaevo.core.errors import in_one_line
-from gaevo.core.seeding import seed_python_and_numpy
+from gaevo.core.seeding import seed_loaded_generators
 
 _held: dict[str, Callable[[Any, int], Any]] = {}  # The call of the run that this worker last served.
 
@@ -39,9 +38,7 @@ def answer(name: str, pickled: bytes | None, subject: Any, seed: int) -> tuple[A
 
 def plain_call(function: Callable[..., Any], subject: Any, seed: int) -> Any:
     """For a function of an array or of named genes. It meets the same draws as in `UserFitness`."""
-    seed_python_and_numpy(seed + 1)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed + 1)
+    seed_loaded_generators(seed + 1)
     return function(**subject) if isinstance(subject, dict) else function(subject)
 
 

@@ -78,7 +78,7 @@ def build(
         problem.model.begin()
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
-    task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one)
+    task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one, problem.allowance is not None)
     choice, reason = chosen_algorithm(settings, task)
     problem.note(*reason)
     algorithm = build_algorithm(settings | choice, task)
@@ -107,6 +107,7 @@ def build(
         search.seconds = seconds if problem.one_by_one else 0.0
     if stored is not None:
         search.load_state_dict(stored, device)
+        problem.adapt(search.state.totals)
     return search
 
 
@@ -132,8 +133,10 @@ def build_problem(
     _require_complete(make.func, name)
     context = {"model": model, "device": streams.device, "generator": streams.held_out}
     problem = supply(make, context | {"source": source, "limits": settings, "stored_entries": stored})()
-    if settings["workers"] > 1 and not problem.budget:
-        raise GaevoError(f"workers is for a fitness function of one individual, and not for problem {name}.")
+    if settings["workers"] not in (1, "auto") and not problem.takes_workers:
+        raise GaevoError(f"workers is for a fitness function of one individual or for gym, and not for problem {name}.")
+    if settings["env_steps"] and not problem.workload.tallies:
+        raise GaevoError(f"env_steps counts the steps of a simulator, and problem {name} has none. Set evaluations.")
     if lacking := [attribute for attribute in ("space", "fitness") if not hasattr(problem, attribute)]:
         raise GaevoError(f"problem {name} must set self.{lacking[0]}.")
     kind = type(problem)
@@ -167,7 +170,7 @@ def chosen_algorithm(settings: Settings, task: Task) -> tuple[Settings, list[str
 
 def build_algorithm(settings: Settings, task: Task) -> Algorithm:
     """With few calls to spend, the default population shrinks, so that there are generations enough."""
-    space, noisy, objectives, calls, _ = task
+    space, noisy, objectives, calls, *_ = task
     make, name = bind("algorithm", settings["algorithm"]), settings["choices"]["algorithm"]
     kind: Any = make.func
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)):

@@ -24,7 +24,7 @@ def save_champion(folder: Path, archive: Archive) -> None:
         rows = front_rows(archive)
         cells = ([" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()] for row in rows)
         write_text(folder / FRONT_TABLE, as_csv(rows[0], cells))
-    write_champion(folder / CHAMPION, archive.members[0], network, problem.metadata)
+    write_champion(folder / CHAMPION, problem.genome_in(archive.members[0]), network, problem.metadata)
 
 
 def front_rows(front: Front) -> list[dict[str, Any]]:

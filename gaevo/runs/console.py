@@ -17,6 +17,7 @@ REASONS = {
     "stop_at": "the champion reached stop_at",
     "generations": "that is the limit on generations",
     "evaluations": "that is the limit on evaluations",
+    "env_steps": "that is the limit on env_steps",
     "time_limit": "that is the time limit",
     "patience": "the champion had stopped improving",
     "finished": "more restarts are unlikely to help; set evaluations to go on",
@@ -60,6 +61,7 @@ class Progress:
 def summary(result: dict[str, Any], folder: Path | None) -> str:
     error = f" ± {result['objective_error']:.2g}" if result["objective_error"] else ""
     calls = f" ({result['calls']:,} calls in all)" if result.get("calls") else ""
+    steps = f" and {result['env_steps']:,} steps" if result.get("env_steps") else ""
     columns = (result["design"] or {}).get("columns")
     lines = {
         "champion": f"{result['objective_name']} {_number(result['objective'])}{error}",
@@ -71,7 +73,7 @@ def summary(result: dict[str, Any], folder: Path | None) -> str:
         "front": f"{len(result['front']):,} members{', listed in front.csv' if folder else ''}"
         if result["front"]
         else "",
-        "search": f"{result['evaluations']:,} evaluations{calls} on {result['device']}, seed {result['seed']}",
+        "search": f"{result['evaluations']:,} evaluations{calls}{steps} on {result['device']}, seed {result['seed']}",
         "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",
         "infinite": infinite_score(result.get("infinite_genome")),
         "folder": str(folder or ""),

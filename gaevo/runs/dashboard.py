@@ -75,6 +75,8 @@ class Dashboard:
             scalars[f"{'constraints' if name in ('feasible', 'violation') else 'metrics'}/{name}"] = float(value)
         rate = (search.evaluations - self.evaluations) / max(search.seconds - self.seconds, 1e-9)
         scalars["search/evaluations_per_second"] = rate
+        if search.env_steps:
+            scalars["search/env_steps"] = search.env_steps
         if archive.score is not None:
             scalars["validation/champion"] = archive.score
         summary = _scalars(scalars)

@@ -43,6 +43,7 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "generations": search.generation,
         "evaluations": search.evaluations + int(search.unfinished.done.sum()),
         "calls": problem.budget.calls if problem.budget else None,
+        "env_steps": search.env_steps if problem.workload.tallies else None,
         "non_finite": search.non_finite,
         "infinite_genome": [finite(gene) for gene in infinite[0].tolist()] if len(infinite) else None,
         "seconds": search.seconds,

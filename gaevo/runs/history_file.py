@@ -1,4 +1,4 @@
-"""history.csv on disk. After the `COLUMNS` come those of any constraints, and the user's metrics."""
+"""history.csv on disk. After the `COLUMNS` come `env_steps`, or those of any constraints and the user's metrics."""
 
 import math
 from collections.abc import Mapping
@@ -90,6 +90,7 @@ def _whole(columns: Columns, dtype: torch.dtype) -> bytes:
 
 def _rows(columns: Mapping[str, np.ndarray], dtype: torch.dtype) -> bytes:
     figure = "%r" if dtype == torch.float64 else "%.9g"
-    row = ",".join("%d" if name in COUNTS else "%.6f" if name == "seconds" else figure for name in columns)
+    forms = dict.fromkeys(COUNTS, "%d") | {"seconds": "%.6f", "env_steps": "%.17g"}
+    row = ",".join(forms.get(name, figure) for name in columns)
     table = np.column_stack([*columns.values()])
     return (f"{row}\n" * len(table) % tuple(table.ravel().tolist())).encode()

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from gaevo.core.errors import GaevoError
 from gaevo.engine.archives import Archive, Front
 from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
@@ -28,6 +29,7 @@ from gaevo.settings.stored import as_yaml
 
 # With a function of the user's these are saved as they are now, and the rest as the last stretch left it.
 ONGOING = ("seconds", "problem.budget.", "unfinished.", "state.record.", "state.infinite.")
+FILMING_SECONDS, FILMING_SHARE = 1.0, 0.01  # The longer of these is what TensorBoard's film may take to draw.
 
 
 class Recorder:
@@ -104,12 +106,19 @@ class Recorder:
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
             for shown in pictures if draws and showing.is_worth_drawing(problem) else []:
                 self.dashboard.log_image("test/picture" if shown is picture else "validation/front", draw(shown, "png"))
-            if draws and (film := showing.film(problem, network, 0)):
+            if draws and (film := self._film(network)):
                 self.dashboard.log_image("test/episode", film)
         self.save_spending()
         result = figures_of(search, archive, test, reason)
         write_text(self.folder / RESULT, json.dumps(result, indent=2) + "\n")
         return result
+
+    def _film(self, network: Any) -> bytes | None:
+        seconds = max(FILMING_SECONDS, FILMING_SHARE * self.search.seconds)
+        try:
+            return showing.film(self.search.problem, network, 0, seconds)
+        except GaevoError:  # A finished run needs no display. `play` says what is lacking.
+            return None
 
     def _save_champion(self, archive: Archive) -> None:
         if archive.members is not self.saved_members():

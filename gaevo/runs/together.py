@@ -10,7 +10,7 @@ from torch import Tensor
 from gaevo.engine.batch import Batch
 from gaevo.engine.search import Search
 from gaevo.engine.validation import contenders, has_news
-from gaevo.problems.control.episodes import report
+from gaevo.problems.control.base import report
 from gaevo.problems.control.simulated import Simulated
 from gaevo.runs.interrupts import deferred_signals
 from gaevo.runs.running import Ending, Opened, Run
@@ -93,7 +93,7 @@ class _Together:
         for search in reasons:
             with self.guarded(search):
                 archive = self.going[search].recorder.close(scores.get(search))
-                if isinstance(search.problem, Simulated) and len(archive.members) and reasons[search] != "signal":
+                if type(search.problem).test is Simulated.test and len(archive.members) and reasons[search] != "signal":
                     champions[search] = archive.members[:1]
         returns = self.batch.held_out(_test_returns, champions, is_timed=False)
         for search in filter(self.going.__contains__, reasons):

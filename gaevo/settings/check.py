@@ -19,6 +19,7 @@ Settings = dict[str, Any]
 STOPPING: dict[str, Any] = {
     "generations": Count | Literal["auto"] | None,
     "evaluations": Count | None,
+    "env_steps": Count | None,
     "time_limit": Positive | None,
     "stop_at": Number | None,
     "patience": Count | None,
@@ -26,7 +27,7 @@ STOPPING: dict[str, Any] = {
 CHANGEABLE: dict[str, Any] = {  # What a resumed run may change and still be the same experiment.
     **STOPPING,
     "device": Device,
-    "workers": Count,
+    "workers": Count | Literal["auto"],
     "log_every": Count | None,
     "checkpoint_every": NonNegative | None,
     "quiet": bool,
@@ -60,7 +61,7 @@ def check(settings: Settings) -> Settings:
     everything = [name for name, _ in leaves(given) if not name.endswith("_target_")]
     checked = {"choices": settings["choices"], **_check(given, kinds, "", everything)}
     if default := checked["default_generations"]:  # That is null once `generations` has been typed.
-        checked["generations"] = None if checked["evaluations"] or checked["time_limit"] else default
+        checked["generations"] = None if any(map(checked.get, ("evaluations", "env_steps", "time_limit"))) else default
     return checked
 
 

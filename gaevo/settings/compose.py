@@ -46,12 +46,13 @@ def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
 
 
 def settled(settings: Settings) -> Settings:
-    """`check`, for those of a new run. There `algorithm=auto` with a setting of the GA stands for the GA."""
+    """`check`, for those of a new run. There `algorithm=auto` with settings is the GA, or for `gym` CMA-ES."""
     algorithm = settings.get("algorithm")
     if settings["choices"].get("algorithm") == "auto" and isinstance(algorithm, dict) and len(algorithm) > 1:
-        ga, named = algorithm_settings({"name": "ga"}), {key: x for key, x in algorithm.items() if key != "_target_"}
-        choices = ga["choices"] | settings["choices"] | {"algorithm": "ga"}
-        settings = settings | {"algorithm": _merged(ga["algorithm"], named), "choices": choices}
+        name = "cma" if settings["choices"]["problem"] == "gym" else "ga"
+        usual, named = algorithm_settings({"name": name}), {key: x for key, x in algorithm.items() if key != "_target_"}
+        choices = usual["choices"] | settings["choices"] | {"algorithm": name}
+        settings = settings | {"algorithm": _merged(usual["algorithm"], named), "choices": choices}
     return check(settings)
 
 

@@ -87,6 +87,10 @@ Options = Annotated[
     ),
 ]
 NamedGenes = Annotated[object, Rule("a dict of genes, whose names could be a function's parameters", _are_names, dict)]
+Keywords = Annotated[
+    object,
+    Rule("a dict such as {gravity: -5}", lambda x: isinstance(x, Mapping) and all(isinstance(k, str) for k in x), dict),
+]
 PositiveRange = Annotated[list[Number], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
 CountRange = Annotated[list[Count], Rule("[low, high], whole numbers from 1", lambda r: len(r) == 2 and r[0] <= r[1])]
 DropoutRange = Annotated[list[Momentum], Rule("[low, high], from 0 to below 1", lambda r: len(r) == 2 and r[0] <= r[1])]

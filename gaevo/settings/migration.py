@@ -7,11 +7,20 @@ from gaevo.settings.check import Settings
 from gaevo.settings.registry import groups
 
 LATER: dict[str, dict[str, Any]] = {
-    "config": {"start": None, "default_generations": None, "islands": 1, "migrate_every": 50, "workers": 1},
-    "algorithm/cma": {"restarts": "plain", "diagonal": False},
+    "config": {"start": None, "default_generations": None, "islands": 1, "migrate_every": 50, "workers": 1}
+    | {"env_steps": None},
+    "algorithm/cma": {
+        "restarts": "plain",
+        "diagonal": False,
+        "least_sigma": 0.0,
+        "restart_every": None,
+        "average": False,
+    },
     "algorithm/de": {"shrink": False},
     "algorithm/low_rank_es": {"rank": 1, "sigma_scale": 1.0, "step_scale": 1.0},
+    "model/recurrent": {"bias": True},
     "problem/custom": {"numpy": None, "dtype": "float32"},
+    "problem/gym": {"options": None, "normalise": True, "survival_bonus": 0, "legacy": True},
     "problem/table": {"header": True, "names": [], "legacy": True, "steer": "metric", "penalty": 0, "tame": False},
     "problem/tune": {"header": True, "names": [], "legacy": True, "folds": 1},
 }

@@ -64,10 +64,10 @@ def _page(table: Sweep) -> Iterator[str]:
             f"These are the best {MOST_SHOWN} settings on validation.</p>" if len(groups) < len(everything) else "</p>"
         )
         histories = {label: [_history(run) for run in runs] for label, runs in groups.items()}
+        has_steps = all("env_steps" in history for some in histories.values() for history in some)
+        axes = ["evaluations", *["env_steps"] * has_steps, "seconds"]
         for y, meaning in [("validation", "the champion on validation"), ("best", "the generation's best fitness")]:
-            yield from (
-                _figure(_curves(histories, x, y), f"{meaning}, against {x}") for x in ("evaluations", "seconds")
-            )
+            yield from (_figure(_curves(histories, x, y), f"{meaning}, against {x}") for x in axes)
         for label, runs in groups.items():
             middle = sorted(runs, key=lambda run: run.result["validation"])[len(runs) // 2]
             if (middle.folder / PICTURES).exists():
@@ -84,6 +84,8 @@ def _history(run: Run) -> dict[str, np.ndarray]:
     history = {name: column[known] for name, column in history.items()}
     if not known.any():  # It ended before its first generation did.
         history = {name: np.array([run.result.get(name, np.nan)], float) for name in history}
+    if np.isnan(history.get("env_steps", 0)).any():  # It was begun by a release that counted none.
+        del history["env_steps"]
     history["validation"][-1] = run.result["validation"]  # The closing validation.
     return history
 

@@ -64,6 +64,8 @@ class Sweep:
         notes, budgets = [], dict[str, list[float]]()
         for runs in self.groups.values():
             budgets.setdefault(runs[0].settings["choices.problem"], []).append(_budget(runs))
+        if all(runs[0].result["stop_reason"] == "env_steps" for runs in self.groups.values()):
+            budgets = {}  # The race is by steps.
         for problem, amounts in budgets.items():
             if max(amounts) > BUDGET_MARGIN * min(amounts):
                 spans = " to ".join("no limit" if n == np.inf else f"{n:,.0f}" for n in (min(amounts), max(amounts)))
@@ -159,6 +161,9 @@ def _row(label: str, runs: list[Run]) -> dict[str, Any]:
         "reached_stop_at": None if runs[0].settings["stop_at"] is None else reached,
         "evaluations": float(np.median(column("evaluations"))),
         "seconds": float(np.median(column("seconds"))),
+        "env_steps": float(np.median(column("env_steps")))
+        if all(run.result.get("env_steps") for run in runs)
+        else None,
     }
 
 
@@ -168,4 +173,5 @@ def _budget(runs: list[Run]) -> float:
     settings = settings | {"generations": result["generations"]} if settings["generations"] == "auto" else settings
     rates = {"evaluations": 1, "generations": result["evaluations"] / max(1, result["generations"])}
     rates["time_limit"] = result["evaluations"] / result["seconds"]
+    rates["env_steps"] = result["evaluations"] / (result.get("env_steps") or np.inf)
     return min((settings[name] * rate for name, rate in rates.items() if settings[name] and rate), default=np.inf)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from everything import CPU, drawn, next_proposal, search_for, seeded
@@ -65,3 +66,21 @@ def test_the_low_rank_pass_equals_that_of_the_weights_written_out():
     changes = genomes - search.prepared().algorithm["centre"]
     assert torch.allclose(changes[:5], -changes[6:], atol=1e-6)
     assert torch.linalg.matrix_rank(model.space.views(changes)[2], atol=1e-5).tolist() == [1] * 11
+
+
+def test_ars_takes_the_papers_step():
+    search = search_for(problem="function", algorithm={"name": "ars", "top": 0.4}, population=10, init="zeros")
+    algorithm, state = search.algorithm, search.prepared().algorithm
+    proposal = algorithm.ask(state, search.streams.begin(1)[0])
+    genomes, rewards = proposal.offspring.make(), torch.tensor([3.0, 9, 1, 4, 0, 8, 2, 5, 6, 7])
+    directions = genomes[:5] / 0.03
+    assert not state["centre"].any() and genomes[5:].equal(-genomes[:5])
+    expected = 0.02 / (2 * np.std([9, 2, 3, 8])) * ((9 - 2) * directions[1] + (3 - 8) * directions[0])
+    torch.testing.assert_close(algorithm.tell(state | proposal.notes, genomes, -rewards)["centre"], expected)
+
+
+def test_cma_keeps_its_steps_above_a_floor_and_restarts_when_told():
+    search = search_for(problem="function", algorithm={"name": "cma", "least_sigma": 0.2, "restart_every": 60})
+    search.advance(60)
+    assert search.algorithm.spread(search.state.algorithm).square().mean().sqrt() == pytest.approx(0.2)
+    assert search.prepared().algorithm["age"] == 0

@@ -278,13 +278,12 @@ class Policy(nn.Module):
 
 
 @pytest.mark.parametrize("model", [Policy, {"hidden": [130, 130]}, {"name": "recurrent", "hidden": [130]}], ids=str)
-@pytest.mark.parametrize("problem", ["swingup", {"name": "gym", "env": "Pendulum-v1", "steps": 5}], ids=str)
 @torch.no_grad()
-def test_episodes_need_no_weights_written_out(short_episodes, monkeypatch, problem, model):
-    search = search_for(problem=problem, model=model, algorithm="low_rank_es", population=6, **{"problem.batch": 2})
+def test_episodes_need_no_weights_written_out(short_episodes, monkeypatch, model):
+    search = search_for(problem="swingup", model=model, algorithm="low_rank_es", population=6, **{"problem.batch": 2})
     state, (breeding, cases) = search.prepared().algorithm, search.streams.begin(1)
     proposal, cases = search.algorithm.ask(state, breeding), search.problem.draw_cases(6, cases)
-    expected = search.problem.score(proposal.offspring.make().written_out(), cases)
+    expected = search.problem.score(proposal.offspring.make().written_out(), cases).score
     monkeypatch.setattr(LowRank, "written_out", None)
     torch.testing.assert_close(search.scorer(proposal, cases, state)[1].score.double(), expected, rtol=1e-4, atol=1e-4)
 

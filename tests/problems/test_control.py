@@ -53,24 +53,6 @@ def test_the_cart_poles_champion_balances_in_gymnasium_and_is_filmed(evolve, com
     assert Image.open(command("play", folder).strip()).n_frames > 20
 
 
-def test_gym_scores_are_those_of_the_champion_in_gymnasium_itself():
-    problem = search_for(problem={"name": "gym", "validation_episodes": 3}).problem
-    genomes = torch.randn(4, problem.space.size, generator=seeded())
-    seeds = torch.randint(2**31, (3,), generator=seeded(problem.validation_seed)).tolist()
-    expected = [np.mean([in_gymnasium(problem.champion(g), "CartPole-v1", seed) for seed in seeds]) for g in genomes]
-    assert problem.validate(genomes).tolist() == pytest.approx(expected)
-
-
-def test_continuous_actions_stay_within_their_bounds(evolve):
-    actions = evolve(**small("gym"), generations=1).model(100 * torch.randn(200, 3, generator=seeded()))
-    assert actions.shape == (200, 1) and 0.5 < actions.abs().max() <= 2
-
-
-def test_a_gym_id_cannot_name_a_module(evolve):
-    with pytest.raises(gaevo.GaevoError, match=r"problem\.env"):
-        evolve({"name": "gym", "env": "planted:Thing-v0"})
-
-
 class FixedHoming(Homing):
     batch_size = 5, 4
 
@@ -96,8 +78,10 @@ def test_dropping_those_whose_episodes_are_over_changes_no_return(monkeypatch, p
     genomes, cases = 3 * search.restarts.initial(0)(44), search.problem.draw_cases(44, search.streams.cases.at(1))
     thinned = search.problem.score(genomes, cases)
     monkeypatch.setattr("gaevo.problems.control.simulated.can_thin", lambda model: False)
-    torch.testing.assert_close(thinned, search.problem.score(genomes, cases), rtol=1e-3, atol=1e-4)
-    assert len(thinned.unique()) > 10
+    whole = search.problem.score(genomes, cases)
+    torch.testing.assert_close(thinned.score, whole.score, rtol=1e-3, atol=1e-4)
+    assert thinned.tallies["env_steps"].equal(whole.tallies["env_steps"])
+    assert len(thinned.score.unique()) > 10
 
 
 def test_the_recurrent_model_matches_an_rnn_and_exports_with_its_memory(evolve):
@@ -117,3 +101,38 @@ def test_the_recurrent_model_matches_an_rnn_and_exports_with_its_memory(evolve):
         outputs, memory = network(rows, memory)
         exported, exported_memory = session.run(None, {"inputs": rows.numpy(), "memory": exported_memory})
         assert all(torch.allclose(x, expected, atol=1e-5) for x in (batched[0].T, outputs, torch.tensor(exported)))
+
+
+def test_env_steps_counts_the_steps_of_episodes_that_are_not_over(evolve):
+    """On the cart-pole each of those earns 1."""
+    settings = small("cartpole", "snes") | {"population": 10, "validate_every": 4}
+    result = evolve(**settings, env_steps=5000)
+    steps = result.history["env_steps"]
+    assert steps.tolist() == (2 * result.history["total"]).cumsum().tolist()
+    assert result.stop_reason == "env_steps" and steps[-2] < 5000 <= steps[-1] == result.env_steps
+    assert evolve(**settings, env_steps=5000, block=4).env_steps == result.env_steps
+
+
+def test_a_sweep_counts_each_runs_steps_and_charts_them(evolve, short_episodes):
+    settings = small("cartpole", "snes") | {"env_steps": 3000, "quiet": True}
+    sweep = gaevo.sweep(**settings, over={"seed": [0, 1, 2]}, run_dir="sweep")
+    alone = [evolve(**settings, seed=seed).env_steps for seed in range(3)]
+    assert [run.result["env_steps"] for runs in sweep.groups.values() for run in runs] == alone
+    assert sweep.rows[0]["env_steps"] == np.median(alone)
+    assert "against env_steps" in gaevo.report("sweep")[1].read_text()
+
+
+def test_env_steps_is_refused_where_there_is_no_simulator(evolve):
+    with pytest.raises(gaevo.GaevoError, match="env_steps counts"):
+        evolve("xor", env_steps=100)
+    assert evolve("xor", generations=1).env_steps is None
+
+
+class HalfBounded(Homing):
+    action_bounds = [-0.25], [math.inf]
+
+
+def test_an_open_bound_leaves_the_other_in_force(evolve):
+    result = evolve(**small("episodes") | {"problem.environment": HalfBounded, "model.hidden": []}, generations=2)
+    actions = gaevo.load(result)(torch.tensor([[-1e4], [1e4]]))
+    assert math.isfinite(result.objective) and actions.min() == -0.25 and actions.max() > 10

@@ -87,3 +87,7 @@ algorithm/crossover/auto: {part: auto, rate: 0.5}
 algorithm/crossover/order: {part: order}
 algorithm/mutation/inversion: {part: inversion}
 algorithm/mutation/rearrange: {part: rearrange, inversion: 2.0, swap: 1.0, insertion: 1.0}
+algorithm/ars: {part: ars, optimiser: {part: sgd, learning_rate: 0.02}, sigma: 0.03, top: 0.5, half_life: null}
+algorithm/optimiser/sgd: {part: sgd, learning_rate: 0.02}
+init/zeros: {part: zeros}
+problem/double_pole: {part: double_pole, velocities: true}

@@ -1,4 +1,4 @@
 # @package _global_
 model:
-  hidden: [8]
+  hidden: auto
   activation: tanh

@@ -18,23 +18,25 @@ PIXELS = 70  # To the metre.
 
 
 class Cart(Simulator):
-    pole: float
+    poles: tuple[float, ...]
+    """Their lengths. The state has an angle and a spin for each."""
 
     def draw(self, state: State) -> Image.Image:
-        x, _, angle, _ = (value[0, 0].nan_to_num(0, 0, 0).item() for value in state)
+        x, *angles = (value[0, 0].nan_to_num(0, 0, 0).item() for value in state[::2])
         image = Image.new("P", (400, 180), "white")
         canvas, middle, level = ImageDraw.Draw(image), 200 + PIXELS * x, 100
-        tip = middle + PIXELS * self.pole * math.sin(angle), level - PIXELS * self.pole * math.cos(angle)
         canvas.line([200 - PIXELS * TRACK, level, 200 + PIXELS * TRACK, level], "grey", 2)
         canvas.rectangle([middle - 18, level - 8, middle + 18, level + 8], "steelblue")
-        canvas.line([(middle, level), tip], "darkorange", 5)
+        for length, angle, colour in zip(self.poles, angles, ("darkorange", "black")):
+            tip = middle + PIXELS * length * math.sin(angle), level - PIXELS * length * math.cos(angle)
+            canvas.line([(middle, level), tip], colour, 5)
         return image
 
 
 class Balancing(Cart):
     """Gymnasium's CartPole-v1 (Barto et al., 1983)."""
 
-    actions, steps, discrete, pole = 2, 500, True, 1.0
+    actions, steps, discrete, poles = 2, 500, True, (1.0,)
 
     def __init__(self, velocities: bool) -> None:
         self.seen = slice(None, None, 1 if velocities else 2)
@@ -60,7 +62,7 @@ class Balancing(Cart):
 class Swinging(Cart):
     """The swing-up of EvoJAX (Tang et al., 2022)."""
 
-    observations, actions, steps, pole = 5, 1, 1000, 0.6
+    observations, actions, steps, poles = 5, 1, 1000, (0.6,)
     scale = (1.0, 0.5, 1.0, 1.0, 0.25)
 
     def __init__(self, hard: bool) -> None:

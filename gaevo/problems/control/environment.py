@@ -1,8 +1,7 @@
 """What a simulator has to offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -28,9 +27,6 @@ class Environment(ABC):
     discrete = False
     """Whether an action is the number of the highest output, and not the outputs themselves."""
 
-    on_host = False
-    """Whether each step makes a trip to the host anyway."""
-
     batch_size: tuple[int, int] | None = None
     """The only population and episodes that it can hold, if it is fixed."""
 
@@ -39,7 +35,7 @@ class Environment(ABC):
     """The network sees `(observations - shift) * scale`. The champion does that itself."""
 
     action_bounds: tuple[Sequence[float], Sequence[float]] | None = None
-    """The lowest and highest actions, if outputs are to be squashed between them. So does the champion."""
+    """The lowest and highest actions, if outputs are to be kept between them. So does the champion."""
 
     @abstractmethod
     def reset(self, population: int, episodes: int, generator: Generator) -> Any:
@@ -63,18 +59,13 @@ class Environment(ABC):
         """A picture of the first individual's first episode, if it can make one."""
         return None
 
-    @contextmanager
-    def drawing(self, warn: Callable[[str], None]) -> Iterator[None]:
-        """Goes around an episode that is drawn."""
-        yield
-
 
 class AsAlone(Environment):
     """The user's environment, run with the default dtype and gradients that it would have alone."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment, self.mode = environment, users_mode()
-        for name in ("observations", "actions", "steps", "device", "discrete", "on_host", "batch_size"):
+        for name in ("observations", "actions", "steps", "device", "discrete", "batch_size"):
             setattr(self, name, getattr(environment, name))
 
     def reset(self, population: int, episodes: int, generator: Generator) -> Any:
@@ -88,6 +79,3 @@ class AsAlone(Environment):
 
     def draw(self, state: Any) -> "Image | None":
         return self.mode.call(self.environment.draw, state)
-
-    def drawing(self, warn: Callable[[str], None]) -> Any:
-        return self.environment.drawing(warn)

@@ -3,25 +3,25 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import torch
 from torch import Generator, Tensor, nn
 
-from gaevo.core import devices
+from gaevo.core.answer import Evaluation
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure, exact_mean
+from gaevo.core.evaluation import exact_mean
 from gaevo.core.run_axis import of_all_runs
 from gaevo.core.users_code import as_alone, seed_global_generators
-from gaevo.models.base import Model, ModelFactory
+from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.recurrent import Remembering
 from gaevo.models.source import Source
-from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, mean_and_error
+from gaevo.problems.base import Cases, Compiles, Report, Workload
+from gaevo.problems.control.base import MOST_FRAMES, Control, Frames, bounding, report
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import AsAlone, Environment
 from gaevo.settings.kinds import Code, Data
@@ -40,17 +40,15 @@ class Moment(NamedTuple):
     memory: Tensor
     alive: Tensor
     total: Tensor
+    steps: Tensor
 
 
 Advance = Callable[[Environment, Policy, Moment], Moment]
-Play = Callable[[Tensor, Moment], Moment]
-"""From genomes and the first moment of their episodes to the last."""
+Play = Callable[..., Moment]
+"""From genomes and the first moment of their episodes to the last. It may be given a number of `steps` too."""
 
 
-class Episodes(Problem):
-    model: Model
-    fitness = objective = Measure("return", maximise=True)
-    noisy = True
+class Episodes(Control):
     runs_users_code = True
 
     def __init__(
@@ -68,17 +66,15 @@ class Episodes(Problem):
             raise GaevoError(f"problem.environment must be a gaevo.Environment, and it is a {type(made).__name__}.")
         made.device = device
         self.environment = AsAlone(made) if self.runs_users_code else made
-        self.counts, self.device = counts, device
+        self.counts = counts
         raw = made.scale is None and made.shift is None and not made.action_bounds
-        self.model = model(made.observations, made.actions, raw=raw)
+        super().__init__(model(made.observations, made.actions, raw=raw), made.observations, device, generator)
         floats = 4 * max(self.model.width, made.observations)
         for name, count in [
             ("validation_episodes", 8 * counts["validation_episodes"]),
             ("test_episodes", counts["test_episodes"]),
         ]:
             require_memory(floats * count, device, "playing that many episodes", f"Lower problem.{name}.")
-        self.space, self.notices = self.model.space, self.model.notices
-        self.metadata = {"input_shape": [made.observations], "sizes": self.model.sizes}
         self.workload = Workload(
             max(self.model.footprint(counts["batch"]), made.observations * counts["batch"]),
             made.steps * counts["batch"],
@@ -87,21 +83,17 @@ class Episodes(Problem):
             takes_low_rank=self.model.takes_low_rank
             and self.space.size > (FEW_WEIGHTS if device.type == "cpu" else FEW_WEIGHTS_ON_GPU),
             on_host=True,
+            tallies={"env_steps": ()},
         )
-        self.generator = devices.make_generator(device)
-        self.validation_seed, self.test_seed = torch.randint(2**62, (2,), generator=generator).tolist()
         self.compiled: dict[Advance, Play] = {}
 
-        self.opening: list[nn.Module] = []
-        self.closing: list[nn.Module] = []
         if made.scale is not None or made.shift is not None:
             scale = torch.ones(made.observations) if made.scale is None else torch.tensor(made.scale)
             self.opening = [Rescale(scale, -scale * torch.tensor(0.0 if made.shift is None else made.shift))]
         if (scaling := source and source.layer(0, Rescale)) and scaling.scale.shape == (made.observations,):
             self.opening = [scaling]
         if made.action_bounds:
-            low, high = torch.tensor(made.action_bounds)
-            self.closing = [nn.Tanh(), Rescale((high - low) / 2, (high + low) / 2)]
+            self.closing = bounding(*made.action_bounds)
         self.before, self.after = (
             nn.Sequential(*map(_rows_last, ends)).to(device) for ends in (self.opening, self.closing)
         )
@@ -114,15 +106,12 @@ class Episodes(Problem):
     def draw_cases(self, count: int, draws: Draws) -> Cases:
         return (draws.seed(),)  # Every block starts from it, and so meets the same episodes.
 
-    def score(self, genomes: Tensor, cases: Cases) -> Tensor:
-        return self._mean_returns(genomes, self.counts["batch"], cases[0], advance)
+    def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
+        return evaluation_of(*self._outcomes(genomes, self.counts["batch"], cases[0], advance))
 
     def validate(self, genomes: Tensor) -> Tensor:
-        return self._mean_returns(genomes, self.counts["validation_episodes"], self.validation_seed, advance_strictly)
-
-    def champion(self, genome: Tensor) -> nn.Sequential:
-        network = self.model.module(genome)
-        return type(network)(*deepcopy(self.opening), *network, *deepcopy(self.closing)).eval()
+        episodes = self.counts["validation_episodes"]
+        return exact_mean(self._outcomes(genomes, episodes, self.validation_seed, advance_strictly)[0])
 
     def test(self, champion: nn.Module) -> Report:
         count = (self.environment.batch_size or (1,))[0]
@@ -130,12 +119,20 @@ class Episodes(Problem):
         def play(first: Moment) -> Moment:
             return deque(self._moments(self._policy_of(champion), first, advance), maxlen=1)[0]
 
-        return report(self._returns(play, count, self.counts["test_episodes"], self.test_seed)[0])
+        return report(self._returns(play, count, self.counts["test_episodes"], self.test_seed)[0, 0])
 
-    def moments(self, champion: nn.Module, seed: int) -> Iterator[Moment]:
-        """One episode of the champion, step by step. It is the first individual's first."""
-        count, episodes = self.environment.batch_size or (1, 1)
-        return self._moments(self._policy_of(champion), self._reset(count, episodes, seed), advance)
+    def frames(self, champion: nn.Module, seed: int) -> Frames:
+        """The episode is the first individual's first."""
+        environment, stride = self.environment, math.ceil(self.environment.steps / MOST_FRAMES)
+        first = self._reset(*(environment.batch_size or (1, 1)), seed)
+        for step, moment in enumerate(self._moments(self._policy_of(champion), first, advance)):
+            is_over = not moment.alive[0, 0]
+            if step % stride == 0 or is_over:
+                if (frame := environment.draw(moment.state)) is None:
+                    return
+                yield frame
+            if is_over:
+                return
 
     def act(self, genomes: Tensor, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         outputs, memory = self.model.step(genomes, self.before(observations) if self.opening else observations, memory)
@@ -151,19 +148,20 @@ class Episodes(Problem):
 
         return act
 
-    def _mean_returns(self, genomes: Any, episodes: int, seed: int, advance: Advance) -> Tensor:
+    def _outcomes(self, genomes: Any, episodes: int, seed: int, advance: Advance) -> Tensor:
+        """`[2, P, episodes]`: the returns, and the steps."""
         play = (isinstance(genomes, Tensor) and self.compiled.get(advance)) or partial(self._play, advance)
         count, returns = (self.environment.batch_size or (len(genomes),))[0], []
         for first in range(0, len(genomes), count):
             block, rows = genomes[first : first + count], torch.arange(count, device=self.device)
             filled = block if len(block) == count else block[rows.where(rows < len(block), 0)]
-            returns.append(self._returns(partial(play, filled), count, episodes, seed)[: len(block)])
-        return exact_mean(torch.cat(returns))
+            returns.append(self._returns(partial(play, filled), count, episodes, seed)[:, : len(block)])
+        return torch.cat(returns, 1)
 
     def _returns(self, play: Callable[[Moment], Moment], count: int, episodes: int, seed: int) -> Tensor:
         at_once = (self.environment.batch_size or (0, episodes))[1]
-        totals = [play(self._reset(count, at_once, seed + n)).total for n in range(math.ceil(episodes / at_once))]
-        return torch.cat(totals, 1)[:, :episodes]
+        ends = (play(self._reset(count, at_once, seed + n)) for n in range(math.ceil(episodes / at_once)))
+        return torch.cat([torch.stack([end.total, end.steps]) for end in ends], 2)[:, :, :episodes]
 
     def _reset(self, count: int, episodes: int, seed: int) -> Moment:
         if self.runs_users_code:
@@ -176,24 +174,23 @@ class Episodes(Problem):
         if isinstance(state, tuple) and not hasattr(state, "_fields"):
             state = tuple(x.repeat(count, 1) if torch.is_tensor(x) and x.shape == (episodes,) else x for x in state)
         total = torch.zeros(count, episodes, device=self.device)
-        return Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total)
+        return Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total, total.clone())
 
-    def _moments(self, policy: Policy, moment: Moment, advance: Advance) -> Iterator[Moment]:
+    def _moments(self, policy: Policy, moment: Moment, advance: Advance, steps: int = 0) -> Iterator[Moment]:
         yield moment
-        for step in range(1, self.environment.steps + 1):
+        for step in range(1, (steps or self.environment.steps) + 1):
             yield (moment := advance(self.environment, policy, moment))
-            may_look = step % CHECK_EVERY == 0 and (moment.total.is_cpu or self.environment.on_host)
+            may_look = step % CHECK_EVERY == 0 and moment.total.is_cpu
             if may_look and not of_all_runs(moment.alive).any():
                 return
 
-    def _play(self, advance: Advance, genomes: Tensor, first: Moment) -> Moment:
-        return deque(self._moments(partial(self.act, genomes), first, advance), maxlen=1)[0]
+    def _play(self, advance: Advance, genomes: Tensor, first: Moment, steps: int = 0) -> Moment:
+        return deque(self._moments(partial(self.act, genomes), first, advance, steps), maxlen=1)[0]
 
 
-def report(returns: Tensor) -> Report:
-    """From the returns of the test episodes."""
-    returns = returns.cpu()
-    return Report(*mean_and_error(returns), {"worst": returns.min().item(), "best": returns.max().item()}, returns)
+def evaluation_of(returns: Tensor, steps: Tensor) -> Evaluation:
+    """From those of each episode, `[P, episodes]`."""
+    return Evaluation(exact_mean(returns), tallies={"env_steps": steps.sum(1, dtype=torch.float64)})
 
 
 def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
@@ -208,7 +205,8 @@ def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
     if reward.shape != moment.total.shape or done.shape != reward.shape:
         shapes = f"{[count, episodes]}, but they are {list(reward.shape)} and {list(done.shape)}"
         raise GaevoError(f"the environment's reward and done must have the shape {shapes}.")
-    return Moment(state, memory, moment.alive & ~done.bool(), moment.total + reward.where(moment.alive, 0))
+    total, steps = moment.total + reward.where(moment.alive, 0), moment.steps + moment.alive
+    return Moment(state, memory, moment.alive & ~done.bool(), total, steps)
 
 
 def advance_strictly(environment: Environment, policy: Policy, moment: Moment) -> Moment:
@@ -225,4 +223,4 @@ def advance_strictly(environment: Environment, policy: Policy, moment: Moment) -
 
 
 def _rows_last(layer: nn.Module) -> nn.Module:
-    return Rescale(layer.scale[:, None], layer.shift[:, None]) if isinstance(layer, Rescale) else layer
+    return type(layer)(*(x[:, None] for x in layer.buffers()))

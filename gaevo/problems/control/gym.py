@@ -1,168 +1,233 @@
-"""Any Gymnasium environment with vector observations. It steps on the host, whatever the device."""
+"""Any Gymnasium environment. Its episodes are played on the host, whatever the device."""
 
 import math
-import os
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from copy import deepcopy
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from PIL import Image
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
-from gaevo.core.errors import GaevoError, needs_extra
+from gaevo.core.answer import Evaluation
+from gaevo.core.devices import CPU, require_memory
+from gaevo.core.draws import Draws
+from gaevo.core.errors import needs_extra
+from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import ModelFactory
+from gaevo.models.layers import Rescale
 from gaevo.models.source import Source
-from gaevo.problems.base import Compiles
-from gaevo.problems.control.counts import EpisodeCounts
-from gaevo.problems.control.environment import Environment
-from gaevo.problems.control.episodes import Episodes
-from gaevo.settings.kinds import Code, Count, GymId
+from gaevo.operators.initialisation import gentle
+from gaevo.problems.allowance import Allowance
+from gaevo.problems.base import Cases, Compiles, Report, Workload, genome_of
+from gaevo.problems.control.base import Control, Frames, bounding, report
+from gaevo.settings.kinds import Code, Count, GymId, Keywords, NonNegative
 
 try:
-    import gymnasium
     from gymnasium import spaces
 except ImportError:
     raise needs_extra("problem=gym", "gym") from None
 
-NO_SCREEN = ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER")  # With these, Pygame needs none.
-SCALING_STEPS = 2000  # Of random actions, whose observations give the scaling.
+from gaevo.problems.control.crew import Crew
+from gaevo.problems.control.making import frames_of, rollouts_for
+from gaevo.problems.control.policies import Module, as_layers
+from gaevo.problems.control.rollouts import Episode, Policy, moments_of
+from gaevo.problems.control.survey import survey
+
+SURVEY_STEPS, LEGACY_SURVEY_STEPS = 500, 2000
+TEST_EPISODES, LEAST_TESTS = 100, 2
+VALIDATION_STEPS, MOST_VALIDATION = 16_000, 200  # A validation has as many episodes as could take those steps.
+LEAST_VALIDATION, LEAST_IF_FALLIBLE = 16, 50  # Where an episode can end early, a rare failure has to show.
+MOST_BATCH = 64
+FEW_OBSERVATIONS = 5  # So few get a hidden layer. With more, a linear policy learns sooner and does as well.
+EPISODES_PER_WEIGHT, MOST_STEPS = 100, 10**7  # For the length of a run.
+LEFT_OUT = 0.99  # Of a survival bonus. With the rest, a longer episode is still the better one.
+FLAG = 4.0  # By its own spread, a flag that is seldom raised would swamp the other observations.
+FLAT = 1e-6  # An observation whose spread is no more than this share of its size is not scaled.
 
 
-class Resting(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Once its episode is over it is stepped no more, which is most of the time in a large batch."""
+class Gym(Control):
+    """While the normalisation runs, a member is a genome followed by the `scaling` that it was validated with."""
 
-    def reset(self, **options: Any) -> Any:
-        self.ending: Any = None
-        return self.env.reset(**options)
+    takes_workers = True
+    allowance: Allowance
+    remembered = (*Control.remembered, "allowance")
 
-    def step(self, action: Any) -> Any:
-        if self.ending is None:
-            observation, reward, *ends, _ = self.env.step(action)
-            self.ending = observation if any(ends) else None
-            return observation, reward, False, False, {}
-        return self.ending, 0.0, False, False, {}
-
-
-class Simulators(Environment):
-    """The state is the observations. The simulators keep the rest, and are reseeded at every `reset`."""
-
-    on_host = True
-
-    def __init__(self, make: Callable[..., Any], steps: int | None, seed: int, is_named: bool) -> None:
-        """`is_named` says that `make` is Gymnasium's own, which takes a `render_mode`."""
-        self.make, self.is_named, one = make, is_named, make()
-        seen, self.acted = one.observation_space, one.action_space
-        if (
-            not isinstance(seen, spaces.Box)
-            or len(seen.shape) != 1
-            or not isinstance(self.acted, spaces.Box | spaces.Discrete)
-        ):
-            raise GaevoError(
-                f"gaevo needs a vector of observations and Discrete or Box actions, not {seen} and {self.acted}."
-            )
-        self.steps = steps or (one.spec and one.spec.max_episode_steps)
-        if not self.steps:
-            raise GaevoError("this environment sets no limit on an episode's length. Set problem.steps.")
-        self.observations, self.discrete = seen.shape[0], isinstance(self.acted, spaces.Discrete)
-        self.actions = int(spaces.flatdim(self.acted))
-        if isinstance(self.acted, spaces.Box) and self.acted.is_bounded():
-            self.action_bounds = self.acted.low.ravel().tolist(), self.acted.high.ravel().tolist()
-        self.shift, self.scale = _scaling(one, self.steps, seed)
-        self.vectors: dict[int, Any] = {}
-
-    def reset(self, population: int, episodes: int, generator: Generator) -> Any:
-        count, self.shape = population * episodes, (population, episodes)
-        if count not in self.vectors:
-            self.vectors[count] = gymnasium.vector.SyncVectorEnv([lambda: Resting(self.make())] * count, copy=False)
-        self.vector = self.vectors[count]
-        seeds = torch.randint(2**31, (episodes,), generator=generator, device=generator.device).tolist()
-        return self._tensor(self.vector.reset(seed=seeds * population)[0])
-
-    def observe(self, state: Tensor) -> Tensor:
-        return state
-
-    def step(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        actions = action.nan_to_num().cpu().numpy().reshape(self.vector.action_space.shape)
-        if isinstance(self.acted, spaces.Box):
-            actions = actions.clip(self.acted.low, self.acted.high).astype(self.acted.dtype)
-        else:
-            actions = actions + self.acted.start
-        observations, rewards, *_ = self.vector.step(actions)
-        done = np.array([simulator.ending is not None for simulator in self.vector.envs])
-        return self._tensor(observations), self._tensor(rewards), self._tensor(done).bool()
-
-    def draw(self, state: Tensor) -> Image.Image | None:
-        simulator = self.vector.envs[0]
-        if simulator.render_mode != "rgb_array":
-            return None
-        image = Image.fromarray(simulator.render())
-        return image.reduce(math.ceil(max(image.size) / 400))
-
-    @contextmanager
-    def drawing(self, warn: Callable[[str], None]) -> Iterator[None]:
-        make, unset = self.make, [name for name in NO_SCREEN if name not in os.environ]
-        self.close()
-        os.environ.update(dict.fromkeys(unset, "dummy"))
-        try:
-            if self.is_named and "rgb_array" in make().metadata.get("render_modes", ()):
-                self.make = partial(make, render_mode="rgb_array")
-            yield
-        except Exception as error:  # Renderers want displays and drivers, and a finished run must not depend on those.
-            warn(f"Gymnasium cannot draw this environment: {error}")
-        finally:
-            self.close()
-            self.make = make
-            for name in unset:
-                del os.environ[name]
-
-    def close(self) -> None:
-        while self.vectors:
-            self.vectors.popitem()[1].close()
-
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device).unflatten(0, self.shape)
-
-
-def _scaling(simulator: Any, steps: int, seed: int) -> tuple[list[float], list[float]]:
-    """Measured once, so that a genome means the same throughout the run."""
-    simulator.action_space.seed(seed)
-    seen = [np.array(simulator.reset(seed=seed)[0])]
-    for step in range(1, SCALING_STEPS):
-        observation, _, *ends, _ = simulator.step(simulator.action_space.sample())
-        seen.append(np.array(simulator.reset()[0] if any(ends) or step % steps == 0 else observation))
-    simulator.close()
-    spread = np.std(seen, 0)
-    return np.mean(seen, 0).tolist(), (1 / np.where(spread > 1e-6, spread, 1)).tolist()
-
-
-class Gym(Episodes):
     def __init__(
         self,
         model: ModelFactory,
         device: torch.device,
         generator: Generator,
+        limits: Mapping[str, Any],
         source: Source | None = None,
         *,
         env: GymId | Code,
+        options: Keywords | None,
         steps: Count | None,
-        **counts: Unpack[EpisodeCounts],
+        normalise: bool,
+        survival_bonus: NonNegative | Literal["auto"],
+        batch: Count | Literal["auto"],
+        validation_episodes: Count | Literal["auto"],
+        test_episodes: Count | Literal["auto"],
+        legacy: bool,
     ) -> None:
-        make = partial(gymnasium.make, env, disable_env_checker=True) if isinstance(env, str) else env
-        try:
-            seed = int(torch.randint(2**31, (), generator=generator))
-            seed_global_generators(seed, device)
-            self.simulators = as_alone(Simulators)(make, steps, seed, isinstance(env, str))
-        except gymnasium.error.Error as error:
-            raise GaevoError(f"Gymnasium cannot make problem.env: {error}") from None
-        weakref.finalize(self, self.simulators.close)
-        super().__init__(model, device, generator, source, environment=self.simulators, **counts)
-        self.workload = self.workload._replace(cases=0)  # The simulators' own time is unknown.
+        seed = int(torch.randint(2**31, (), generator=generator))
+        seed_global_generators(seed, device)
+        self.rollouts = as_alone(rollouts_for)(env, options or {}, steps, lifts_limit=not legacy)
+        weakref.finalize(self, self.rollouts.close)
+        actions = self.rollouts.actions
+        closing = (
+            bounding(actions.low.ravel().tolist(), actions.high.ravel().tolist())
+            if isinstance(actions, spaces.Box)
+            else []
+        )
+        self.rollouts.squashes = any(isinstance(layer, nn.Tanh) for layer in closing)
+        found = as_alone(survey)(self.rollouts, LEGACY_SURVEY_STEPS if legacy else SURVEY_STEPS, seed)
+        self.rollouts.remakes, size = found.has_memory, found.observations.shape[1]
+        hidden = () if size > FEW_OBSERVATIONS else (8,)
+        super().__init__(model(size, spaces.flatdim(actions), hidden=hidden), size, device, generator)
+        self.closing, self.crew = closing, Crew(self.rollouts, limits["workers"], self.note)
+
+        self.first_moments = torch.from_numpy(moments_of(found.observations.astype(float)))
+        self.scaling = scaling_for(self.first_moments, knows_flags=not legacy)
+        """`[2, observations]`: the network sees them times the first row, plus the second."""
+        self.is_running = normalise and not legacy
+        if not normalise:
+            self.scaling = torch.stack([torch.ones(size), torch.zeros(size)])
+        if (layer := source and source.layer(0, Rescale)) and layer.scale.shape == (size,):
+            self.scaling, self.is_running = torch.stack([layer.scale, layer.shift]), False
+
+        self.bonus = found.survival_bonus if survival_bonus == "auto" else survival_bonus
+        if self.bonus:
+            self.fitness = Measure("return less its survival bonus", maximise=True)
+            self.note(
+                f"A step earns about {self.bonus:.3g} for surviving. The search's fitness leaves most of that out."
+            )
+        self.batch, self.fits_validation, self.fits_test = batch, validation_episodes == "auto", test_episodes == "auto"
+        least = LEAST_IF_FALLIBLE if found.can_end else LEAST_VALIDATION
+        usual = min(MOST_VALIDATION, max(least, VALIDATION_STEPS // self.rollouts.steps))
+        self.allowance = Allowance(
+            usual if validation_episodes == "auto" else validation_episodes,
+            TEST_EPISODES if test_episodes == "auto" else test_episodes,
+            found.steps,
+            is_binding=limits["validate_every"] == "auto",
+        )
+        for name in ("validation_episodes", "test_episodes"):
+            floats = (100 + 6 * size) * getattr(self.allowance, name)
+            require_memory(floats, CPU, "playing that many episodes", f"Lower problem.{name}.")
+        self.env_steps = min(MOST_STEPS, EPISODES_PER_WEIGHT * self.space.size * self.rollouts.steps)
+        if not (model.own or legacy):
+            self.space.suggest = partial(gentle, space=self.space)
+        tallies = {"env_steps": (), "episodes": (), "moments": (3, size)}
+        self.workload = Workload(6 * size, steps=self.rollouts.steps, on_host=True, tallies=tallies)
 
     def compile_itself(self, compiler: Compiles) -> bool:
         self.warn("Gymnasium's simulators are not compiled.")
         return True
+
+    def draw_cases(self, count: int, draws: Draws) -> Cases:
+        return (draws.seed(),)  # Every block starts from it, and so meets the same episodes.
+
+    def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
+        batch = self._batch()
+        episodes = self._play(self.as_members(genomes.float()), self._seeds(cases[0], batch))
+        returns, steps, moments = (
+            torch.from_numpy(np.array(column, float)).unflatten(0, (-1, batch)) for column in zip(*episodes)
+        )
+        # It is never more than the return, so ending an episode early cannot turn a gain into a larger one.
+        bonus = (self.bonus * steps).minimum(returns.clamp(min=0))
+        tallies = {"env_steps": steps.sum(1), "episodes": steps.clamp(max=1).sum(1), "moments": moments.sum(1)}
+        scores = exact_mean(returns - LEFT_OUT * bonus).to(self.device)
+        return Evaluation(scores, tallies={name: x.to(self.device) for name, x in tallies.items()})
+
+    def adapt(self, totals: Mapping[str, Tensor]) -> None:
+        if totals:
+            self.allowance.follow(int(totals["env_steps"]), int(totals["episodes"]))
+        if totals and self.is_running:
+            self.scaling = scaling_for(self.first_moments + totals["moments"].cpu())
+
+    def as_members(self, genomes: Tensor) -> Tensor:
+        if not self.is_running or genomes.shape[1] > self.space.size:
+            return genomes
+        return torch.cat([genomes, self.scaling.flatten().to(genomes).expand(len(genomes), -1)], 1)
+
+    def genome_in(self, member: Tensor) -> Tensor:
+        return member[: self.space.size]
+
+    def validate(self, genomes: Tensor) -> Tensor:
+        allowance, count = self.allowance, self.allowance.validation_episodes
+        if self.fits_validation and allowance.is_closing and not allowance.last_cost:  # It is the run's only one.
+            count = max(1, min(count, allowance.episodes_left() // (3 * len(genomes))))
+        returns = self._held_out_returns(self.as_members(genomes), self._seeds(self.validation_seed, count))
+        return exact_mean(returns).to(self.device)
+
+    def champion(self, genome: Tensor) -> nn.Sequential:
+        scale, shift = self._scalings(self.as_members(genome[None]))[0].clone()
+        return self.wrapped(self.genome_in(genome), [Rescale(scale, shift)], deepcopy(self.closing))
+
+    def test(self, champion: nn.Module) -> Report:
+        """In rounds, each of as many episodes as the allowance is likely to cover."""
+        member, returns = self._member_of(champion), torch.empty(0)
+        seeds = self._seeds(self.test_seed, self.allowance.test_episodes)
+        while True:
+            count = max(LEAST_TESTS - len(returns), self.allowance.episodes_left()) if self.fits_test else len(seeds)
+            if count <= 0 or not (some := seeds[len(returns) : len(returns) + count]):
+                test = report(returns)
+                return test._replace(metrics=test.metrics | {"episodes": len(returns)})
+            returns = torch.cat([returns, self._held_out_returns(member, some)[0]])
+
+    def frames(self, champion: nn.Module, seed: int) -> Frames:
+        seed_global_generators(seed, self.device)
+        policy = self._policies(self._member_of(champion))[0]
+        return frames_of(self.rollouts, policy, self._seeds(seed, 1)[0])
+
+    def _batch(self) -> int:
+        """With `auto`, an individual's steps grow as the root of the search's: luck hides more as gains get smaller."""
+        if self.batch != "auto":
+            return self.batch
+        steps, episodes = self.allowance.searched, self.allowance.episodes
+        return max(1, min(MOST_BATCH, round(math.sqrt(steps / 2) * episodes / max(1, steps))))
+
+    def _held_out_returns(self, members: Tensor, seeds: list[int]) -> Tensor:
+        episodes = self._play(members, seeds)
+        self.allowance.count([episode.steps for episode in episodes])
+        return torch.tensor([episode.total for episode in episodes], dtype=torch.float64).view(len(members), -1)
+
+    def _play(self, members: Tensor, seeds: list[int]) -> list[Episode]:
+        """Each member's episodes in turn."""
+        seed_global_generators(seeds[0], self.device)
+        jobs = [(policy, seed) for policy in self._policies(members) for seed in seeds]
+        with torch.inference_mode(False):
+            return as_alone(self.crew.play)(jobs)
+
+    def _seeds(self, seed: int, count: int) -> list[int]:
+        return torch.randint(2**31, (count,), generator=self.generator.manual_seed(seed), device=self.device).tolist()
+
+    def _policies(self, members: Tensor) -> list[Policy]:
+        genomes, scalings = members[:, : self.space.size], self._scalings(members)
+        layers = as_layers(self.model, genomes, *scalings.unbind(1))
+        return [
+            *(layers or (Module(self.wrapped(g, [Rescale(*own.clone())], [])) for g, own in zip(genomes, scalings)))
+        ]
+
+    def _scalings(self, members: Tensor) -> Tensor:
+        """`[members, 2, observations]`, on the CPU."""
+        if members.shape[1] == self.space.size:
+            return self.scaling.expand(len(members), -1, -1)
+        return members[:, self.space.size :].cpu().unflatten(1, (2, -1))
+
+    def _member_of(self, champion: Any) -> Tensor:
+        return torch.cat([genome_of(champion), champion[0].scale, champion[0].shift]).to(self.device)[None]
+
+
+def scaling_for(moments: Tensor, knows_flags: bool = True) -> Tensor:
+    """That which gives each observation a mean of 0 and a spread of 1. One that is only ever 0 or 1 becomes 0 or `FLAG`."""
+    count, sums, squares = moments
+    mean = sums / count.clamp(min=1)
+    spread = (squares / count.clamp(min=1) - mean.square()).clamp(min=0).sqrt()
+    scale = spread.where(spread > FLAT * mean.abs().clamp(min=1), 1).reciprocal()
+    is_flag = (sums == squares) & knows_flags
+    return torch.stack([scale.masked_fill(is_flag, FLAG), (-mean * scale).masked_fill(is_flag, 0)]).float()

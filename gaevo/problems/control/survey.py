@@ -1,0 +1,56 @@
+"""What a few steps of a Gymnasium environment show, before the search."""
+
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gaevo.problems.control.rollouts import Layers, Rollouts, flattening
+
+IDLE_STEPS = 200
+
+
+class Survey(NamedTuple):
+    observations: np.ndarray
+    """`[steps, observations]`, under random actions."""
+    can_end: bool
+    """Whether some episode ended before its time was up."""
+    survival_bonus: float
+    """What a step earns for doing nothing, if an episode can end early and rewards vary; otherwise 0."""
+    has_memory: bool
+    """Whether an episode depends on those that its simulator has played before."""
+    steps: int
+
+
+def survey(rollouts: Rollouts, count: int, seed: int) -> Survey:
+    """`count` steps of random actions, and a few with outputs of zero."""
+    simulator, size = rollouts.simulator, spaces.flatdim(rollouts.simulator.observation_space)
+    flatten = flattening(simulator.observation_space) or np.array
+    simulator.action_space.seed(seed)
+    seen, rewards, can_end = [flatten(simulator.reset(seed=seed)[0])], set(), False
+    for step in range(1, count):
+        observation, reward, has_ended, is_cut_off, _ = simulator.step(simulator.action_space.sample())
+        is_over = has_ended or is_cut_off or step % rollouts.steps == 0
+        seen.append(flatten(simulator.reset()[0] if is_over else observation))
+        rewards |= set() if has_ended else {float(reward)}
+        can_end |= bool(has_ended)
+
+    outputs = spaces.flatdim(simulator.action_space)
+    idle = Layers([(np.zeros((outputs, size)), np.zeros(outputs), "identity")])
+
+    def idling(simulator: Any) -> np.ndarray:
+        """A row for each step: its observations, and then its reward."""
+        kept = np.zeros((IDLE_STEPS, size))
+        earned = [float(x) for _, x in zip(kept, rollouts.rewards(simulator, idle, seed, kept))]
+        return np.column_stack([kept[: len(earned)], earned])
+
+    def afresh() -> np.ndarray:
+        with closing(rollouts.make()) as fresh:
+            return idling(fresh)
+
+    used, new = idling(simulator), afresh()
+    differs = not np.array_equal(used, new, equal_nan=True)
+    has_memory = differs and np.array_equal(new, afresh(), equal_nan=True)  # Otherwise it ignores its seed.
+    bonus = max(0.0, float(np.median(new[:, -1]))) if can_end and len(rewards) > 1 else 0.0
+    return Survey(np.array(seen), can_end, bonus, has_memory, count + (3 if differs else 2) * len(new))
