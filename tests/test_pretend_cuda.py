@@ -83,7 +83,7 @@ def test_episodes_are_captured_a_few_dozen_steps_at_a_time_and_end_early(gpu, mo
     falling, cases = torch.zeros(2, search.problem.space.size, device=CUDA), search.problem.draw_cases(2, drawn(search))
     search.problem.score(falling, cases)
     gpu.replays = 0
-    assert search.problem.score(falling, cases).max() < 25 and gpu.replays == 1
+    assert search.problem.score(falling, cases).score.max() < 25 and gpu.replays == 1
 
 
 def drawn(search):

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, averaged
+from gaevo.algorithms.strategy import Strategy, averaged, by_rank
+from gaevo.core.constraints import is_infeasible
 from gaevo.core.errors import GaevoError
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
@@ -19,7 +20,7 @@ from gaevo.settings.kinds import Count, Fraction, Part, Positive
 
 
 class ARS(Strategy):
-    """A generation's rows are its directions, and then their mirror images."""
+    """A generation's rows are its directions, and then their mirror images. An odd one ends in the centre."""
 
     def __init__(
         self,
@@ -31,11 +32,12 @@ class ARS(Strategy):
         top: Fraction,
         half_life: Count | None,
     ) -> None:
-        super().__init__(space, population + population % 2, 8 * space.size, sigma, shared_noise=False)
+        super().__init__(space, population, 8 * space.size, sigma, shared_noise=False)
         if optimiser.func is optimisers.auto and optimiser.keywords["learning_rate"] == "auto":
             raise GaevoError("ars has no learning rate of auto. Set algorithm.optimiser.learning_rate.")
         self.optimiser, self.half_life = optimiser, half_life
         self.pairs = self.size // 2
+        self.ranks = torch.arange(self.size, dtype=torch.float64, device=space.device)
         self.kept = math.ceil(top * self.pairs)
 
     @staticmethod
@@ -50,12 +52,13 @@ class ARS(Strategy):
         centre, sigma, normals = state["centre"], state["sigma"], noise.normal(self.pairs)
         ahead = Offspring(lambda rows: torch.addcmul(centre, sigma, rows), normals)
         behind = Offspring(lambda rows: torch.addcmul(centre, sigma, rows, value=-1), normals)
-        return join(ahead, behind), {"normals": normals}
+        middle = Offspring(torch.clone, centre[None][: self.size % 2])
+        return join(join(ahead, behind), middle), {"normals": normals}
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        # A failure counts as the worst finite cost. If there is none, all are equal and there is no step.
-        worst = costs.where(costs < math.inf, -math.inf).max().nan_to_num(neginf=0)
-        pairs = costs.minimum(worst).double().view(2, self.pairs)
+        # The cost of a failure, or of an infeasible individual, has no size that means anything. Then ranks stand in.
+        has_no_size = (costs.isinf() | is_infeasible(costs)).any()
+        pairs = by_rank(self.ranks, costs).where(has_no_size, costs.double())[: 2 * self.pairs].view(2, self.pairs)
         best = pairs.amin(0).argsort(stable=True)[: self.kept]
         ahead, behind = chosen = pairs[:, best]
         spread = (chosen - chosen.mean()).square().mean().sqrt()

@@ -80,7 +80,7 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
 
 
 def _for_policy(task: Task) -> Choice:
-    """The first steps move each unit by about a quarter. A tiny network needs far larger weights than it starts with."""
+    """The first steps move each unit by about a quarter. A tiny network needs far larger weights than that."""
     layers = [segment for segment in task.space.segments if len(segment.shape) > 1]
     widest, reason = (
         max((math.prod(x.shape[1:]) for x in layers), default=1),

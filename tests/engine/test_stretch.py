@@ -112,9 +112,9 @@ def test_a_loop_draws_what_its_step_does_and_scores_survivors_in_its_one_block(m
 def test_an_episode_is_one_compiled_loop_that_agrees_with_eager_code():
     search = search_for(**small("cartpole"))
     genomes, cases = search.restarts.initial(0)(44), search.problem.draw_cases(44, search.streams.cases.at(7))
-    eager = search.problem.score(genomes, cases)
+    eager = search.problem.score(genomes, cases).score
     search.problem.compile_itself(search.compiler)
-    compiled = search.problem.score(genomes, cases)
+    compiled = search.problem.score(genomes, cases).score
     assert not search.problem.warnings and not search.compiler.graphs and search.compiler.seconds > 0
     assert (compiled == eager).float().mean() > 0.9 and len(eager.unique()) > 10
 

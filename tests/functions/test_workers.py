@@ -16,7 +16,7 @@ SETTINGS = {"genes": 3, "maximise": False, "batched": False, "numpy": True, "eva
 def in_one_place(monkeypatch, tmp_path_factory):
     """So that the tests share their workers, which take seconds to start."""
     monkeypatch.chdir(tmp_path_factory.getbasetemp())
-    monkeypatch.setattr("gaevo.problems.workers._surroundings", lambda: 0)
+    monkeypatch.setattr("gaevo.problems.pool._surroundings", lambda: 0)
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])

@@ -55,7 +55,8 @@ def test_it_opens_whole_and_goes_on(run):
 
     further = gaevo.resume("run", generations=10, **again)
     assert further.history["generation"].tolist() == list(range(1, 11)) and further.evaluations > same.evaluations
-    assert Path("run/history.csv").read_text().startswith(rows)
+    lines = zip(Path("run/history.csv").read_text().splitlines(), rows.splitlines())
+    assert all(now in (then, f"{then},env_steps", f"{then},nan") for now, then in lines)
     with safe_open("run/checkpoint.safetensors", "pt") as file:
         note = file.metadata()["gaevo"]
     assert json.loads(note)["format"] == FORMAT and '"gaevo.' not in note

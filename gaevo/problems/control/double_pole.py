@@ -120,7 +120,7 @@ class DoublePole(Simulated):
         self.fitness = self.objective if velocities else Measure("damping fitness", maximise=True)
         longest = SUCCESS_STEPS if velocities else self.simulator.steps
         self.workload = self.workload._replace(cases=longest, takes_low_rank=False, on_host=True)
-        places = torch.tensor(list(product(PLACES, repeat=4))) / PLACES[-1] * torch.tensor(SPREADS)
+        places = torch.tensor(list(product(PLACES, repeat=4))) * torch.tensor(SPREADS)
         self.solutions: list[Tensor] = []
         self.other_starts = nn.functional.pad(places, (0, 2)).T.contiguous().to(device)
 

@@ -86,6 +86,7 @@ class Gym(Control):
         )
         self.rollouts.squashes = any(isinstance(layer, nn.Tanh) for layer in closing)
         found = as_alone(survey)(self.rollouts, LEGACY_SURVEY_STEPS if legacy else SURVEY_STEPS, seed)
+        self.rollouts.close()
         self.rollouts.remakes, size = found.has_memory, found.observations.shape[1]
         hidden = () if size > FEW_OBSERVATIONS else (8,)
         super().__init__(model(size, spaces.flatdim(actions), hidden=hidden), size, device, generator)
@@ -152,7 +153,7 @@ class Gym(Control):
     def as_members(self, genomes: Tensor) -> Tensor:
         if not self.is_running or genomes.shape[1] > self.space.size:
             return genomes
-        return torch.cat([genomes, self.scaling.flatten().to(genomes).expand(len(genomes), -1)], 1)
+        return torch.cat([genomes, self.scaling.flatten().to(self.device).expand(len(genomes), -1)], 1)
 
     def genome_in(self, member: Tensor) -> Tensor:
         return member[: self.space.size]
@@ -220,11 +221,11 @@ class Gym(Control):
         return members[:, self.space.size :].cpu().unflatten(1, (2, -1))
 
     def _member_of(self, champion: Any) -> Tensor:
-        return torch.cat([genome_of(champion), champion[0].scale, champion[0].shift]).to(self.device)[None]
+        return torch.cat([genome_of(champion).cpu(), champion[0].scale, champion[0].shift]).to(self.device)[None]
 
 
 def scaling_for(moments: Tensor, knows_flags: bool = True) -> Tensor:
-    """That which gives each observation a mean of 0 and a spread of 1. One that is only ever 0 or 1 becomes 0 or `FLAG`."""
+    """It gives each observation a mean of 0 and a spread of 1. One that is only ever 0 or 1 becomes 0 or `FLAG`."""
     count, sums, squares = moments
     mean = sums / count.clamp(min=1)
     spread = (squares / count.clamp(min=1) - mean.square()).clamp(min=0).sqrt()
