@@ -41,7 +41,6 @@ TASKS: dict[str, tuple[dict[str, Any], float, float, int]] = {  # The problem, t
     "tictactoe": ({"name": "tictactoe"}, 0.95, 5, 5),
     "cartpole": ({"name": "cartpole", "validation_episodes": 100}, 500, 2, 5),
     "swingup": ({"name": "swingup"}, 700, 8, 3),
-    "acrobot": ({"name": "gym", "env": "Acrobot-v1", "validation_episodes": 8}, -100, 6, 3),
 }
 DIFFERENTIABLE = ("adder", "xor", "perceptron", "rosenbrock", "rastrigin", "digits", "mnist")
 FAILED = math.inf, math.inf
@@ -69,7 +68,7 @@ def backpropagate(settings: dict[str, Any]) -> tuple[float, float]:
 def measure(problem: dict[str, Any], algorithm: str, target: float, seconds: float, seed: int) -> tuple[float, float]:
     torch.set_num_threads(1)
     keywords = {"problem": problem, "seed": seed, "stop_at": target, "time_limit": seconds, "generations": None}
-    keywords |= {"validate_every": 5 if problem["name"] == "gym" else 10, "compile": problem["name"] == "swingup"}
+    keywords |= {"validate_every": 10, "compile": problem["name"] == "swingup"}
     if algorithm == "backpropagation":
         return backpropagate(from_keywords(keywords)[0])
     settings = from_keywords(keywords | {"algorithm": algorithm})[0]
