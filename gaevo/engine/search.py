@@ -131,7 +131,8 @@ class Search(Stateful):
         try:
             if any(statistics.evaluations for statistics in self.stretch):
                 self.non_finite += sum(sum(statistics.failures.tolist()) for statistics in self.stretch)
-                self.is_put_off = bool(self.problem.allowance and self.problem.allowance.puts_off_validation())
+                if allowance := self.problem.allowance:
+                    self.is_put_off = allowance.puts_off_validation(len(validation.contenders(self)))
                 self.validation_due = self.time_to_validate
                 if self.failing or self.validation_due or self.generation == 1:
                     in_a_row = int(self.state.failed_in_a_row)

@@ -28,8 +28,8 @@ class Stopping:
     @classmethod
     def of(cls, settings: Mapping[str, Any], search: "Search") -> Self:
         limits = cls(**{name: settings[name] for name in STOPPING})
-        if settings["generations"] == "auto" and search.problem.env_steps:
-            limits.generations, limits.env_steps = None, limits.env_steps or search.problem.env_steps
+        if settings["generations"] == "auto" and search.problem.planned_env_steps:
+            limits.generations, limits.env_steps = None, limits.env_steps or search.problem.planned_env_steps
         elif settings["generations"] == "auto":
             limits.asks_algorithm = search.algorithm.ends_by_itself and not search.problem.generations
             limits.generations = None if limits.asks_algorithm else search.problem.generations or USUAL_GENERATIONS

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gaevo.core.errors import GaevoError
 from gaevo.models.base import Model
 from gaevo.models.layers import ACTIVATIONS
-from gaevo.models.mlp import perceptron
+from gaevo.models.mlp import MLP, perceptron
 from gaevo.models.products import affine
 from gaevo.settings.kinds import Activation, Count
 
@@ -46,6 +46,12 @@ class Recurrent(Model):
 
     def module(self, genome: Tensor) -> nn.Sequential:
         return Remembering(*self.unrolled.module(genome))
+
+
+def perceptron_in(model: Model) -> MLP | None:
+    """The model's layers, if it is one of gaevo's own."""
+    mlp = model.unrolled if isinstance(model, Recurrent) else model
+    return mlp if isinstance(mlp, MLP) else None
 
 
 class Remembering(nn.Sequential):

@@ -91,7 +91,7 @@ class Problem(Stateful, ABC):
     workload = Workload()
     generations: int | None = None
     """How many a run needs, if the problem can tell. It is what `generations=auto` stands for."""
-    env_steps: int | None = None
+    planned_env_steps: int | None = None
     """The same, for a problem that reckons in a simulator's steps."""
     budget: Budget | None = None
     """Where the score is a function of the user's, what may be spent on it."""
@@ -99,6 +99,10 @@ class Problem(Stateful, ABC):
     """Where a simulator is slow, the steps that validation and the test may take."""
     takes_workers = False
     """Whether it can be scored in other processes."""
+    compiles_first = False
+    """Whether its validation is so long that `compile=true` must hold before the first generation too."""
+    rounds_otherwise = False
+    """Whether it has been resumed from a release whose scores differ in their last digits."""
     metadata: Mapping[str, Any] = {}
     """What it takes to use the champion, as JSON's types. It is stored with the champion."""
     notices: Sequence[str] = ()
@@ -143,7 +147,7 @@ class Problem(Stateful, ABC):
         return genomes
 
     def genome_in(self, member: Tensor) -> Tensor:
-        """The other way round."""
+        """A member without what `as_members` has added."""
         return member
 
     def validate(self, genomes: Tensor) -> Tensor:
@@ -249,7 +253,7 @@ class Problem(Stateful, ABC):
 
 
 def genome_of(champion: nn.Module | Tensor) -> Tensor:
-    """The genes of a champion that has no layers around its model."""
+    """The genes of a champion, whose layers around its model have no parameters."""
     if isinstance(champion, Tensor):
         return champion
     return torch.cat([genes.detach().flatten() for genes in champion.parameters() if genes.requires_grad])

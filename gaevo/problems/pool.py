@@ -74,7 +74,7 @@ def worker_count(workers: int | Literal["auto"]) -> int:
         return workers
     import loky
 
-    return loky.cpu_count()
+    return max(1, loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))  # torchrun's ranks share them.
 
 
 def _surroundings() -> int:

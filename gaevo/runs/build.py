@@ -54,7 +54,9 @@ def build(
     # With the same held-out cases, the start is not validated on what it has trained on.
     held_out_seed = source.metadata.get("held_out_seed") if source else None
     streams = Streams(settings["seed"], device, bool(code - {"model"}), held_out_seed)
+    building = time.perf_counter()
     problem = build_problem(settings, streams, source, stored)
+    trial_seconds = time.perf_counter() - building if problem.allowance else 0.0
     if stored is not None:  # Its plans for the search depend on what it remembers.
         problem.load_state_dict(stored, device, "problem.")
 
@@ -101,7 +103,9 @@ def build(
     on_a_gpu = Graphs if _captures(settings, device) else FusedGraphs
     compiler = (Compiler if device.type == "cpu" else on_a_gpu)(problem.warn, is_trusted=not code)
     search = Search(problem, algorithm, scorer, restarts, archive, schedule, compiler, code)
-    search.choice = choice
+    search.choice, search.seconds = choice, trial_seconds
+    if problem.compiles_first and settings["compile"] is True and problem.model and problem.model.can_compile:
+        problem.compile_itself(compiler)
     if isinstance(problem, Custom):
         search.state = search.state.with_records_from(problem.tried, problem.answers, problem.measures)
         search.seconds = seconds if problem.one_by_one else 0.0

@@ -90,6 +90,10 @@ def _closing_notices(search: Search, archive: Archive, test: Report, reason: str
     cost = search.problem.objective.flip
     if cost(test.objective) + (finite(test.error) or 0) >= cost(test.metrics.get("baseline", math.nan)):
         notices.append("Within its error, the test score is no better than that of a guess that ignores the inputs.")
+    if reason == "time_limit" and search.problem.allowance and search.generation < FEW_GENERATIONS:
+        notices.append(
+            f"Only {search.generation} generations fitted in the time. Raise time_limit, or lower population."
+        )
     if reason == "time_limit" and search.problem.budget and search.generation < FEW_GENERATIONS:
         notices.append(
             f"Fewer than {FEW_GENERATIONS} generations of {search.algorithm.size:,} fitted in the time, so the search "

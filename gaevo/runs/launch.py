@@ -108,6 +108,8 @@ def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:
             f"This run moves from {old_device} to {device}, which rounds otherwise, so the champion is validated again."
         )
         validate_archive_again(search)
+    elif problem.rounds_otherwise:
+        validate_archive_again(search)
     elif search.archive.keeps_witnesses:
         require_same_scores(search)
     # A generation whose validation was cut short gets its row again, once that has been held.

@@ -60,3 +60,14 @@ def test_an_episode_goes_on_only_for_a_network_that_generalises(monkeypatch, nee
     monkeypatch.setattr(double_pole, "LEAST_STARTS", needed)
     scores = ours(False).validate(torch.stack([0 * SOLVER, SOLVER])).tolist()
     assert scores[0] < 50 and scores[1] == steps
+
+
+def test_a_solution_is_played_to_its_end_once(monkeypatch):
+    monkeypatch.setattr(TwoPoles, "steps", 50)
+    monkeypatch.setattr(double_pole, "SUCCESS_STEPS", 70)
+    problem = ours(False)
+    assert problem.validate(SOLVER[None]) == 70
+    monkeypatch.setattr(TwoPoles, "step", None)
+    assert problem.validate(SOLVER[None]) == 70
+    with pytest.raises(TypeError):
+        problem.validate(1.001 * SOLVER[None])

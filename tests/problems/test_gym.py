@@ -120,12 +120,12 @@ def test_the_defaults_solve_the_cart_pole(evolve):
 def test_the_normalisation_follows_all_that_the_search_has_seen():
     search = search_for(problem=walk(partial(Walk, drift=0.1), batch=1), population=40, workers=1)
     first, rollouts, seen = search.problem.first_moments, search.problem.rollouts, []
-    observe = rollouts.simulator.observe
-    rollouts.simulator.observe = lambda: seen.append(observe()) or seen[-1]
+    observe, step, shown = rollouts.simulator.observe, rollouts.simulator.step, []
+    rollouts.simulator.observe = lambda: shown.append(observe()) or shown[-1]
+    rollouts.simulator.step = lambda action: seen.append(shown[-1]) or step(action)
     search.advance(3)
-    acted_on = np.array([x for x in seen if abs(x[0] - 100) <= 5], float)  # Nobody acts on an episode's last.
     totals = search.state.totals["moments"].numpy()
-    assert totals[0, 0] == search.env_steps and totals[1] / totals[0] == pytest.approx(acted_on.mean(0), abs=0.3)
+    assert totals[0].tolist() == [search.env_steps] * 2 and totals[1] == pytest.approx(np.sum(seen, 0, float))
     count, sums, squares = totals + first.numpy()
     layer = search.problem.champion(torch.zeros(search.problem.space.size))[0]
     mean, spread = sums / count, np.sqrt(squares / count - (sums / count) ** 2)
@@ -149,10 +149,14 @@ def test_the_champion_keeps_the_scaling_that_it_was_validated_with(evolve):
 
 @pytest.mark.parametrize("env", [Walk, Worn])
 def test_a_run_resumes_bit_for_bit_with_another_number_of_workers(evolve, env):
-    whole = evolve(walk(env), generations=12, workers=1)
-    part = evolve(walk(env), generations=7, workers=2)
-    assert_same(whole, gaevo.resume(part, generations=12, workers=2 if env is Walk else 1, **{"problem.env": env}))
-    assert np.isfinite(whole.history["validation"]).any()
+    settings, held = {"problem": walk(env, validation_episodes=6, batch=1), "population": 80}, []
+    watch = [lambda now: held.append(now._search.time_to_validate)]
+    whole, part = (
+        evolve(**settings, generations=20, workers=1, callbacks=watch),
+        evolve(**settings, generations=14, workers=2),
+    )
+    assert_same(whole, gaevo.resume(part, generations=20, workers=2 if env is Walk else 1, **{"problem.env": env}))
+    assert {*held[:14]} == {*held[14:]} == {False, True}
 
 
 def test_workers_that_cannot_play_the_same_are_not_used(evolve, monkeypatch):
@@ -177,20 +181,26 @@ def test_nor_those_that_lack_a_change_to_a_module(monkeypatch):
     assert search.problem.crew.pool is None and "another episode" in search.problem.notices[-1]
 
 
-@pytest.mark.parametrize("steps", [8_000, 30_000])
-def test_validation_and_the_test_take_at_most_a_fifth_of_the_steps(evolve, steps):
-    log = []
-    result = evolve(gym(partial(Walk, log), steps=20), env_steps=steps, workers=1)
+@pytest.mark.parametrize(("algorithm", "steps", "episodes"), [("auto", 8_000, "auto"), ("ga", 12_000, 6)])
+def test_validation_and_the_test_take_at_most_a_fifth_of_the_steps(evolve, algorithm, steps, episodes):
+    problem = gym(partial(Walk, log := []), steps=20, validation_episodes=episodes)
+    result = evolve(problem, algorithm=algorithm, population=24, env_steps=steps, workers=1)
     assert steps <= result.env_steps < len(log) <= 1.25 * result.env_steps and result.metrics["episodes"] > 10
 
 
-def test_time_is_kept_for_the_ending():
-    search = search_for(problem=gym(Walk, steps=20), time_limit=10, workers=1)
+def test_validations_that_the_user_asks_for_leave_the_test_its_share(evolve):
+    result = evolve(gym(Walk, steps=20, validation_episodes=20), env_steps=6000, validate_every=1, workers=1)
+    assert result.metrics["episodes"] >= 15
+
+
+@pytest.mark.parametrize(("tests", "early", "late"), [("auto", 7.5, 9), (3000, 2, 6)])
+def test_time_is_kept_for_the_ending(tests, early, late):
+    search = search_for(problem=gym(Walk, steps=20, test_episodes=tests), time_limit=10, workers=1)
     stopping = Stopping(time_limit=10)
-    search.advance(20)
-    search.seconds = 7.5
+    search.run(Stopping(generations=14))
+    search.seconds = early
     assert stopping(search) is None
-    search.seconds = 9.0
+    search.seconds = late
     assert stopping(search) == "time_limit"
 
 
@@ -282,3 +292,38 @@ def test_a_renderer_that_fails_says_nothing_until_it_is_asked_to_play(evolve, co
 def test_settings_of_cma_still_apply_with_no_name(evolve):
     result = evolve(**small("gym") | {"algorithm": {"restarts": "bipop"}}, generations=1)
     assert "part: cma" in (result.run_dir / "config.yaml").read_text()
+
+
+class Tempted(gymnasium.Env):
+    """Staying earns 1 a step, and hurrying `prize`, but ends the episode the `after`-th time."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+
+    def __init__(self, prize, after):
+        self.prize, self.after = prize, after
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hurried = 0
+        return 0, {}
+
+    def step(self, action):
+        self.hurried += action
+        return 0, self.prize if action else self.np_random.normal(1, 0.01), self.hurried == self.after, False, {}
+
+
+@pytest.mark.parametrize(("after", "limit"), [(1, {"generations": 5}), (3, {})])
+def test_a_bonus_that_is_the_task_itself_is_not_lost(evolve, after, limit):
+    result = evolve(walk(partial(Tempted, 3, after), steps=30), model={"hidden": []}, workers=1, **limit)
+    assert result.objective > 29
+
+
+def test_a_simulator_that_draws_when_it_is_made_is_the_same_in_every_process(evolve):
+    problem = walk(partial(lambda kind: kind(drift=np.random.randn() / 10), Walk))
+    assert_same(*(evolve(problem, generations=3, workers=workers) for workers in (1, 2)))
+
+
+def test_a_module_of_the_users_is_validated_within_the_fifth(evolve):
+    torch.manual_seed(0)
+    result = evolve(gym(partial(Walk, log := []), steps=20), model=nn.Linear(2, 1), env_steps=5000, workers=1)
+    assert result.start is not None and len(log) <= 1.25 * result.env_steps + 500

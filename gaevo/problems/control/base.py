@@ -17,7 +17,7 @@ from gaevo.problems.base import Problem, Report, mean_and_error
 Frames = abc.Generator[Image, None, None]
 
 MOST_FRAMES = 250
-UNBOUNDED = 1e30  # Simulators often give the largest float32 for infinity.
+UNBOUNDED = 1e18  # Simulators often give the largest float32 or int64 for infinity.
 
 
 class Control(Problem):

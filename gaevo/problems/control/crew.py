@@ -3,12 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gaevo.core.errors import in_one_line
+from gaevo.core.errors import GaevoError, in_one_line
 from gaevo.problems.control.rollouts import Episode, Policy, Rollouts
 from gaevo.problems.pool import Pool, worker_count
 
@@ -27,11 +27,14 @@ class Trial(NamedTuple):
 
 
 class Crew:
-    """With `workers=auto`, it plays by itself until workers have started and have shown that they play the same."""
+    """It plays by itself until workers have shown that they play the same. With `auto` it does not wait for them."""
 
-    def __init__(self, rollouts: Rollouts, workers: int | Literal["auto"], note: Callable[[str], None]) -> None:
+    def __init__(
+        self, rollouts: Rollouts, workers: int | Literal["auto"], note: Callable[[str], None], is_repeatable: bool
+    ) -> None:
         self.rollouts, self.count, self.is_auto, self.note = rollouts, worker_count(workers), workers == "auto", note
-        self.pool = None if self.is_auto or self.count == 1 else Pool(rollouts, self.count, "environment")
+        self.is_repeatable = is_repeatable
+        self.pool: Pool | None = None
         self.trial: Trial | None = None
         self.seconds = 0.0
         self.pace = math.inf
@@ -68,15 +71,19 @@ class Crew:
     def _recruit(self, job: Job, episode: Episode) -> None:
         """The user's environment may not pickle, or may read something that only this process has."""
         try:
-            if not self.trial and self.seconds > HIRING:
+            if not self.trial and (self.seconds > HIRING or not self.is_auto):
                 pool = Pool(self.rollouts, self.count, "environment")
                 replies = [pool.submit(pool.executor(), [job], 0, sends_call=True) for _ in range(self.count)]
                 self.trial = Trial(pool, replies, episode)
-            if self.trial and (reply := next(filter(Future.done, self.trial.replies), None)):
-                (again,), _ = reply.result()
-                if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(again, self.trial.expected)):
+            if self.trial and (done := wait(self.trial.replies, 0 if self.is_auto else None).done):
+                (again,), _ = done.pop().result()
+                is_same = all(np.array_equal(*pair, equal_nan=True) for pair in zip(again, self.trial.expected))
+                if self.is_repeatable and not is_same:
                     raise ValueError("there the same seed gives another episode")
                 self.pool = self.trial.pool
         except Exception as error:
+            if not self.is_auto:
+                advice = "Set workers=1, or let a function make all that the environment needs."
+                raise GaevoError(f"a worker cannot play this environment. {in_one_line(error)}. {advice}") from None
             self.count = 1
             self.note(f"The environment is stepped in one process, since a worker would not do. {in_one_line(error)}")

@@ -17,8 +17,7 @@ from gaevo.core.evaluation import Measure
 from gaevo.core.run_axis import mapped
 from gaevo.core.tracing import materialised
 from gaevo.models.base import ModelFactory
-from gaevo.models.mlp import MLP
-from gaevo.models.recurrent import Recurrent
+from gaevo.models.recurrent import perceptron_in
 from gaevo.problems.base import Cases, Compiles, Report, genome_of
 from gaevo.problems.control.carts import TRACK, Cart, State
 from gaevo.problems.control.episodes import Moment, advance
@@ -110,7 +109,7 @@ class DoublePole(Simulated):
     """Without velocities, an episode counts beyond its first 1,000 steps only if the network passes Gruau's test."""
 
     objective = Measure("steps", maximise=True)
-    noisy = False
+    noisy, compiles_first = False, True
 
     def __init__(self, model: ModelFactory, device: torch.device, generator: Generator, *, velocities: bool) -> None:
         super().__init__(
@@ -125,9 +124,8 @@ class DoublePole(Simulated):
         self.other_starts = nn.functional.pad(places, (0, 2)).T.contiguous().to(device)
 
     def compile_itself(self, compiler: Compiles) -> bool:
-        mlp = self.model.unrolled if isinstance(self.model, Recurrent) else self.model
         loops: Loops = {}
-        if isinstance(mlp, MLP) and self.device.type == "cpu":
+        if (mlp := perceptron_in(self.model)) and self.device.type == "cpu":
             loops = _LOOPS.setdefault((self.velocities, self.model.memory, *mlp.layers, torch.get_num_threads()), {})
         self.compiled = {advance: self._as_loop(compiler, advance, loops)}
         return True

@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Mapping
+from contextlib import closing
 from copy import deepcopy
 from functools import partial
 from typing import Any, Literal
@@ -33,20 +34,23 @@ except ImportError:
 
 from gaevo.problems.control.crew import Crew
 from gaevo.problems.control.making import frames_of, rollouts_for
+from gaevo.problems.control.normalising import scaling_for
 from gaevo.problems.control.policies import Module, as_layers
 from gaevo.problems.control.rollouts import Episode, Policy, moments_of
 from gaevo.problems.control.survey import survey
 
 SURVEY_STEPS, LEGACY_SURVEY_STEPS = 500, 2000
-TEST_EPISODES, LEAST_TESTS = 100, 2
 VALIDATION_STEPS, MOST_VALIDATION = 16_000, 200  # A validation has as many episodes as could take those steps.
 LEAST_VALIDATION, LEAST_IF_FALLIBLE = 16, 50  # Where an episode can end early, a rare failure has to show.
+START_PARTS = 30  # Validating a start takes at most one part in this many of `env_steps`.
 MOST_BATCH = 64
 FEW_OBSERVATIONS = 5  # So few get a hidden layer. With more, a linear policy learns sooner and does as well.
 EPISODES_PER_WEIGHT, MOST_STEPS = 100, 10**7  # For the length of a run.
 LEFT_OUT = 0.99  # Of a survival bonus. With the rest, a longer episode is still the better one.
-FLAG = 4.0  # By its own spread, a flag that is seldom raised would swamp the other observations.
-FLAT = 1e-6  # An observation whose spread is no more than this share of its size is not scaled.
+BONUS = "A step earns about {:.3g} for surviving, which the fitness leaves out. problem.survival_bonus=0 keeps it."
+HAS_MEMORY = "Episodes depend on earlier ones, so each gets a new simulator. A wrapper's statistics start anew."
+IGNORES_SEED = "The environment ignores its seed, so the race is not fair and the run cannot be repeated."
+NOT_FINITE = "Some episodes have no finite return. The environment or the policy has given NaN or infinity."
 
 
 class Gym(Control):
@@ -78,19 +82,18 @@ class Gym(Control):
         seed_global_generators(seed, device)
         self.rollouts = as_alone(rollouts_for)(env, options or {}, steps, lifts_limit=not legacy)
         weakref.finalize(self, self.rollouts.close)
-        actions = self.rollouts.actions
-        closing = (
-            bounding(actions.low.ravel().tolist(), actions.high.ravel().tolist())
-            if isinstance(actions, spaces.Box)
-            else []
-        )
-        self.rollouts.squashes = any(isinstance(layer, nn.Tanh) for layer in closing)
-        found = as_alone(survey)(self.rollouts, LEGACY_SURVEY_STEPS if legacy else SURVEY_STEPS, seed)
+        self.rollouts.seed = seed
+        actions: Any = self.rollouts.actions
+        is_box = isinstance(actions, spaces.Box)
+        bounds = bounding(actions.low.ravel().tolist(), actions.high.ravel().tolist()) if is_box else []
+        self.rollouts.squashes = any(isinstance(layer, nn.Tanh) for layer in bounds)
+        # With one seed for every run, those of a sweep find the same bonus, and so have the same fitness.
+        found = as_alone(survey)(self.rollouts, *((LEGACY_SURVEY_STEPS, seed) if legacy else (SURVEY_STEPS, 0)))
         self.rollouts.close()
         self.rollouts.remakes, size = found.has_memory, found.observations.shape[1]
         hidden = () if size > FEW_OBSERVATIONS else (8,)
         super().__init__(model(size, spaces.flatdim(actions), hidden=hidden), size, device, generator)
-        self.closing, self.crew = closing, Crew(self.rollouts, limits["workers"], self.note)
+        self.closing, self.crew = bounds, Crew(self.rollouts, limits["workers"], self.note, not found.ignores_seed)
 
         self.first_moments = torch.from_numpy(moments_of(found.observations.astype(float)))
         self.scaling = scaling_for(self.first_moments, knows_flags=not legacy)
@@ -103,27 +106,35 @@ class Gym(Control):
 
         self.bonus = found.survival_bonus if survival_bonus == "auto" else survival_bonus
         if self.bonus:
-            self.fitness = Measure("return less its survival bonus", maximise=True)
-            self.note(
-                f"A step earns about {self.bonus:.3g} for surviving. The search's fitness leaves most of that out."
-            )
-        self.batch, self.fits_validation, self.fits_test = batch, validation_episodes == "auto", test_episodes == "auto"
-        least = LEAST_IF_FALLIBLE if found.can_end else LEAST_VALIDATION
+            self.fitness = Measure("shaped return", maximise=True)
+            self.note(BONUS.format(self.bonus))
+        self.note(*[HAS_MEMORY] * found.has_memory, *[IGNORES_SEED] * found.ignores_seed)
+        self.batch, least = batch, LEAST_IF_FALLIBLE if found.can_end else LEAST_VALIDATION
         usual = min(MOST_VALIDATION, max(least, VALIDATION_STEPS // self.rollouts.steps))
+        if limits["env_steps"] and (model.own or limits["start"] is not None):  # That is validated before any step.
+            usual = max(2, min(usual, limits["env_steps"] // (START_PARTS * self.rollouts.steps)))
         self.allowance = Allowance(
-            usual if validation_episodes == "auto" else validation_episodes,
-            TEST_EPISODES if test_episodes == "auto" else test_episodes,
+            self.rollouts.steps,
             found.steps,
-            is_binding=limits["validate_every"] == "auto",
+            usual,
+            None if validation_episodes == "auto" else validation_episodes,
+            None if test_episodes == "auto" else test_episodes,
+            paces=limits["validate_every"] == "auto",
         )
         for name in ("validation_episodes", "test_episodes"):
             floats = (100 + 6 * size) * getattr(self.allowance, name)
             require_memory(floats, CPU, "playing that many episodes", f"Lower problem.{name}.")
-        self.env_steps = min(MOST_STEPS, EPISODES_PER_WEIGHT * self.space.size * self.rollouts.steps)
+        self.planned_env_steps = min(MOST_STEPS, EPISODES_PER_WEIGHT * self.space.size * self.rollouts.steps)
+        # A bonus that was only guessed may be the task itself, so the second half of a run seeks the true return.
+        self.bonus_ends = self.planned_env_steps / 2 if survival_bonus == "auto" else math.inf
         if not (model.own or legacy):
             self.space.suggest = partial(gentle, space=self.space)
         tallies = {"env_steps": (), "episodes": (), "moments": (3, size)}
         self.workload = Workload(6 * size, steps=self.rollouts.steps, on_host=True, tallies=tallies)
+
+    def load_state_dict(self, entries: Mapping[str, Tensor | float], device: torch.device, prefix: str = "") -> None:
+        super().load_state_dict(entries, device, prefix)
+        self.rounds_otherwise = f"{prefix}allowance.spent" not in entries  # Its policies were played in float32.
 
     def compile_itself(self, compiler: Compiles) -> bool:
         self.warn("Gymnasium's simulators are not compiled.")
@@ -138,8 +149,9 @@ class Gym(Control):
         returns, steps, moments = (
             torch.from_numpy(np.array(column, float)).unflatten(0, (-1, batch)) for column in zip(*episodes)
         )
-        # It is never more than the return, so ending an episode early cannot turn a gain into a larger one.
-        bonus = (self.bonus * steps).minimum(returns.clamp(min=0))
+        # It is never more than the return, so that no step which gained comes to count as a loss.
+        each_step = self.bonus if self.allowance.searched < self.bonus_ends else 0
+        bonus = (each_step * steps).minimum(returns.clamp(min=0))
         tallies = {"env_steps": steps.sum(1), "episodes": steps.clamp(max=1).sum(1), "moments": moments.sum(1)}
         scores = exact_mean(returns - LEFT_OUT * bonus).to(self.device)
         return Evaluation(scores, tallies={name: x.to(self.device) for name, x in tallies.items()})
@@ -159,9 +171,7 @@ class Gym(Control):
         return member[: self.space.size]
 
     def validate(self, genomes: Tensor) -> Tensor:
-        allowance, count = self.allowance, self.allowance.validation_episodes
-        if self.fits_validation and allowance.is_closing and not allowance.last_cost:  # It is the run's only one.
-            count = max(1, min(count, allowance.episodes_left() // (3 * len(genomes))))
+        count = self.allowance.episodes_to_validate(len(genomes))
         returns = self._held_out_returns(self.as_members(genomes), self._seeds(self.validation_seed, count))
         return exact_mean(returns).to(self.device)
 
@@ -173,17 +183,17 @@ class Gym(Control):
         """In rounds, each of as many episodes as the allowance is likely to cover."""
         member, returns = self._member_of(champion), torch.empty(0)
         seeds = self._seeds(self.test_seed, self.allowance.test_episodes)
-        while True:
-            count = max(LEAST_TESTS - len(returns), self.allowance.episodes_left()) if self.fits_test else len(seeds)
-            if count <= 0 or not (some := seeds[len(returns) : len(returns) + count]):
-                test = report(returns)
-                return test._replace(metrics=test.metrics | {"episodes": len(returns)})
-            returns = torch.cat([returns, self._held_out_returns(member, some)[0]])
+        while count := self.allowance.episodes_to_test(len(returns)):
+            returns = torch.cat([returns, self._held_out_returns(member, seeds[len(returns) :][:count])[0]])
+        test = report(returns)
+        return test._replace(metrics=test.metrics | {"episodes": len(returns)})
 
     def frames(self, champion: nn.Module, seed: int) -> Frames:
         seed_global_generators(seed, self.device)
         policy = self._policies(self._member_of(champion))[0]
-        return frames_of(self.rollouts, policy, self._seeds(seed, 1)[0])
+        with closing(frames_of(self.rollouts, policy, self._seeds(seed, 1)[0])) as frames:
+            while (frame := as_alone(next)(frames, None)) is not None:
+                yield frame
 
     def _batch(self) -> int:
         """With `auto`, an individual's steps grow as the root of the search's: luck hides more as gains get smaller."""
@@ -202,7 +212,10 @@ class Gym(Control):
         seed_global_generators(seeds[0], self.device)
         jobs = [(policy, seed) for policy in self._policies(members) for seed in seeds]
         with torch.inference_mode(False):
-            return as_alone(self.crew.play)(jobs)
+            episodes = as_alone(self.crew.play)(jobs)
+        if NOT_FINITE not in self.warnings and not all(math.isfinite(episode.total) for episode in episodes):
+            self.warn(NOT_FINITE)
+        return episodes
 
     def _seeds(self, seed: int, count: int) -> list[int]:
         return torch.randint(2**31, (count,), generator=self.generator.manual_seed(seed), device=self.device).tolist()
@@ -222,13 +235,3 @@ class Gym(Control):
 
     def _member_of(self, champion: Any) -> Tensor:
         return torch.cat([genome_of(champion).cpu(), champion[0].scale, champion[0].shift]).to(self.device)[None]
-
-
-def scaling_for(moments: Tensor, knows_flags: bool = True) -> Tensor:
-    """It gives each observation a mean of 0 and a spread of 1. One that is only ever 0 or 1 becomes 0 or `FLAG`."""
-    count, sums, squares = moments
-    mean = sums / count.clamp(min=1)
-    spread = (squares / count.clamp(min=1) - mean.square()).clamp(min=0).sqrt()
-    scale = spread.where(spread > FLAT * mean.abs().clamp(min=1), 1).reciprocal()
-    is_flag = (sums == squares) & knows_flags
-    return torch.stack([scale.masked_fill(is_flag, FLAG), (-mean * scale).masked_fill(is_flag, 0)]).float()

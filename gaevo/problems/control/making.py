@@ -34,6 +34,8 @@ def rollouts_for(env: Any, options: Mapping[str, Any], steps: int | None, lifts_
             raise
         given = " with problem.options" if options else ""
         raise GaevoError(f"Gymnasium cannot make problem.env{given}: {error}") from None
+    if isinstance(simulator, gymnasium.vector.VectorEnv):
+        raise GaevoError("problem.env makes a vector of environments. Let it make a single one.")
     with closing(simulator):
         require_usable(simulator.observation_space, simulator.action_space)
         limits = [wrapper._max_episode_steps for wrapper in time_limits(simulator)]
@@ -51,14 +53,13 @@ def _named(name: str, options: Mapping[str, Any], steps: int | None) -> Callable
 
 
 def frames_of(rollouts: Rollouts, policy: Policy, seed: int) -> Frames:
-    make: Callable[..., Any] = rollouts.make
-    stride = math.ceil(rollouts.steps / MOST_FRAMES)
-    if getattr(make, "func", None) is gymnasium.make:
+    keywords, stride = {}, math.ceil(rollouts.steps / MOST_FRAMES)
+    if getattr(rollouts.make, "func", None) is gymnasium.make:
         if "rgb_array" not in rollouts.simulator.metadata.get("render_modes", ()):
             return
-        make = partial(make, render_mode="rgb_array")
+        keywords = {"render_mode": "rgb_array"}
     try:
-        with _with_no_screen(), closing(make()) as simulator:
+        with _with_no_screen(), closing(rollouts.new_simulator(**keywords)) as simulator:
             kept = np.empty((1, gymnasium.spaces.flatdim(simulator.observation_space)))
             if simulator.render_mode == "rgb_array":
                 for step, _ in enumerate(rollouts.rewards(simulator, policy, seed, kept)):

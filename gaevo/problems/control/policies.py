@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.models.base import Model
-from gaevo.models.mlp import MLP
-from gaevo.models.recurrent import Recurrent, Remembering
+from gaevo.models.recurrent import Remembering, perceptron_in
 from gaevo.problems.control.rollouts import ACTIVATIONS, Act, Layers
 
 
@@ -40,8 +39,8 @@ class Module(NamedTuple):
 
 def as_layers(model: Model, genomes: Tensor, scale: Tensor, shift: Tensor) -> list[Layers] | None:
     """The networks of `observations * scale + shift`, with a row of each for every genome; or None, if NumPy cannot."""
-    mlp = model.unrolled if isinstance(model, Recurrent) else model
-    if not isinstance(mlp, MLP) or any(layer.activation not in ACTIVATIONS for layer in mlp.layers):
+    mlp = perceptron_in(model)
+    if not mlp or any(layer.activation not in ACTIVATIONS for layer in mlp.layers):
         return None
     layers: list[Any] = []
     for weight, bias, activation in mlp.unpack(genomes.cpu().double()):

@@ -56,10 +56,12 @@ class Episode(NamedTuple):
 
 
 class Rollouts:
-    def __init__(self, make: Callable[[], Any], steps: int, actions: spaces.Space[Any]) -> None:
+    def __init__(self, make: Callable[..., Any], steps: int, actions: spaces.Space[Any]) -> None:
         self.make, self.steps, self.actions = make, steps, actions
         self.squashes = False
         """Whether outputs are put between the bounds of the `actions` by tanh, and not by clipping."""
+        self.seed = 0
+        """Of the global generators when a simulator is made, so that all are alike."""
         self.remakes = False
         """Whether a simulator's past shows in its episodes, so that each needs a new one."""
 
@@ -77,7 +79,11 @@ class Rollouts:
 
     @cached_property
     def simulator(self) -> Any:
-        return self.make()
+        return self.new_simulator()
+
+    def new_simulator(self, **keywords: Any) -> Any:
+        seed_loaded_generators(self.seed)
+        return self.make(**keywords)
 
     def close(self) -> None:
         if "simulator" in vars(self):
@@ -127,6 +133,8 @@ class Rollouts:
             space.shape,
             space.dtype,
         )
+        if not self.squashes and np.issubdtype(dtype, np.integer):
+            return lambda outputs: outputs.clip(low, high).round().astype(dtype).reshape(shape)
         if not self.squashes:
             return lambda outputs: outputs.clip(low, high).astype(dtype).reshape(shape)
         half, middle = (high - low) / 2, (high + low) / 2

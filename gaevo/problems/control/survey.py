@@ -17,9 +17,10 @@ class Survey(NamedTuple):
     can_end: bool
     """Whether some episode ended before its time was up."""
     survival_bonus: float
-    """What a step earns for doing nothing, if an episode can end early and rewards vary; otherwise 0."""
+    """What a step earns for doing nothing, if rewards vary and episodes can end early with no prize; otherwise 0."""
     has_memory: bool
     """Whether an episode depends on those that its simulator has played before."""
+    ignores_seed: bool
     steps: int
 
 
@@ -28,13 +29,12 @@ def survey(rollouts: Rollouts, count: int, seed: int) -> Survey:
     simulator, size = rollouts.simulator, spaces.flatdim(rollouts.simulator.observation_space)
     flatten = flattening(simulator.observation_space) or np.array
     simulator.action_space.seed(seed)
-    seen, rewards, can_end = [flatten(simulator.reset(seed=seed)[0])], set(), False
+    seen, rewards, last_rewards = [flatten(simulator.reset(seed=seed)[0])], list[float](), list[float]()
     for step in range(1, count):
         observation, reward, has_ended, is_cut_off, _ = simulator.step(simulator.action_space.sample())
         is_over = has_ended or is_cut_off or step % rollouts.steps == 0
         seen.append(flatten(simulator.reset()[0] if is_over else observation))
-        rewards |= set() if has_ended else {float(reward)}
-        can_end |= bool(has_ended)
+        (last_rewards if has_ended else rewards).append(float(reward))
 
     outputs = spaces.flatdim(simulator.action_space)
     idle = Layers([(np.zeros((outputs, size)), np.zeros(outputs), "identity")])
@@ -46,11 +46,13 @@ def survey(rollouts: Rollouts, count: int, seed: int) -> Survey:
         return np.column_stack([kept[: len(earned)], earned])
 
     def afresh() -> np.ndarray:
-        with closing(rollouts.make()) as fresh:
+        with closing(rollouts.new_simulator()) as fresh:
             return idling(fresh)
 
     used, new = idling(simulator), afresh()
     differs = not np.array_equal(used, new, equal_nan=True)
-    has_memory = differs and np.array_equal(new, afresh(), equal_nan=True)  # Otherwise it ignores its seed.
-    bonus = max(0.0, float(np.median(new[:, -1]))) if can_end and len(rewards) > 1 else 0.0
-    return Survey(np.array(seen), can_end, bonus, has_memory, count + (3 if differs else 2) * len(new))
+    ignores_seed = differs and not np.array_equal(new, afresh(), equal_nan=True)
+    ends_in_failure = len({*rewards}) > 1 and last_rewards and np.median(last_rewards) <= max(rewards)
+    bonus = max(0.0, float(np.median(new[:, -1]))) if ends_in_failure else 0.0
+    steps = count + (3 if differs else 2) * len(new)
+    return Survey(np.array(seen), bool(last_rewards), bonus, differs and not ignores_seed, ignores_seed, steps)
