@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, averaged, by_rank
-from gaevo.core.constraints import is_infeasible
+from gaevo.algorithms.strategy import Strategy, averaged, sizes_or_ranks
 from gaevo.core.errors import GaevoError
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
@@ -37,7 +36,6 @@ class ARS(Strategy):
             raise GaevoError("ars has no learning rate of auto. Set algorithm.optimiser.learning_rate.")
         self.optimiser, self.half_life = optimiser, half_life
         self.pairs = self.size // 2
-        self.ranks = torch.arange(self.size, dtype=torch.float64, device=space.device)
         self.kept = math.ceil(top * self.pairs)
 
     @staticmethod
@@ -56,9 +54,7 @@ class ARS(Strategy):
         return join(join(ahead, behind), middle), {"normals": normals}
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
-        # The cost of a failure, or of an infeasible individual, has no size that means anything. Then ranks stand in.
-        has_no_size = (costs.isinf() | is_infeasible(costs)).any()
-        pairs = by_rank(self.ranks, costs).where(has_no_size, costs.double())[: 2 * self.pairs].view(2, self.pairs)
+        pairs = sizes_or_ranks(costs)[: 2 * self.pairs].view(2, self.pairs)
         best = pairs.amin(0).argsort(stable=True)[: self.kept]
         ahead, behind = chosen = pairs[:, best]
         spread = (chosen - chosen.mean()).square().mean().sqrt()

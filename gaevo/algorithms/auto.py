@@ -23,8 +23,8 @@ class Task(NamedTuple):
     """The budget."""
     one_by_one: bool = False
     """Whether each individual takes a call of its own, so that a larger population is never free."""
-    is_policy: bool = False
-    """Whether the genes are a network that acts in a slow simulator, on normalised observations."""
+    actions: str | None = None
+    """Their kind, "discrete" or "continuous", if the genes are a policy that sees normalised observations."""
 
     def affordable(self, size: int, least: int = 8, islands: int = 1) -> int:
         """That population, or a smaller one if the budget would leave it too few generations."""
@@ -46,7 +46,7 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
     if task.objectives > 1:
         operators = {"crossover": "order", "mutation": "rearrange"} if space.is_permutation else {}
         return Choice({"name": "nsga2", **operators}, f"for {task.objectives} objectives")
-    if task.is_policy and space.size <= MOST_FOR_ARS:
+    if task.actions and space.size <= MOST_FOR_ARS:
         return _for_policy(task)
     if space.is_network:
         return Choice({"name": "ga" if space.size <= MOST_FOR_GA else "low_rank_es"}, f"for {space.size:,} weights")
@@ -90,7 +90,9 @@ def _for_policy(task: Task) -> Choice:
     sigma = 1.0 if is_tiny else round(0.25 / math.sqrt(widest), 4)
     if task.space.size > cma.MOST_FULL:
         return Choice({"name": "ars", "sigma": sigma}, reason, 64)
-    return Choice({"name": "cma", "sigma": sigma, "least_sigma": sigma / 2, "average": True}, reason, 24)
+    # A choice depends on the weights' direction alone, and once that is roughly right, luck is most of what is left.
+    settling = {"settle_after": 55} if task.actions == "discrete" and len(layers) == 1 else {}
+    return Choice({"name": "cma", "sigma": sigma, "least_sigma": sigma / 2, "average": True, **settling}, reason, 24)
 
 
 def _for_permutation(task: Task) -> Choice:

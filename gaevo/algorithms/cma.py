@@ -2,6 +2,9 @@
 
 Samples are shaped by the covariance's Cholesky factor (Krause et al., 2016), which searches as well as its
 eigenvectors do, costs a tenth as much, and needs no trip to the host. The diagonal form is Ros and Hansen's (2008).
+
+After `settle_after` generations the distribution keeps its shape, and its centre takes the steps of ARS. Ranks take no
+notice of how bad a rare disaster is, and those steps do.
 """
 
 import math
@@ -13,7 +16,7 @@ from torch import Tensor
 
 from gaevo.algorithms import bipop
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import WIDEST, Strategy, averaged, by_rank, hansen_size
+from gaevo.algorithms.strategy import WIDEST, Strategy, averaged, by_rank, hansen_size, sizes_or_ranks
 from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
@@ -25,6 +28,7 @@ from gaevo.settings.kinds import Count, NonNegative, Positive
 MOST_FULL = 1000  # Genes, for which `diagonal=auto` learns the whole covariance.
 WIDENING = 4  # Of the steps, at each review on a plateau.
 FINEST = 1e-11  # Of a gene. Smaller steps are not worth their evaluations, even in float64.
+SETTLED_RATE = 2.0
 LEAST_STEP = 0.2  # The most that the spread of an integer gene is held up to, in its own units.
 
 
@@ -79,6 +83,7 @@ class CMA(Strategy):
         least_sigma: NonNegative = 0,
         restart_every: Count | None = None,
         average: bool = False,
+        settle_after: Count | None = None,
     ) -> None:
         n = space.size
         self.is_diagonal, self.grows = n > MOST_FULL if diagonal == "auto" else diagonal, restarts == "bipop"
@@ -89,6 +94,7 @@ class CMA(Strategy):
         # A compiled loop would factor the covariance in every generation.
         self.compiles = self._rates(population).factor_every < 3
         self.least_sigma, self.restart_every, self.averages = least_sigma, restart_every, average
+        self.settle_after = settle_after
         self.widest = WIDEST * sigma
         """The spread on a plateau at which it gives up, and restarts."""
         self.least_spread = None
@@ -114,6 +120,9 @@ class CMA(Strategy):
     def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
         size, dtype = self._size(state), self.space.dtype
         normals = noise.normal(size).double()
+        if self.settle_after:
+            mirrored = torch.cat([normals[: size - size // 2], -normals[: size // 2]])
+            normals = mirrored.where(state["age"] >= self.settle_after, normals)
         steps = normals * state["factor"] if self.is_diagonal else normals @ state["factor"].T  # (39)
         points = torch.addcmul(state["centre"], state["sigma"], steps)  # (40)
         is_due = (noise.draws.generation - 1) % self._rates(size).factor_every == 0  # In a compiled loop, a tensor.
@@ -121,6 +130,15 @@ class CMA(Strategy):
         return Offspring(lambda rows: rows.to(dtype, copy=True), points), notes
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
+        after = self._adapted(state, costs)
+        if self.settle_after:
+            settled = state | {name: after[name] for name in ("age", "last_costs")} | _plain_step(state, costs)
+            after = {name: settled[name].where(state["age"] >= self.settle_after, x) for name, x in after.items()}
+        return (
+            after | {"average": averaged(state["average"], after["centre"], after["age"])} if self.averages else after
+        )
+
+    def _adapted(self, state: State, costs: Tensor) -> State:
         n, rates = self.space.size, self._rates(len(costs))
         normals, steps, age, c_sigma, c_c = state["normals"], state["steps"], state["age"] + 1, rates.c_sigma, rates.c_c
         weights, parents = by_rank(rates.weights, costs)
@@ -144,7 +162,6 @@ class CMA(Strategy):
             least = self.least_sigma * variances.mean().rsqrt()
             shape["sigma"] = shape["sigma"].maximum(least).where(shape["sigma"] > 0, 0)
         progress = {"age": age, "last_costs": costs.double(), **bipop.books_in(state)}
-        progress |= {"average": averaged(state["average"], centre, age)} if self.averages else {}
         return {"centre": centre, "sigma_path": sigma_path, "covariance_path": path, **shape, **progress}
 
     def review(self, state: State) -> tuple[State, Tensor]:
@@ -203,3 +220,10 @@ class CMA(Strategy):
 
     def _rates(self, size: int) -> Rates:
         return rates_for(self.space.size, size, self.is_diagonal, self.space.device)
+
+
+def _plain_step(state: State, costs: Tensor) -> State:
+    """Away from each sample, by how many standard deviations its cost lies above the mean."""
+    excess = (sizes := sizes_or_ranks(costs)) - sizes.mean()
+    weights = excess / excess.square().mean().sqrt().clamp(min=1e-300)
+    return {"centre": state["centre"] - SETTLED_RATE * state["sigma"] * (weights[:, None] * state["steps"]).mean(0)}

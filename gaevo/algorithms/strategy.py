@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gaevo.algorithms.base import Algorithm, Initial, Proposal, State
 from gaevo.algorithms.population import root_mean_square
+from gaevo.core.constraints import is_infeasible
 from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
 from gaevo.core.offspring import Offspring
@@ -46,9 +47,8 @@ class Strategy(Algorithm):
 
     def candidates(self, state: State) -> Tensor:
         """The centre, and its recent `average` if that is kept."""
-        return self.space.fold(
-            torch.stack([state[x] for x in ("centre", "average") if x in state]).to(self.space.dtype)
-        )
+        centres = [state[name] for name in ("centre", "average") if name in state]
+        return self.space.fold(torch.stack(centres).to(self.space.dtype))
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         return dict.fromkeys(["diversity", "mutation_strength"], root_mean_square(state["sigma"]))
@@ -70,3 +70,9 @@ def by_rank(values: Tensor, costs: Tensor) -> Tensor:
     first, end = torch.searchsorted(ordered, costs), torch.searchsorted(ordered, costs, right=True)
     totals = torch.nn.functional.pad(values.cumsum(-1), (1, 0))
     return (totals.index_select(-1, end) - totals.index_select(-1, first)) / (end - first)
+
+
+def sizes_or_ranks(costs: Tensor) -> Tensor:
+    """The costs in float64; or their ranks if some are failures or infeasible, whose size means nothing."""
+    ranks = by_rank(torch.arange(len(costs), dtype=torch.float64, device=costs.device), costs)
+    return ranks.where((costs.isinf() | is_infeasible(costs)).any(), costs.double())

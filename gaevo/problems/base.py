@@ -97,6 +97,8 @@ class Problem(Stateful, ABC):
     """Where the score is a function of the user's, what may be spent on it."""
     allowance: Allowance | None = None
     """Where a simulator is slow, the steps that validation and the test may take."""
+    actions: str | None = None
+    """For `algorithm=auto`, as `Task.actions`."""
     takes_workers = False
     """Whether it can be scored in other processes."""
     compiles_first = False

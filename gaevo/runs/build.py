@@ -80,7 +80,7 @@ def build(
         problem.model.begin()
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
-    task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one, problem.allowance is not None)
+    task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one, problem.actions)
     choice, reason = chosen_algorithm(settings, task)
     problem.note(*reason)
     algorithm = build_algorithm(settings | choice, task)

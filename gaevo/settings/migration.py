@@ -15,6 +15,7 @@ LATER: dict[str, dict[str, Any]] = {
         "least_sigma": 0.0,
         "restart_every": None,
         "average": False,
+        "settle_after": None,
     },
     "algorithm/de": {"shrink": False},
     "algorithm/low_rank_es": {"rank": 1, "sigma_scale": 1.0, "step_scale": 1.0},

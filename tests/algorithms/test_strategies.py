@@ -84,3 +84,16 @@ def test_cma_keeps_its_steps_above_a_floor_and_restarts_when_told():
     search.advance(60)
     assert search.algorithm.spread(search.state.algorithm).square().mean().sqrt() == pytest.approx(0.2)
     assert search.prepared().algorithm["age"] == 0
+
+
+def test_a_settled_cma_keeps_its_shape_and_follows_the_size_of_the_costs():
+    search = search_for(problem="function", algorithm={"name": "cma", "settle_after": 5}, population=6)
+    search.advance(5)
+    algorithm, state = search.algorithm, search.state.algorithm
+    proposal = algorithm.ask(state, search.streams.begin(6)[0])
+    steps, costs = proposal.offspring.make().double() - state["centre"], torch.tensor([0.0, 1, 2, 3, 4, 50])
+    after = algorithm.tell(state | proposal.notes, steps, costs)
+    assert torch.allclose(steps[:3], -steps[3:], atol=1e-5)
+    assert all(after[name].equal(state[name]) for name in ("sigma", "covariance")) and after["age"] == 6
+    weights = ((costs - costs.mean()) / costs.std(correction=0)).double()
+    assert torch.allclose(after["centre"], state["centre"] - 2 * weights @ steps / 6, atol=1e-5)

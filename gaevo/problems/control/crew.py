@@ -77,7 +77,7 @@ class Crew:
                 self.trial = Trial(pool, replies, episode)
             if self.trial and (done := wait(self.trial.replies, 0 if self.is_auto else None).done):
                 (again,), _ = done.pop().result()
-                is_same = all(np.array_equal(*pair, equal_nan=True) for pair in zip(again, self.trial.expected))
+                is_same = np.array_equal(_figures(again), _figures(self.trial.expected), equal_nan=True)
                 if self.is_repeatable and not is_same:
                     raise ValueError("there the same seed gives another episode")
                 self.pool = self.trial.pool
@@ -87,3 +87,7 @@ class Crew:
                 raise GaevoError(f"a worker cannot play this environment. {in_one_line(error)}. {advice}") from None
             self.count = 1
             self.note(f"The environment is stepped in one process, since a worker would not do. {in_one_line(error)}")
+
+
+def _figures(episode: Episode) -> np.ndarray:
+    return np.append(episode.moments, [episode.total, episode.steps])

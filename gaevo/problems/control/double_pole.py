@@ -87,7 +87,9 @@ def _runge_kutta(state: Tensor, force: Tensor) -> Tensor:
 def _rates(state: Tensor, force: Tensor) -> Tensor:
     """The track's friction is in proportion to its push on the cart, which is `weight + lift × acceleration`."""
     _, velocity, *angles_and_spins = state.unbind()
-    mass, weight, lift = 1.0, (1 + sum(m for m, _ in POLES)) * GRAVITY, 0.0
+    mass: Any = 1.0
+    weight: Any = (mass + sum(m for m, _ in POLES)) * GRAVITY
+    lift: Any = 0.0
     poles = []
     for (m, length), angle, spin in zip(POLES, angles_and_spins[::2], angles_and_spins[1::2]):
         sin, cos = angle.sin(), angle.cos()

@@ -85,6 +85,7 @@ class Gym(Control):
         self.rollouts.seed = seed
         actions: Any = self.rollouts.actions
         is_box = isinstance(actions, spaces.Box)
+        self.actions = "continuous" if is_box else "discrete"
         bounds = bounding(actions.low.ravel().tolist(), actions.high.ravel().tolist()) if is_box else []
         self.rollouts.squashes = any(isinstance(layer, nn.Tanh) for layer in bounds)
         # With one seed for every run, those of a sweep find the same bonus, and so have the same fitness.

@@ -48,7 +48,8 @@ def rollouts_for(env: Any, options: Mapping[str, Any], steps: int | None, lifts_
 def _named(name: str, options: Mapping[str, Any], steps: int | None) -> Callable[..., Any]:
     """By its spec, since a worker would not know an id that the user has registered."""
     spec = gymnasium.registry.get(name, name)  # With no version, Gymnasium finds the latest.
-    keywords = {"disable_env_checker": True, **options} | ({"max_episode_steps": steps} if steps else {})
+    keywords: dict[str, Any] = {"disable_env_checker": True, **options}
+    keywords |= {"max_episode_steps": steps} if steps else {}
     return partial(gymnasium.make, spec, **keywords)
 
 
