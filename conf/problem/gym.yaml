@@ -17,4 +17,4 @@ problem:
   legacy: false  # true, in runs of earlier releases: scaling is measured once, and steps lifts no limit
 
 workers: auto
-default_generations: auto  # as many steps as 100 whole episodes for each weight, and at most 10 million
+default_generations: auto  # as many steps as 100 whole episodes for each weight, and at most 9 million

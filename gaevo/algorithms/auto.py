@@ -91,8 +91,8 @@ def _for_policy(task: Task) -> Choice:
     if task.space.size > cma.MOST_FULL:
         return Choice({"name": "ars", "sigma": sigma}, reason, 64)
     # A choice depends on the weights' direction alone, and once that is roughly right, luck is most of what is left.
-    settling = {"settle_after": 55} if task.actions == "discrete" and len(layers) == 1 else {}
-    return Choice({"name": "cma", "sigma": sigma, "least_sigma": sigma / 2, "average": True, **settling}, reason, 24)
+    settling = {"least_sigma": sigma, "settle_after": 55} if task.actions == "discrete" and len(layers) == 1 else {}
+    return Choice({"name": "cma", "sigma": sigma, "least_sigma": sigma / 2, "average": True} | settling, reason, 24)
 
 
 def _for_permutation(task: Task) -> Choice:

@@ -45,7 +45,7 @@ LEAST_VALIDATION, LEAST_IF_FALLIBLE = 16, 50  # Where an episode can end early, 
 START_PARTS = 30  # Validating a start takes at most one part in this many of `env_steps`.
 MOST_BATCH = 64
 FEW_OBSERVATIONS = 5  # So few get a hidden layer. With more, a linear policy learns sooner and does as well.
-EPISODES_PER_WEIGHT, MOST_STEPS = 100, 10**7  # For the length of a run.
+EPISODES_PER_WEIGHT, MOST_STEPS = 100, 9_000_000  # For the length of a run.
 LEFT_OUT = 0.99  # Of a survival bonus. With the rest, a longer episode is still the better one.
 BONUS = "A step earns about {:.3g} for surviving, which the fitness leaves out. problem.survival_bonus=0 keeps it."
 HAS_MEMORY = "Episodes depend on earlier ones, so each gets a new simulator. A wrapper's statistics start anew."
