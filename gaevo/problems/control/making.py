@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 import gymnasium
-import numpy as np
 from PIL import Image
 
 from gaevo.core.errors import GaevoError, in_one_line
 from gaevo.problems.control.base import MOST_FRAMES, Frames
-from gaevo.problems.control.rollouts import Policy, Rollouts, require_usable, time_limits, with_limit
+from gaevo.problems.control.rollouts import Policy, Rollouts, time_limits, with_limit
+from gaevo.problems.control.spaces import require_usable
 
 NO_SCREEN = ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER")  # With these, Pygame needs none.
 
@@ -39,10 +39,10 @@ def rollouts_for(env: Any, options: Mapping[str, Any], steps: int | None, lifts_
     with closing(simulator):
         require_usable(simulator.observation_space, simulator.action_space)
         limits = [wrapper._max_episode_steps for wrapper in time_limits(simulator)]
-        limit = steps or min(limits, default=simulator.spec and simulator.spec.max_episode_steps)
+        limit = min([steps, *limits] if steps else limits, default=simulator.spec and simulator.spec.max_episode_steps)
     if not limit:
         raise GaevoError("this environment sets no limit on an episode's length. Set problem.steps.")
-    return Rollouts(make, limit, simulator.action_space)
+    return Rollouts(make, limit, gymnasium.spaces.flatdim(simulator.observation_space), simulator.action_space)
 
 
 def _named(name: str, options: Mapping[str, Any], steps: int | None) -> Callable[..., Any]:
@@ -61,12 +61,10 @@ def frames_of(rollouts: Rollouts, policy: Policy, seed: int) -> Frames:
         keywords = {"render_mode": "rgb_array"}
     try:
         with _with_no_screen(), closing(rollouts.new_simulator(**keywords)) as simulator:
-            kept = np.empty((1, gymnasium.spaces.flatdim(simulator.observation_space)))
             if simulator.render_mode == "rgb_array":
-                for step, _ in enumerate(rollouts.rewards(simulator, policy, seed, kept)):
-                    if step % stride == 0:
-                        image = Image.fromarray(simulator.render())
-                        yield image.reduce(math.ceil(max(image.size) / 400))
+                for _ in rollouts.stretches(simulator, policy, seed, stride):
+                    image = Image.fromarray(simulator.render())
+                    yield image.reduce(math.ceil(max(image.size) / 400))
     except Exception as error:  # Renderers want displays and drivers, and fail in many ways.
         raise GaevoError(f"Gymnasium cannot draw this environment here. {in_one_line(error)}") from None
 

@@ -21,7 +21,7 @@ class Module(NamedTuple):
 
         def act(observation: np.ndarray) -> np.ndarray:
             nonlocal memory
-            inputs, threads = torch.from_numpy(observation.astype(np.float32)[None]), torch.get_num_threads()
+            inputs, threads = torch.from_numpy(observation[None, :-1].astype(np.float32)), torch.get_num_threads()
             torch.set_num_threads(1)  # Otherwise its sums would round by the number of workers.
             try:
                 with torch.no_grad():
@@ -50,5 +50,6 @@ def as_layers(model: Model, genomes: Tensor, scale: Tensor, shift: Tensor) -> li
             seen = weights[:, :, : scale.shape[1]]
             biases += np.vecdot(seen, shift.cpu().numpy()[:, None])
             seen *= scale.cpu().numpy()[:, None]
-        layers.append([(*own, activation) for own in zip(weights, biases)])
+            weights = np.concatenate([seen, biases[:, :, None], weights[:, :, scale.shape[1] :]], 2)
+        layers.append([(own, bias if layers else None, activation) for own, bias in zip(weights, biases)])
     return [Layers(own, model.memory) for own in zip(*layers)]

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from gymnasium import Wrapper, spaces, wrappers
 
-from gaevo.core.errors import GaevoError
 from gaevo.core.seeding import seed_loaded_generators
+from gaevo.problems.control.spaces import decoding, flattening
 
 Act = Callable[[np.ndarray], np.ndarray]
+Stretch = tuple[np.ndarray, np.ndarray]
+"""The rewards `[steps]` of part of an episode, and the observations `[steps, observations]` that were acted on."""
 
 ACTIVATIONS: dict[str, Act | None] = {"identity": None, "relu": partial(np.maximum, 0.0), "tanh": np.tanh}
 UNTHREADED = 1024  # Weights.
@@ -23,19 +25,21 @@ KEPT_NUMBERS = 2**16  # Observations are gathered, and added up this many number
 
 class Policy(Protocol):
     def begin(self) -> Act:
-        """A function from each flat observation of an episode to the network's outputs."""
+        """A function from each flat observation of an episode, followed by a 1, to the network's outputs."""
 
 
 class Layers(NamedTuple):
     """One network in NumPy, which for a single observation takes a tenth of PyTorch's time."""
 
-    layers: Sequence[tuple[np.ndarray, np.ndarray, str]]
-    """The weights, biases and activation of each."""
+    layers: Sequence[tuple[np.ndarray, np.ndarray | None, str]]
+    """The weights, biases and activation of each. The first has its biases among its weights, as those of the 1."""
     memory: int = 0
     """How many outputs of the first layer it sees again at the next step."""
 
     def begin(self) -> Act:
         layers = [(_product_with(weight), bias, ACTIVATIONS[name]) for weight, bias, name in self.layers]
+        if len(layers) == 1 and not layers[0][2]:
+            return layers[0][0]
         if not self.memory:
             return partial(_forward, layers)
         memory = np.zeros(self.memory)
@@ -56,8 +60,8 @@ class Episode(NamedTuple):
 
 
 class Rollouts:
-    def __init__(self, make: Callable[..., Any], steps: int, actions: spaces.Space[Any]) -> None:
-        self.make, self.steps, self.actions = make, steps, actions
+    def __init__(self, make: Callable[..., Any], steps: int, observations: int, actions: spaces.Space[Any]) -> None:
+        self.make, self.steps, self.observations, self.actions = make, steps, observations, actions
         self.squashes = False
         """Whether outputs are put between the bounds of the `actions` by tanh, and not by clipping."""
         self.seed = 0
@@ -69,17 +73,21 @@ class Rollouts:
         """An episode for each policy and seed."""
         episodes = []
         for policy, seed in jobs:
-            episodes.append(self.play(self.simulator, policy, seed))
+            episodes.append(self.play(policy, seed))
             if self.remakes:
                 self.close()
         return episodes
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "simulator"}
+        return {name: value for name, value in vars(self).items() if name not in ("simulator", "as_action")}
 
     @cached_property
     def simulator(self) -> Any:
-        return self.new_simulator()
+        """Without Gymnasium's own outer wrappers, whose work `stretches` does."""
+        simulator = self.new_simulator()
+        while type(simulator) in (wrappers.TimeLimit, wrappers.OrderEnforcing):
+            simulator = simulator.env
+        return simulator
 
     def new_simulator(self, **keywords: Any) -> Any:
         seed_loaded_generators(self.seed)
@@ -89,67 +97,39 @@ class Rollouts:
         if "simulator" in vars(self):
             vars(self).pop("simulator").close()
 
-    def play(self, simulator: Any, policy: Policy, seed: int) -> Episode:
-        size = spaces.flatdim(simulator.observation_space)
-        kept, moments = np.empty((max(1, min(self.steps, KEPT_NUMBERS // size)), size)), np.zeros((3, size))
-        total, steps = 0.0, 0
-        for steps, reward in enumerate(self.rewards(simulator, policy, seed, kept), 1):
-            total += float(reward)
-            if steps % len(kept) == 0:
-                moments += moments_of(kept)
-        return Episode(total, steps, moments + moments_of(kept[: steps % len(kept)]))
+    @cached_property
+    def as_action(self) -> Callable[[np.ndarray], Any]:
+        return decoding(self.actions, self.squashes)
 
-    def rewards(self, simulator: Any, policy: Policy, seed: int, kept: np.ndarray) -> Iterator[float]:
-        """That of each step. The observations are written into the rows of `kept` in turn, round and round."""
+    def play(self, policy: Policy, seed: int) -> Episode:
+        total, steps, moments = 0.0, 0, np.zeros((3, self.observations))
+        for rewards, seen in self.stretches(self.simulator, policy, seed, KEPT_NUMBERS // self.observations + 1):
+            total, steps, moments = total + float(rewards.sum()), steps + len(rewards), moments + moments_of(seen)
+        return Episode(total, steps, moments)
+
+    def stretches(self, simulator: Any, policy: Policy, seed: int, length: int) -> Iterator[Stretch]:
+        """An episode, up to `length` steps at a time. Its inner loop is where gaevo's own time goes."""
         seed_loaded_generators(seed + 1)
-        act, flatten, as_action = policy.begin(), flattening(simulator.observation_space), self.decoding()
-        observation = simulator.reset(seed=seed)[0]
-        for step in range(self.steps):
-            row = kept[step % len(kept)]
-            row[:] = flatten(observation) if flatten else observation
-            outputs = act(row)
-            if math.isnan(outputs[0]):  # A NaN in any input of a layer reaches all its outputs.
-                yield math.nan
-                return
-            observation, reward, has_ended, is_cut_off, _ = simulator.step(as_action(outputs))
-            yield reward
+        act, flatten, as_action = policy.begin(), flattening(simulator.observation_space), self.as_action
+        inputs, step, is_nan = np.ones(self.observations + 1), simulator.step, math.isnan
+        place, view = inputs[:-1], inputs[:-1].data
+        observation, has_ended, is_cut_off = simulator.reset(seed=seed)[0], False, False
+        for done in range(0, self.steps, length):
+            rewards, seen = [], bytearray()
+            for _ in range(min(length, self.steps - done)):
+                place[...] = flatten(observation) if flatten else observation
+                seen += view
+                outputs = act(inputs)
+                if is_nan(outputs.item(0)):  # A NaN in any input of a layer reaches all its outputs.
+                    reward, has_ended = math.nan, True
+                else:
+                    observation, reward, has_ended, is_cut_off, _ = step(as_action(outputs))
+                rewards.append(reward)
+                if has_ended or is_cut_off:
+                    break
+            yield np.array(rewards, float).ravel(), np.frombuffer(seen).reshape(-1, self.observations)
             if has_ended or is_cut_off:
                 return
-
-    def decoding(self) -> Callable[[np.ndarray], Any]:
-        """From the network's outputs to an action."""
-        space = self.actions
-        if isinstance(space, spaces.Discrete):
-            return lambda outputs: outputs.argmax() + space.start
-        if isinstance(space, spaces.MultiDiscrete):
-            groups = [slice(end - n, end) for n, end in zip(space.nvec.flat, space.nvec.cumsum())]
-            return lambda x: np.array([x[g].argmax() for g in groups], space.dtype).reshape(space.shape) + space.start
-        if isinstance(space, spaces.MultiBinary):
-            return lambda outputs: (outputs > 0).astype(space.dtype).reshape(space.shape)
-        assert isinstance(space, spaces.Box)
-        low, high, shape, dtype = (
-            space.low.astype(float).ravel(),
-            space.high.astype(float).ravel(),
-            space.shape,
-            space.dtype,
-        )
-        if not self.squashes and np.issubdtype(dtype, np.integer):
-            return lambda outputs: outputs.clip(low, high).round().astype(dtype).reshape(shape)
-        if not self.squashes:
-            return lambda outputs: outputs.clip(low, high).astype(dtype).reshape(shape)
-        half, middle = (high - low) / 2, (high + low) / 2
-        if np.issubdtype(dtype, np.integer):
-            return lambda outputs: (np.tanh(outputs) * half + middle).round().astype(dtype).reshape(shape)
-        if len(shape) == 1 and (half == 1).all() and not middle.any():  # The usual case, in a third of the time.
-            return lambda outputs: np.tanh(outputs).astype(dtype)
-        return lambda outputs: (np.tanh(outputs) * half + middle).clip(low, high).astype(dtype).reshape(shape)
-
-
-def require_usable(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
-    if not observations.is_np_flattenable:
-        raise GaevoError(f"gaevo needs observations that can be flattened into one vector, not {observations}.")
-    if not isinstance(actions, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        raise GaevoError(f"gaevo needs Box, Discrete, MultiDiscrete or MultiBinary actions, not {actions}.")
 
 
 def time_limits(simulator: Any) -> Iterator[wrappers.TimeLimit[Any, Any]]:
@@ -167,11 +147,6 @@ def with_limit(make: Callable[[], Any], steps: int | None) -> Any:
     return simulator
 
 
-def flattening(space: spaces.Space[Any]) -> Callable[[Any], Any] | None:
-    """None, if its observations are vectors already."""
-    return None if isinstance(space, spaces.Box) and len(space.shape) == 1 else partial(spaces.flatten, space)
-
-
 def moments_of(observations: np.ndarray) -> np.ndarray:
     """Those of `Episode`. What is not finite is left out."""
     is_finite = np.isfinite(observations)
@@ -184,8 +159,8 @@ def _product_with(weight: np.ndarray) -> Act:
     return weight.dot if weight.size <= UNTHREADED else partial(np.vecdot, weight)
 
 
-def _forward(layers: Sequence[tuple[Act, np.ndarray, Act | None]], hidden: np.ndarray) -> np.ndarray:
+def _forward(layers: Sequence[tuple[Act, np.ndarray | None, Act | None]], hidden: np.ndarray) -> np.ndarray:
     for times_weights, bias, activation in layers:
-        hidden = times_weights(hidden) + bias
+        hidden = times_weights(hidden) if bias is None else times_weights(hidden) + bias
         hidden = activation(hidden) if activation else hidden
     return hidden

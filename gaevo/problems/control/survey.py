@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gaevo.problems.control.rollouts import Layers, Rollouts, flattening
+from gaevo.problems.control.rollouts import Layers, Rollouts
+from gaevo.problems.control.spaces import flattening
 
 IDLE_STEPS = 200
 
@@ -26,24 +27,24 @@ class Survey(NamedTuple):
 
 def survey(rollouts: Rollouts, count: int, seed: int) -> Survey:
     """`count` steps of random actions, and a few with outputs of zero."""
-    simulator, size = rollouts.simulator, spaces.flatdim(rollouts.simulator.observation_space)
+    simulator = rollouts.simulator
     flatten = flattening(simulator.observation_space) or np.array
     simulator.action_space.seed(seed)
-    seen, rewards, last_rewards = [flatten(simulator.reset(seed=seed)[0])], list[float](), list[float]()
+    length, seen, rewards, last_rewards = 0, [flatten(simulator.reset(seed=seed)[0])], list[float](), list[float]()
     for step in range(1, count):
         observation, reward, has_ended, is_cut_off, _ = simulator.step(simulator.action_space.sample())
-        is_over = has_ended or is_cut_off or step % rollouts.steps == 0
+        is_over = has_ended or is_cut_off or length + 1 == rollouts.steps or step % rollouts.steps == 0
+        length = 0 if is_over else length + 1
         seen.append(flatten(simulator.reset()[0] if is_over else observation))
         (last_rewards if has_ended else rewards).append(float(reward))
 
     outputs = spaces.flatdim(simulator.action_space)
-    idle = Layers([(np.zeros((outputs, size)), np.zeros(outputs), "identity")])
+    idle = Layers([(np.zeros((outputs, rollouts.observations + 1)), None, "identity")])
 
     def idling(simulator: Any) -> np.ndarray:
         """A row for each step: its observations, and then its reward."""
-        kept = np.zeros((IDLE_STEPS, size))
-        earned = [float(x) for _, x in zip(kept, rollouts.rewards(simulator, idle, seed, kept))]
-        return np.column_stack([kept[: len(earned)], earned])
+        earned, seen = next(rollouts.stretches(simulator, idle, seed, IDLE_STEPS))
+        return np.column_stack([seen, earned])
 
     def afresh() -> np.ndarray:
         with closing(rollouts.new_simulator()) as fresh:
