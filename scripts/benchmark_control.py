@@ -2,7 +2,8 @@
 
 python scripts/benchmark_control.py LunarLander-v3 HalfCheetah-v5 [--seconds 10] [--workers 2]
 
-The bare loop replays the actions of the run's champion, since what a simulator's step costs depends on its state.
+What a step costs depends on the simulator's state, so there are two bare loops: one with random actions, and one that
+replays those of the run's champion.
 gaevo's time includes starting its workers, and its steps are those of the search alone.
 """
 
@@ -18,7 +19,10 @@ import gaevo
 def bare_rate(name: str, champion: object, seconds: float) -> float:
     simulator, plays = gymnasium.make(name), []
     for seed in range(5):
-        episode(champion, simulator, seed, actions := [])
+        if champion:
+            episode(champion, simulator, seed, actions := [])
+        else:
+            actions = [simulator.action_space.sample() for _ in range(simulator.spec.max_episode_steps)]
         plays.append(actions)
     steps, began = 0, time.perf_counter()
     while time.perf_counter() < began + seconds:
@@ -41,5 +45,6 @@ if __name__ == "__main__":
         settings = {"time_limit": options.seconds, "workers": options.workers or "auto", "validate_every": 10**6}
         problem = {"name": "gym", "env": name, "validation_episodes": 1, "test_episodes": 1}
         result = gaevo.evolve(problem, seed=0, quiet=True, run_dir=False, **settings)
-        own, bare = result.env_steps / result.seconds, bare_rate(name, result.model, options.seconds / 3)
-        print(f"{name}: {own:,.0f} steps a second, {own / bare:.2f} times a bare loop's {bare:,.0f}", flush=True)
+        own = result.env_steps / result.seconds
+        random, replayed = (own / bare_rate(name, x, options.seconds / 6) for x in (None, result.model))
+        print(f"{name}: {own:,.0f} steps a second: {random:.2f} times random actions, {replayed:.2f} times the replay")

@@ -81,6 +81,8 @@ def runs():
         "operator": small("xor") | few | {"algorithm.mutation": jitter},
         "self_adaptive": small("xor") | few | {"algorithm.mutation": "self_adaptive", "algorithm.restart_after": 5},
         "recurrent": small("cartpole") | few | {"model": "recurrent"},
+        "normalised": small("gym", "ars") | few | {"problem.options": {"g": 5.0}},
+        "double_pole": small("double_pole") | few | {"problem.velocities": False},
         "self_play": small("tictactoe") | few | {"problem.opponent": "self", "problem.batch": 4},
     }
 

@@ -87,7 +87,7 @@ def _for_policy(task: Task) -> Choice:
         f"for a policy of {task.space.size:,} weights",
     )
     is_tiny = len(layers) > 1 and task.space.size <= TINY_POLICY
-    sigma = 1.0 if is_tiny else round(0.25 / math.sqrt(widest), 4)
+    sigma = 2.0 if is_tiny else round(0.25 / math.sqrt(widest), 4)
     if task.space.size > cma.MOST_FULL:
         return Choice({"name": "ars", "sigma": sigma}, reason, 64)
     # A choice depends on the weights' direction alone, and once that is roughly right, luck is most of what is left.

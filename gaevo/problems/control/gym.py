@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from functools import partial
@@ -37,7 +37,7 @@ from gaevo.problems.control.making import frames_of, rollouts_for
 from gaevo.problems.control.normalising import scaling_for
 from gaevo.problems.control.policies import Module, as_layers
 from gaevo.problems.control.rollouts import Episode, Policy, moments_of
-from gaevo.problems.control.survey import survey
+from gaevo.problems.control.survey import Survey, survey
 
 SURVEY_STEPS, LEGACY_SURVEY_STEPS = 500, 2000
 VALIDATION_STEPS, MOST_VALIDATION = 16_000, 200  # A validation has as many episodes as could take those steps.
@@ -110,21 +110,8 @@ class Gym(Control):
             self.fitness = Measure("shaped return", maximise=True)
             self.note(BONUS.format(self.bonus))
         self.note(*[HAS_MEMORY] * found.has_memory, *[IGNORES_SEED] * found.ignores_seed)
-        self.batch, least = batch, LEAST_IF_FALLIBLE if found.can_end else LEAST_VALIDATION
-        usual = min(MOST_VALIDATION, max(least, VALIDATION_STEPS // self.rollouts.steps))
-        if limits["env_steps"] and (model.own or limits["start"] is not None):  # That is validated before any step.
-            usual = max(2, min(usual, limits["env_steps"] // (START_PARTS * self.rollouts.steps)))
-        self.allowance = Allowance(
-            self.rollouts.steps,
-            found.steps,
-            usual,
-            None if validation_episodes == "auto" else validation_episodes,
-            None if test_episodes == "auto" else test_episodes,
-            paces=limits["validate_every"] == "auto",
-        )
-        for name in ("validation_episodes", "test_episodes"):
-            floats = (100 + 6 * size) * getattr(self.allowance, name)
-            require_memory(floats, CPU, "playing that many episodes", f"Lower problem.{name}.")
+        has_start, self.batch = model.own or limits["start"] is not None, batch
+        self.allowance = _allowance(self.rollouts, found, limits, has_start, validation_episodes, test_episodes)
         self.planned_env_steps = min(MOST_STEPS, EPISODES_PER_WEIGHT * self.space.size * self.rollouts.steps)
         # A bonus that was only guessed may be the task itself, so the second half of a run seeks the true return.
         self.bonus_ends = self.planned_env_steps / 2 if survival_bonus == "auto" else math.inf
@@ -221,12 +208,11 @@ class Gym(Control):
     def _seeds(self, seed: int, count: int) -> list[int]:
         return torch.randint(2**31, (count,), generator=self.generator.manual_seed(seed), device=self.device).tolist()
 
-    def _policies(self, members: Tensor) -> list[Policy]:
+    def _policies(self, members: Tensor) -> Sequence[Policy]:
         genomes, scalings = members[:, : self.space.size], self._scalings(members)
-        layers = as_layers(self.model, genomes, *scalings.unbind(1))
-        return [
-            *(layers or (Module(self.wrapped(g, [Rescale(*own.clone())], [])) for g, own in zip(genomes, scalings)))
-        ]
+        if layers := as_layers(self.model, genomes, *scalings.unbind(1)):
+            return layers
+        return [Module(self.wrapped(genome, [Rescale(*own.clone())], [])) for genome, own in zip(genomes, scalings)]
 
     def _scalings(self, members: Tensor) -> Tensor:
         """`[members, 2, observations]`, on the CPU."""
@@ -236,3 +222,18 @@ class Gym(Control):
 
     def _member_of(self, champion: Any) -> Tensor:
         return torch.cat([genome_of(champion).cpu(), champion[0].scale, champion[0].shift]).to(self.device)[None]
+
+
+def _allowance(
+    rollouts: Rollouts, found: Survey, limits: Mapping[str, Any], has_start: bool, *episodes: int | Literal["auto"]
+) -> Allowance:
+    """`episodes` are the settings for validation and for the test."""
+    least = LEAST_IF_FALLIBLE if found.can_end else LEAST_VALIDATION
+    usual = min(MOST_VALIDATION, max(least, VALIDATION_STEPS // rollouts.steps))
+    if limits["env_steps"] and has_start:  # That is validated before the search has earned a step.
+        usual = max(2, min(usual, limits["env_steps"] // (START_PARTS * rollouts.steps)))
+    validation, test = (None if count == "auto" else count for count in episodes)
+    for name, count in [("validation_episodes", validation), ("test_episodes", test)]:
+        floats = (100 + 6 * rollouts.observations) * (count or 0)
+        require_memory(floats, CPU, "playing that many episodes", f"Lower problem.{name}.")
+    return Allowance(rollouts.steps, found.steps, usual, validation, test, paces=limits["validate_every"] == "auto")
