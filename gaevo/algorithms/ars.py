@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, averaged, sizes_or_ranks
+from gaevo.algorithms.strategy import Strategy, averaged, mirrored, sizes_or_ranks
 from gaevo.core.errors import GaevoError
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
@@ -47,11 +47,8 @@ class ARS(Strategy):
         return state | {"memory": state["centre"].new_zeros(2, self.space.size), "average": state["centre"]}
 
     def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
-        centre, sigma, normals = state["centre"], state["sigma"], noise.normal(self.pairs)
-        ahead = Offspring(lambda rows: torch.addcmul(centre, sigma, rows), normals)
-        behind = Offspring(lambda rows: torch.addcmul(centre, sigma, rows, value=-1), normals)
-        middle = Offspring(torch.clone, centre[None][: self.size % 2])
-        return join(join(ahead, behind), middle), {"normals": normals}
+        normals, middle = noise.normal(self.pairs), Offspring(torch.clone, state["centre"][None][: self.size % 2])
+        return join(mirrored(state, normals, self.pairs), middle), {"normals": normals}
 
     def tell(self, state: State, genomes: Tensor, costs: Tensor) -> State:
         pairs = sizes_or_ranks(costs)[: 2 * self.pairs].view(2, self.pairs)

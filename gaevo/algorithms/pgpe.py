@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, averaged, by_rank
+from gaevo.algorithms.strategy import Strategy, averaged, by_rank, mirrored
 from gaevo.core.noise import Noise, weighted_sum
-from gaevo.core.offspring import Offspring, join
+from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
 from gaevo.operators import optimisers
 from gaevo.settings.kinds import Count, NonNegative, Part, Positive
@@ -55,10 +55,8 @@ class PGPE(Strategy):
         return state | {"memory": state["centre"].new_zeros(2, self.space.size), "average": state["centre"]}
 
     def sample(self, state: State, noise: Noise) -> tuple[Offspring, State]:
-        centre, sigma, normals = state["centre"], state["sigma"], noise.normal(self.pairs)
-        ahead = Offspring(lambda rows: torch.addcmul(centre, sigma, rows), normals)
-        behind = Offspring(lambda rows: torch.addcmul(centre, sigma, rows, value=-1), normals[: self.size // 2])
-        return join(ahead, behind), {"normals": normals}
+        normals = noise.normal(self.pairs)
+        return mirrored(state, normals, self.size // 2), {"normals": normals}
 
     def gradient(self, state: State, differences: Tensor) -> Tensor:
         """From how much higher each draw ranked than its mirror image."""

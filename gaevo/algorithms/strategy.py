@@ -11,7 +11,7 @@ from gaevo.algorithms.population import root_mean_square
 from gaevo.core.constraints import is_infeasible
 from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
-from gaevo.core.offspring import Offspring
+from gaevo.core.offspring import Offspring, join
 from gaevo.core.space import Space
 
 WIDEST = 10  # Times its first size, a step may grow with no sign that the score wants that.
@@ -52,6 +52,13 @@ class Strategy(Algorithm):
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         return dict.fromkeys(["diversity", "mutation_strength"], root_mean_square(state["sigma"]))
+
+
+def mirrored(state: State, normals: Tensor, count: int) -> Offspring:
+    """A point for each of the `normals`, and then the mirror images of the first `count`."""
+    centre, sigma = state["centre"], state["sigma"]
+    ahead = Offspring(lambda rows: torch.addcmul(centre, sigma, rows), normals)
+    return join(ahead, Offspring(lambda rows: torch.addcmul(centre, sigma, rows, value=-1), normals[:count]))
 
 
 def averaged(average: Tensor, centre: Tensor, age: Tensor) -> Tensor:

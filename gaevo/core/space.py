@@ -63,6 +63,8 @@ class Space:
 
     suggest: Callable[[int, Draws], Tensor] | None = None
     """How a model or problem would rather start, if `init=auto` leaves the choice to it."""
+    output_gain = 1.0
+    """What `init=auto` multiplies a network's last weights by."""
 
     def __init__(self, segments: Sequence[Segment], device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.segments = tuple(segments)

@@ -20,20 +20,16 @@ def auto(count: int, *, space: Space, draws: Draws) -> Tensor:
         return space.suggest(count, draws)
     if space.all_bounded:
         return uniform(count, span=[0, 1], space=space, draws=draws)
-    genomes = _by_fan_in(count, space, draws)
+    sigmas = [0.0 if segment.role == "bias" else math.prod(segment.shape[1:]) ** -0.5 for segment in space.segments]
+    genomes = draws.normal(count, space.size).mul_(space.per_gene(sigmas)).add_(0)  # Adding 0 turns -0 into 0.
+    if space.output_gain != 1:
+        last = max(n for n, segment in enumerate(space.segments) if segment.role == "weight")
+        genomes *= space.per_gene([space.output_gain if n == last else 1 for n in range(len(sigmas))])
     if space.bounded:
         nearest = torch.zeros_like(space.low).clamp(space.low, space.high)  # To zero, for a gene with one bound.
         genomes = space.fold((nearest + genomes * space.units_near(nearest)) / space.units)
         return uniform(count, span=[0, 1], space=space, draws=draws).where(space.is_bounded, genomes)
     return genomes
-
-
-def gentle(count: int, draws: Draws, *, space: Space) -> Tensor:
-    """`auto` for a policy. Its last layer is a tenth the size, so that its first actions are mild."""
-    last = max(n for n, segment in enumerate(space.segments) if segment.role == "weight")
-    return _by_fan_in(count, space, draws) * space.per_gene(
-        [0.1 if n == last else 1 for n in range(len(space.segments))]
-    )
 
 
 def zeros(count: int, *, space: Space) -> Tensor:
@@ -77,8 +73,3 @@ def around(points: Tensor, count: int, space: Space, draws: Draws) -> Tensor:
         is_new = torch.arange(first, first + len(rows), device=space.device)[:, None] >= len(points)
         rows += steps.mul_(is_new | shared)
     return space.repair(genomes)
-
-
-def _by_fan_in(count: int, space: Space, draws: Draws) -> Tensor:
-    sigmas = [0.0 if segment.role == "bias" else math.prod(segment.shape[1:]) ** -0.5 for segment in space.segments]
-    return draws.normal(count, space.size).mul_(space.per_gene(sigmas)).add_(0)  # Adding 0 turns -0 into 0.

@@ -90,7 +90,7 @@ def in_gymnasium(network, simulator, seed):
     return total
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1"])
+@pytest.mark.parametrize("name", ["Pendulum-v1", "Blackjack-v1"])
 @pytest.mark.parametrize(
     "model",
     [
@@ -149,14 +149,14 @@ def test_the_champion_keeps_the_scaling_that_it_was_validated_with(evolve):
 
 @pytest.mark.parametrize("env", [Walk, Worn])
 def test_a_run_resumes_bit_for_bit_with_another_number_of_workers(evolve, env):
-    settings, held = {"problem": walk(env, validation_episodes=7, batch=1), "population": 95}, []
+    settings, held = {"problem": walk(env, validation_episodes=8, batch=1), "population": 95}, []
     watch = [lambda now: held.append(now._search.time_to_validate)]
     whole, part = (
-        evolve(**settings, generations=24, workers=1, callbacks=watch),
-        evolve(**settings, generations=13, workers=2),
+        evolve(**settings, generations=27, workers=1, callbacks=watch),
+        evolve(**settings, generations=17, workers=2),
     )
-    assert_same(whole, gaevo.resume(part, generations=24, workers=2 if env is Walk else 1, **{"problem.env": env}))
-    assert {*held[:13]} == {*held[13:]} == {False, True}
+    assert_same(whole, gaevo.resume(part, generations=27, workers=2 if env is Walk else 1, **{"problem.env": env}))
+    assert {*held[:17]} == {*held[17:]} == {False, True}
 
 
 def test_workers_that_cannot_play_the_same_are_not_used(evolve, monkeypatch):

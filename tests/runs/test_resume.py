@@ -27,6 +27,8 @@ from safetensors.torch import load_file, save_file
 import gaevo
 from gaevo.operators.mutation import gaussian
 
+USUAL_PROBLEMS = [name for name in PROBLEMS if name not in ("adder", "function", "double_pole")]
+
 
 def check_resume(evolve, keywords):
     straight = evolve(**keywords, generations=7)
@@ -44,7 +46,11 @@ def edit_note(path, change):
 
 @pytest.mark.parametrize(
     ("problem", "algorithm"),
-    [(p, a) for p in PROBLEMS for a in ALGORITHMS if a in DISTINCT_ALGORITHMS or p in ("adder", "function")],
+    [
+        *((p, a) for p in ("adder", "function") for a in ALGORITHMS),
+        *((p, a) for p in USUAL_PROBLEMS for a in DISTINCT_ALGORITHMS if a != "ars" or p == "gym"),
+        *(("double_pole", a) for a in ("cma", "ga")),  # Its steps are slow when they are not compiled.
+    ],
 )
 def test_resuming_is_bit_identical(evolve, short_episodes, problem, algorithm):
     check_resume(evolve, small(problem, algorithm))

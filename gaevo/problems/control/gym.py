@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +20,6 @@ from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.source import Source
-from gaevo.operators.initialisation import gentle
 from gaevo.problems.allowance import Allowance
 from gaevo.problems.base import Cases, Compiles, Report, Workload, genome_of
 from gaevo.problems.control.base import Control, Frames, bounding, report
@@ -36,7 +34,7 @@ from gaevo.problems.control.crew import Crew
 from gaevo.problems.control.making import frames_of, rollouts_for
 from gaevo.problems.control.normalising import scaling_for
 from gaevo.problems.control.policies import Module, as_layers
-from gaevo.problems.control.rollouts import Episode, Policy, moments_of
+from gaevo.problems.control.rollouts import Episode, Policy, Rollouts, moments_of
 from gaevo.problems.control.survey import Survey, survey
 
 SURVEY_STEPS, LEGACY_SURVEY_STEPS = 500, 2000
@@ -116,7 +114,7 @@ class Gym(Control):
         # A bonus that was only guessed may be the task itself, so the second half of a run seeks the true return.
         self.bonus_ends = self.planned_env_steps / 2 if survival_bonus == "auto" else math.inf
         if not (model.own or legacy):
-            self.space.suggest = partial(gentle, space=self.space)
+            self.space.output_gain = 0.1  # So that its first actions are mild.
         tallies = {"env_steps": (), "episodes": (), "moments": (3, size)}
         self.workload = Workload(6 * size, steps=self.rollouts.steps, on_host=True, tallies=tallies)
 
