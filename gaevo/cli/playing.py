@@ -12,10 +12,12 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import gaevo_mode
 from gaevo.engine.streams import Streams
 from gaevo.problems import showing
+from gaevo.problems.control.base import Control
 from gaevo.problems.tictactoe.game import lost, moved
 from gaevo.runs.build import build_problem
 from gaevo.runs.folder import replacing
 from gaevo.runs.storage import open_checkpoint
+from gaevo.settings.parts import bind
 from gaevo.settings.stored import for_resuming
 
 
@@ -29,9 +31,9 @@ def play(folder: Path, seat: str | None, file: str | None, episode: int, own: di
         except EOFError:
             return print("\nGoodbye.")
     settings = for_resuming(open_checkpoint(folder).settings | {"start": None}, own)
-    problem = "test_episodes" in settings["problem"] and build_problem(
-        settings, Streams(settings["seed"], torch.device("cpu"))
-    )
+    kind = bind("problem", {"_target_": settings["problem"]["_target_"]}).func
+    is_control = isinstance(kind, type) and issubclass(kind, Control)
+    problem = is_control and build_problem(settings, Streams(settings["seed"], torch.device("cpu")))
     if not problem or not (film := showing.film(problem, champion, episode)):
         raise GaevoError("there is nothing to play. That takes tic-tac-toe, or an environment that can draw itself.")
     with replacing(path := Path(file or folder / "episode.gif")) as draft:

@@ -6,6 +6,7 @@ import torch
 from everything import search_for, seeded
 from genoxide import nn
 from genoxide.problems import control
+from PIL import Image
 
 from gaevo.problems.control import double_pole
 from gaevo.problems.control.double_pole import TwoPoles
@@ -71,3 +72,8 @@ def test_a_solution_is_played_to_its_end_once(monkeypatch):
     assert problem.validate(SOLVER[None]) == 70
     with pytest.raises(TypeError):
         problem.validate(1.001 * SOLVER[None])
+
+
+def test_it_is_filmed(evolve, command, short_episodes):
+    folder = evolve("double_pole", compile=False, generations=1).run_dir
+    assert Image.open(command("play", folder).strip()).n_frames > 1
