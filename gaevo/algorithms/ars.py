@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, averaged, mirrored, sizes_or_ranks
+from gaevo.algorithms.strategy import Strategy, descended, mirrored, sizes_or_ranks
 from gaevo.core.errors import GaevoError
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring, join
@@ -58,6 +58,4 @@ class ARS(Strategy):
         weights = ((ahead - behind) / (self.kept * spread).clamp(min=1e-300)).to(self.space.dtype)
         gradient, age = weighted_sum(weights, state["normals"][best]), state["age"] + 1
         step, memory = self.optimiser(gradient, state["centre"], state["memory"], age)
-        centre = state["centre"] - (step / (1 + age / self.half_life) if self.half_life else step)
-        average = averaged(state["average"], centre, age)
-        return {"centre": centre, "average": average, "sigma": state["sigma"], "age": age, "memory": memory}
+        return descended(state, step, age, self.half_life) | {"sigma": state["sigma"], "memory": memory}

@@ -82,10 +82,8 @@ def choose(task: Task, counts_generations: bool, is_fixed: bool) -> Choice:
 def _for_policy(task: Task) -> Choice:
     """The first steps move each unit by about a quarter. A tiny network needs far larger weights than that."""
     layers = [segment for segment in task.space.segments if len(segment.shape) > 1]
-    widest, reason = (
-        max((math.prod(x.shape[1:]) for x in layers), default=1),
-        f"for a policy of {task.space.size:,} weights",
-    )
+    widest = max((math.prod(x.shape[1:]) for x in layers), default=1)
+    reason = f"for a policy of {task.space.size:,} weights"
     is_tiny = len(layers) > 1 and task.space.size <= TINY_POLICY
     sigma = 2.0 if is_tiny else round(0.25 / math.sqrt(widest), 4)
     if task.space.size > cma.MOST_FULL:

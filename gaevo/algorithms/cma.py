@@ -134,9 +134,9 @@ class CMA(Strategy):
         if self.settle_after:
             settled = state | {name: after[name] for name in ("age", "last_costs")} | _plain_step(state, costs)
             after = {name: settled[name].where(state["age"] >= self.settle_after, x) for name, x in after.items()}
-        return (
-            after | {"average": averaged(state["average"], after["centre"], after["age"])} if self.averages else after
-        )
+        if self.averages:
+            after["average"] = averaged(state["average"], after["centre"], after["age"])
+        return after
 
     def _adapted(self, state: State, costs: Tensor) -> State:
         n, rates = self.space.size, self._rates(len(costs))

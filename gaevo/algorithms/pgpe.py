@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gaevo.algorithms.base import Initial, State
-from gaevo.algorithms.strategy import Strategy, averaged, by_rank, mirrored
+from gaevo.algorithms.strategy import Strategy, by_rank, descended, mirrored
 from gaevo.core.noise import Noise, weighted_sum
 from gaevo.core.offspring import Offspring
 from gaevo.core.space import Space
@@ -75,12 +75,10 @@ class PGPE(Strategy):
         sigma, age, (ahead, behind) = state["sigma"], state["age"] + 1, self.ranks(costs)
         step, memory = self.optimiser(self.gradient(state, ahead - behind), state["centre"], state["memory"], age)
         step = step * self.rate_units(state) if self.has_auto_rate else step
-        centre = state["centre"] - (step / (1 + age / self.half_life) if self.half_life else step)
-        average = averaged(state["average"], centre, age)
         if self.sigma_rate:
             change = self.sigma_rate * weighted_sum(ahead + behind, state["normals"], power=2)
             sigma = sigma * (1 - change.clamp_(-MOST_CHANGE, MOST_CHANGE))
-        return {"centre": centre, "sigma": sigma, "age": age, "memory": memory, "average": average}
+        return descended(state, step, age, self.half_life) | {"sigma": sigma, "memory": memory}
 
     def review(self, state: State) -> tuple[State, bool]:
         return state, True

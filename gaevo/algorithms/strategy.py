@@ -61,6 +61,12 @@ def mirrored(state: State, normals: Tensor, count: int) -> Offspring:
     return join(ahead, Offspring(lambda rows: torch.addcmul(centre, sigma, rows, value=-1), normals[:count]))
 
 
+def descended(state: State, step: Tensor, age: Tensor, half_life: int | None) -> State:
+    """The `centre` after an optimiser's `step`, which shrinks with the new `age`, and its `average`."""
+    centre = state["centre"] - (step / (1 + age / half_life) if half_life else step)
+    return {"centre": centre, "average": averaged(state["average"], centre, age), "age": age}
+
+
 def averaged(average: Tensor, centre: Tensor, age: Tensor) -> Tensor:
     """The recent mean of the centre, in which the noise of its steps cancels."""
     return average.lerp(centre, 1 / (1 + AVERAGED_SHARE * (age - 1)))
