@@ -21,7 +21,7 @@ from sample_tables import as_csv
 from torch import nn
 
 import gaevo
-from gaevo.models.layers import ACTIVATIONS
+from gaevo.models.activations import ACTIVATIONS
 from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 

@@ -1,10 +1,12 @@
 """What `algorithm=auto` chooses. A run stores the choice, so a later release resumes it with the same algorithm."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gaevo.algorithms import cma, portfolio
 from gaevo.algorithms.strategy import hansen_size
+from gaevo.core.evaluation import Measure
 from gaevo.core.space import Segment, Space
 
 FEW_VALUES = 8  # An integer gene with no more than these has no slope worth following.
@@ -25,6 +27,11 @@ class Task(NamedTuple):
     """Whether each individual takes a call of its own, so that a larger population is never free."""
     actions: str | None = None
     """Their kind, "discrete" or "continuous", if the genes are a policy that sees normalised observations."""
+    fitness: Measure = Measure("cost", maximise=False)
+    descriptors: Mapping[str, Sequence[float]] = {}
+    """The range of each, where the problem knows them."""
+    starts: int = 0
+    """How many genomes the user has given to start from."""
 
     def affordable(self, size: int, least: int = 8, islands: int = 1) -> int:
         """That population, or a smaller one if the budget would leave it too few generations."""

@@ -1,7 +1,8 @@
 """What the engine asks of an algorithm."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -18,6 +19,8 @@ State = dict[str, Any]
 
 Initial = Callable[[int], Tensor]
 """Gives that many starting genomes, `[count, genes]`."""
+
+SET_BY_THE_RUN = ("noisy", "may_overwrite")
 
 
 class Proposal(NamedTuple):
@@ -47,9 +50,13 @@ class Algorithm(ABC):
     """Whether its state is a population, whose costs it lacks until they are scored."""
     reads_constraints = False
     """Whether `tell` is to find any `constraints` in its state, and the `raw_costs` that take no account of them."""
+    reads_descriptors = False
+    """Whether `tell` is to find any `descriptors` in its state."""
     ends_by_itself = False
     """Whether `is_finished` stands in for the default number of generations."""
     islands = 1
+    has_run_axis = False
+    """Whether it uses the run axis itself, so that a sweep cannot batch it."""
     compiles = True
     """Whether its generations can run inside a compiled loop, and gain by that."""
     on_host = False
@@ -57,7 +64,6 @@ class Algorithm(ABC):
     overwrites: tuple[str, ...] = ()
     """Entries of its state that are too large to copy, and that `tell` writes into if it `may_overwrite`."""
     may_overwrite = False
-    """The search sets this, and sees to it that the champion and the start share no memory with those."""
     review_every: int | None = None
     """Generations between calls of `review`; 10, if a subclass has that method and does not say."""
 
@@ -136,6 +142,10 @@ class Algorithm(ABC):
         """What the curves show, from the state after `tell` and the `costs` that it was given."""
         return costs
 
+    def progress(self, state: State) -> dict[str, Tensor]:
+        """Figures for the history, by name, from the state after `tell`. They must be cheap, and always the same ones."""
+        return {}
+
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         """Figures for the dashboard, by name. The `draws` are those of the next generation."""
         return {}
@@ -154,6 +164,15 @@ class Algorithm(ABC):
         """`candidates`, as the engine calls it."""
         return self._legal(self.candidates(state), "candidates")
 
+    @contextmanager
+    def overwriting(self) -> Iterator[None]:
+        """For a stretch of the search, which sees to it that nothing else shares memory with what it `overwrites`."""
+        self.may_overwrite = True
+        try:
+            yield
+        finally:
+            self.may_overwrite = False
+
     def _legal(self, genomes: object, method: str) -> Tensor:
         return self.space.repair(self.space.checked(genomes, f"the algorithm's {method}").clone())
 
@@ -161,7 +180,7 @@ class Algorithm(ABC):
 def attributes(algorithm: Algorithm) -> dict[str, Any]:
     """Its numbers and tensors, in a form that shows whether one has been replaced or written to."""
     own = vars(algorithm.on_an_island)
-    values = {name: x for name, x in own.items() if name != "noisy" and isinstance(x, int | float | Tensor)}
+    values = {name: x for name, x in own.items() if name not in SET_BY_THE_RUN and isinstance(x, int | float | Tensor)}
     return {name: (id(x), x._version) if isinstance(x, Tensor) else repr(x) for name, x in values.items()}
 
 

@@ -199,7 +199,7 @@ class CMA(Strategy):
     def _reshaped(
         self, state: State, kept: Tensor, path: Tensor, weights: Tensor, sigma: Tensor, rates: Rates
     ) -> State:
-        """(47), from the part of the covariance that is `kept`. If that fails, `sigma` is 0, which means a restart."""
+        """(47), from the part of the covariance that is `kept`."""
         steps, factor = state["steps"], state["factor"]
         least = None if self.least_spread is None else (self.least_spread / sigma).square()
         if self.is_diagonal:
@@ -210,16 +210,21 @@ class CMA(Strategy):
         covariance.addmm_(steps.T * weights, steps, alpha=rates.c_mu)
         if least is not None:
             covariance = covariance + (least - covariance.diagonal()).clamp(min=0).diag()
-        if (is_due := state["factor_is_due"]) is not False:
-            fresh, failure = torch.linalg.cholesky_ex(covariance)
-            factor, sigma = fresh.where((failure == 0) & is_due, factor), sigma.masked_fill((failure != 0) & is_due, 0)
-        return {"covariance": covariance, "factor": factor.contiguous(), "sigma": sigma}
+        shape = {"covariance": covariance, "factor": factor.contiguous(), "sigma": sigma}
+        return shape if state["factor_is_due"] is False else factored(shape, state["factor_is_due"])
 
     def _size(self, state: State) -> int:
         return len(state["last_costs"]) if "last_costs" in state else self.size
 
     def _rates(self, size: int) -> Rates:
         return rates_for(self.space.size, size, self.is_diagonal, self.space.device)
+
+
+def factored(state: State, is_due: Tensor | bool = True) -> State:
+    """With the `factor` of its full `covariance`. If that fails, `sigma` is 0, which means a restart."""
+    fresh, failure = torch.linalg.cholesky_ex(state["covariance"])
+    factor = fresh.where((failure == 0) & is_due, state["factor"]).contiguous()
+    return state | {"factor": factor, "sigma": state["sigma"].masked_fill((failure != 0) & is_due, 0)}
 
 
 def _plain_step(state: State, costs: Tensor) -> State:

@@ -24,6 +24,7 @@ class Islands(Algorithm):
     """
 
     keeps_genomes = False  # Each island's are among the notes.
+    has_run_axis = True
 
     def __init__(self, each: Algorithm, count: int, migrate_every: int, is_users: bool) -> None:
         """With `is_users`, the user's code takes part, and it is called for one island after another."""
@@ -31,6 +32,8 @@ class Islands(Algorithm):
             raise GaevoError(
                 f"islands is {count}, but exchanging their best takes one objective, as with algorithm=ga."
             )
+        if each.reads_descriptors:
+            raise GaevoError(f"islands is {count}, but this algorithm fills one grid. Raise population instead.")
         if each.overwrites:
             raise GaevoError(f"islands is {count}, but they would write out every individual of so large a network.")
         if each.on_host:

@@ -179,7 +179,8 @@ class AskTell:
         self._state = RunState.empty(space, torch.float64)
         start = Start(self._state.record.genomes if given is None else checked_start(given, space))
         self._restarts = build_restarts(settings, streams, space, start)
-        self._settings = settings | chosen_algorithm(settings, task := Task(space, problem["noisy"]))[0]
+        task = Task(space, problem["noisy"], fitness=self.fitness, starts=len(start.genomes))
+        self._settings = settings | chosen_algorithm(settings, task)[0]
         self.algorithm = build_algorithm(self._settings, task)
         self._asked = None
 

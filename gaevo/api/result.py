@@ -91,7 +91,7 @@ def result_of(ending: Ending) -> Result:
         population = mode.convert(problem.space.for_user(search.genomes().cpu()))
     else:
         population = partial(_population, algorithm, search.prepared().algorithm, search.streams, search.generation)
-    if algorithm.overwrites:
+    if algorithm.overwrites and problem.space.is_large:
         population = population()
         search.release()
     model, best = mode.convert(handed_over(problem.champion(genome.to(search.streams.device)))), problem.best(genome)

@@ -13,6 +13,8 @@ class Evaluation(NamedTuple):
     """`[P, count]`. An individual is feasible where all of its are at most 0."""
     metrics: Mapping[str, Any] | None = None
     """Other figures by name, `[P]` each. They are recorded, and steer nothing."""
+    descriptors: Any = None
+    """`[P, count]`: what kind of solution each one is. `map_elites` and `cma_mae` keep the best of each kind."""
     trained_weights: Any = None
     """For gaevo's own problems: weights that scoring trained for each genome, `[P, weights]`."""
     tallies: Mapping[str, Any] | None = None

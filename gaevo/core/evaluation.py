@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import feasible_first
+from gaevo.core.errors import GaevoError
 from gaevo.core.state import are_identical
 from gaevo.core.tracing import is_compiling
 
@@ -20,7 +21,8 @@ RESERVED = (*COLUMNS, "feasible", "violation", "objective")
 """No metric may have one of these names."""
 
 Details = dict[str, Tensor]
-"""An evaluation's constraints and metrics, in the form that a checkpoint holds."""
+"""An evaluation's constraints, descriptors and metrics, in the form that a checkpoint holds."""
+TABLES = ("constraints", "descriptors")  # The details that have several numbers for each individual.
 
 
 @dataclass(frozen=True, init=False)
@@ -55,29 +57,31 @@ def ranked_scores(evaluation: Evaluation, measures: Sequence[Measure]) -> Tensor
 
 
 def are_alike(one: Evaluation, other: Evaluation) -> bool:
-    """In every digit of their scores and constraints. Metrics do not count, since one may be a time."""
-    parts = [[x for x in evaluation[:2] if x is not None] for evaluation in (one, other)]
+    """In every digit of their scores, constraints and descriptors. Metrics do not count, since one may be a time."""
+    parts = [[x for x in (some.score, some.constraints, some.descriptors) if x is not None] for some in (one, other)]
     return len(parts[0]) == len(parts[1]) and are_identical(*parts)
 
 
 def details_of(evaluation: Evaluation) -> Details:
     details = {f"metrics.{name}": values for name, values in (evaluation.metrics or {}).items()}
-    return details if evaluation.constraints is None else details | {"constraints": evaluation.constraints}
+    return details | {name: table for name in TABLES if (table := getattr(evaluation, name)) is not None}
 
 
 def with_details(scores: Tensor, details: Details) -> Evaluation:
     """On the device of the `scores`."""
     details = {name: values.to(scores.device) for name, values in details.items()}
-    metrics = {name.removeprefix("metrics."): values for name, values in details.items() if name != "constraints"}
-    return Evaluation(scores, details.get("constraints"), metrics or None)
+    metrics = {name.removeprefix("metrics."): values for name, values in details.items() if name not in TABLES}
+    return Evaluation(scores, details.get("constraints"), metrics or None, details.get("descriptors"))
 
 
 def place_details(whole: Details, count: int, rows: Any, part: Details) -> None:
-    """Write the `part` into those `rows` of `count`. Whoever gives none has no metric, and breaks no constraint."""
+    """Write the `part` into those `rows` of `count`. Whoever gives none has NaN, but breaks no constraint."""
     for name, values in part.items():
+        shape = values.shape[-1:] if name in TABLES else ()
         if name not in whole:
-            shape = values.shape[-1:] if name == "constraints" else ()
             whole[name] = values.new_full((count, *shape), 0 if name == "constraints" else math.nan)
+        if whole[name].shape[1:] != shape:
+            raise GaevoError(f"one individual has {whole[name].shape[1]} {name}, and another has {values.shape[-1]}.")
         whole[name][rows] = values.to(whole[name].device)
 
 

@@ -23,7 +23,7 @@ class Segment(NamedTuple):
 
     name: str
     shape: tuple[int, ...]
-    role: Literal["weight", "bias", "gene"] = "gene"
+    role: Literal["weight", "bias", "node", "gene"] = "gene"
     kind: Literal["real", "integer", "permutation"] = "real"
     bounds: tuple[float, float] | None = None
     """One of the two may be infinite."""
@@ -134,6 +134,10 @@ class Space:
     def for_user(self, genomes: Tensor) -> Tensor:
         """A permutation serves as indices. Rounding may have left an integer at -0."""
         return genomes.long() if self.is_permutation else genomes + 0 if self._rounds else genomes
+
+    def free_genes(self, genomes: Tensor) -> Tensor | bool:
+        """Which of their genes may be moved a little, and leave the `genomes` of the same kind."""
+        return True
 
     def repair(self, genomes: Tensor) -> Tensor:
         """Round integer genes and clamp bounded ones, in place. For a permutation, each gene becomes its rank."""

@@ -36,7 +36,7 @@ FEWEST = 4  # Runs whose validation gains by being batched.
 def most_runs(search: Search, stopping: Stopping, device: torch.device) -> int:
     """How many runs such as this one suit a batch on that device: those that make one block."""
     problem, algorithm, work = search.problem, search.algorithm, search.problem.workload
-    if search.users_code or work.on_host or algorithm.on_host or algorithm.islands > 1:
+    if search.users_code or work.on_host or algorithm.on_host or algorithm.has_run_axis:
         return 1
     if device.type == "cpu" and _gains_more_by_compiling(search, stopping):
         return 1

@@ -17,6 +17,7 @@ from gaevo.core.evaluation import Details, details_of, place_details, with_detai
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring, as_offspring
 from gaevo.core.space import LARGE
+from gaevo.core.state import on_cpu
 from gaevo.core.tracing import is_compiling, is_transformed, materialised
 from gaevo.engine.ranks import Ranks
 from gaevo.problems.base import Cases, Problem
@@ -41,6 +42,7 @@ class Scorer:
         require_memory(scoring, device, "scoring", "Lower problem.batch or model.hidden.")
         require_memory(scoring + algorithm.floats, device, "the population and its scoring", "Lower population.")
         self.keeps_genomes, self.score_block = algorithm.keeps_genomes or work.trained_weights > 0, score_block
+        self.has_details = bool(problem.budget) or algorithm.reads_descriptors
         self._no_genomes = torch.empty(0, problem.space.size, dtype=problem.space.dtype, device=device)
         self._buffers: list[Tensor] = []
         # Freeing one large allocation teaches glibc to keep that much. Otherwise it hands each
@@ -61,7 +63,7 @@ class Scorer:
         weights = scores.new_zeros(count, width) if (width := problem.workload.trained_weights) else None
         shapes = problem.workload.tallies
         tallies = {name: scores.new_zeros(count, *shape, dtype=torch.float64) for name, shape in shapes.items()}
-        parts: list[tuple[slice, Details]] = []
+        parts: list[tuple[slice, Any]] = []
         for turn, rows in enumerate([*self.blocks(count), slice(count, None)]):
             block, own_out = as_offspring(offspring).part(rows), None if out is None else out[rows]
             if turn % ranks.size == ranks.rank and rows.start < count:
@@ -73,12 +75,12 @@ class Scorer:
                 for name, values in (evaluation.tallies or {}).items():
                     tallies[name][rows] = values
                 if details := details_of(evaluation):
-                    parts.append((rows, {name: values.cpu() for name, values in details.items()}))
+                    parts.append((rows, on_cpu(details) if ranks.size > 1 else details))
             elif own_out is not None and len(own_out):
                 own_out.copy_(as_genomes(block.make()))
         genomes = offspring if isinstance(offspring, Tensor) else self._no_genomes if out is None else out
         whole: Details = {}
-        for rows, part in chain(*ranks.all_gather(parts)) if problem.budget else ():  # Only a user's function has any.
+        for rows, part in chain(*ranks.all_gather(parts)) if self.has_details else ():
             place_details(whole, count, rows, part)
         evaluation = with_details(ranks.all_reduce(scores), whole)
         evaluation = evaluation._replace(tallies={name: ranks.all_reduce(x) for name, x in tallies.items()} or None)

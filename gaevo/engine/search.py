@@ -61,7 +61,6 @@ class Search(Stateful):
         self.state = RunState.empty(problem.space, problem.workload.dtype)
         self.generation = self.evaluations = self.env_steps = self.non_finite = 0
         self.seconds = self._origin = 0.0
-        algorithm.may_overwrite = bool(algorithm.overwrites)
         self.stretch: list[Statistics] = []
         """The generations since the observers were last called."""
         self.parents: State | None = None
@@ -149,15 +148,17 @@ class Search(Stateful):
 
     def advance(self, count: int = 1) -> None:
         """Up to `count` generations, with one trip to the host at their end."""
-        state, began, compiling = self._unshared(self.prepared()), time.perf_counter(), self.compiler.seconds
+        state, began, compiling = self.prepared(), time.perf_counter(), self.compiler.seconds
         self.parents = None if self.algorithm.has_individuals or self.problem.space.is_large else state.algorithm
-        if not self._is_compiled and self.generation >= self.schedule.compile_from:
-            self._compile(state)
-        if self._loop and self._loop.fits(state):
-            state, statistics = self._loop(state, self.generation + 1, count)
-            self._commit(state, on_host([statistics]))
-        else:
-            self._advance_eagerly(state, 1 if self._loop else count)
+        state = self._unshared(state)
+        with self.algorithm.overwriting():
+            if not self._is_compiled and self.generation >= self.schedule.compile_from:
+                self._compile(state)
+            if self._loop and self._loop.fits(state):
+                state, statistics = self._loop(state, self.generation + 1, count)
+                self._commit(state, on_host([statistics]))
+            else:
+                self._advance_eagerly(state, 1 if self._loop else count)
         if self._attributes is not None and (changed := attributes(self.algorithm).items() - self._attributes.items()):
             raise GaevoError(
                 f"the algorithm changes self.{min(changed)[0]}, which resuming would lose. Keep it in the state."
@@ -218,14 +219,12 @@ class Search(Stateful):
         return max(1, int(min(ends)))
 
     def _unshared(self, state: RunState) -> RunState:
-        """With a copy of whatever the algorithm overwrites, if that has become the champion or is the start."""
-        if not self.algorithm.overwrites:
-            return state
-        kept = {x.data_ptr() for x in (self.archive.members, self.archive.witnesses, self.start.genomes)}
+        """With a copy of what the algorithm overwrites; for a large network, only if that is the champion or start."""
         own = {name: state.algorithm[name] for name in self.algorithm.overwrites}
-        return state._replace(
-            algorithm=state.algorithm | {n: x.clone() for n, x in own.items() if x.data_ptr() in kept}
-        )
+        if self.problem.space.is_large:
+            kept = {x.data_ptr() for x in (self.archive.members, self.archive.witnesses, self.start.genomes)}
+            own = {name: x for name, x in own.items() if x.data_ptr() in kept}
+        return state._replace(algorithm=state.algorithm | {name: x.clone() for name, x in own.items()})
 
     def release(self) -> None:
         """Free a large network's genomes once the run has ended, to make room for the user's copy."""
@@ -267,7 +266,7 @@ class Search(Stateful):
         is_pure = self.users_code <= PURE and not self.problem.workload.on_host
         if is_one_block and is_pure and self.algorithm.compiles:
             step = Step(self.problem, self.algorithm, self.scorer.in_one_block())
-            loop = CompiledLoop(step, self.streams, state, self.generation, self.compiler)
+            loop = CompiledLoop(step, self.streams, state, self.generation, self.compiler, self.algorithm.overwrites)
             self._loop = loop if loop.run else None
         if not self._loop:
             self.scorer.score_block = self.compiler.function(score_block)

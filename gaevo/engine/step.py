@@ -12,6 +12,7 @@ from gaevo.algorithms.base import Algorithm, Proposal, State, checked_state
 from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import violation_of
 from gaevo.core.draws import Draws
+from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure, costs_of, first_objective, flipped, ranked_scores
 from gaevo.core.low_rank import as_genomes
 from gaevo.core.offspring import Offspring
@@ -61,18 +62,21 @@ class RunState(NamedTuple):
     """The user's own figures, and those of any constraints, for the history."""
     totals: dict[str, Tensor]
     """The sums of all the `Evaluation.tallies` so far."""
+    progress: dict[str, Tensor]
+    """The algorithm's own figures, for the history."""
 
     @property
     def figures(self) -> dict[str, Tensor]:
         """Those that the history has besides its usual columns."""
-        return {"env_steps": self.totals["env_steps"], **self.metrics} if self.totals else self.metrics
+        steps = {"env_steps": self.totals["env_steps"]} if self.totals else {}
+        return steps | self.progress | self.metrics
 
     @classmethod
     def empty(cls, space: Space, dtype: torch.dtype) -> Self:
         genome = torch.zeros(int(not space.is_large), space.size, dtype=space.dtype, device=space.device)
         nobody = Record(genome, genome.new_full((), math.inf, dtype=dtype))
         zero = torch.zeros((), dtype=torch.int64, device=space.device)
-        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero, {}, {})
+        return cls({}, nobody.cost.new_empty(0), nobody, nobody, zero, zero, {}, {}, {})
 
     def with_records_from(self, individuals: Offspring | Tensor, scores: Tensor, measures: Sequence[Measure]) -> Self:
         """With scores from outside a finished generation, and NaN where there is none. The algorithm is not told."""
@@ -122,11 +126,16 @@ def apply_scores(
     notes = proposal.notes
     if algorithm.reads_constraints and evaluation.constraints is not None:
         notes = notes | {"constraints": evaluation.constraints, "raw_costs": costs_of(evaluation.score, measures)}
+    if algorithm.reads_descriptors and evaluation.descriptors is not None:
+        notes = notes | {"descriptors": evaluation.descriptors}
     after = algorithm.tell(state.algorithm | notes, genomes, told)
     shown = algorithm.population_costs(checked_state(after, "tell"), costs)
     metrics = _metrics(state.metrics, evaluation, costs, None if algorithm.noisy else record.cost)
     totals = {name: state.totals.get(name, 0) + x.sum(0) for name, x in (evaluation.tallies or {}).items()}
-    return RunState(after, shown, record, infinite, failures, failed_in_a_row, metrics, totals)
+    progress = algorithm.progress(after)
+    if shared := progress.keys() & metrics.keys():
+        raise GaevoError(f'a metric is named "{min(shared)}", as a figure of this algorithm is. Rename it.')
+    return RunState(after, shown, record, infinite, failures, failed_in_a_row, metrics, totals, progress)
 
 
 def _metrics(

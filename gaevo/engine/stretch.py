@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from gaevo.algorithms.base import State
 from gaevo.core.answer import Evaluation
 from gaevo.core.devices import block_floats
 from gaevo.core.draws import KINDS, Draws, Kind, Stream
+from gaevo.core.run_axis import mapped
 from gaevo.core.state import shapes_of
 from gaevo.core.tracing import materialised
 from gaevo.engine.compiling import Compiler
@@ -58,9 +60,20 @@ def on_host(stretch: Sequence[Statistics]) -> list[Statistics]:
 class CompiledLoop:
     """Up to `capacity` generations in one call. However a stretch is cut, every generation runs the same code."""
 
-    def __init__(self, step: AnyStep, streams: Streams, state: RunState, generation: int, compiler: Compiler) -> None:
-        """The `step`, the `streams` and the `state` may have an axis of runs."""
-        state = tree_map(torch.clone, state)
+    def __init__(
+        self,
+        step: AnyStep,
+        streams: Streams,
+        state: RunState,
+        generation: int,
+        compiler: Compiler,
+        overwritten: Sequence[str] = (),
+    ) -> None:
+        """The `step`, the `streams` and the `state` may have an axis of runs.
+
+        The step writes into rows of the algorithm's `overwritten` entries, so the loop need not carry those.
+        """
+        state, self.overwritten = tree_map(torch.clone, state), overwritten
         for _ in range(2):  # A trial, which shows the shapes once the first generation is over, and how much is drawn.
             state, _, evaluation = step(state, *(draws := streams.begin(generation + 1)))
         self.step, self.shapes, self.evaluations = step, shapes_of(state), evaluation.score.shape[state.failures.dim()]
@@ -82,9 +95,10 @@ class CompiledLoop:
     def __call__(self, state: RunState, first: int, count: int) -> tuple[RunState, Statistics]:
         """The generations from `first` on: `count` of them, or fewer."""
         rows, arguments = self._arguments(state, first, count)
-        costs, failures = arguments[-2:]
         state = self.run(*arguments, turns=rows.stop - rows.start)[1]
-        return state, Statistics(costs[rows], failures[rows], self.evaluations)
+        costs, failures, figures = mapped(lambda table: table[rows], arguments[-1])
+        state = state._replace(algorithm=state.algorithm | arguments[-2])
+        return state, Statistics(costs, failures, self.evaluations, figures)
 
     def _arguments(self, state: RunState, first: int, count: int) -> tuple[slice, tuple[Any, ...]]:
         """Which rows of the tables those generations are, and what the loop is given."""
@@ -95,8 +109,9 @@ class CompiledLoop:
         rows = slice(first - start, min(self.capacity, first - start + count))
         # Filled in on the device, since a copy from the host would wait for the GPU.
         row, *ends = (torch.full((), x, device=state.costs.device) for x in (rows.start, start, rows.stop))
-        costs, failures = (x.new_empty(self.capacity, *x.shape) for x in (state.costs, state.failures))
-        return rows, ((row, _in_order(state)), torch.stack(ends), self._drawn[1], costs, failures)
+        outcomes = mapped(lambda x: x.new_empty(self.capacity, *x.shape), _outcome(state))
+        written = {name: state.algorithm[name] for name in self.overwritten}
+        return rows, ((row, self._carried(state)), torch.stack(ends), self._drawn[1], written, outcomes)
 
     def _tables(self, stream: Stream, generations: range) -> Tables:
         """The loop hashes faster than eager code does, but it has no quick way from there to a normal draw."""
@@ -104,12 +119,17 @@ class CompiledLoop:
         tables: Tables = {"uniform": stream.words("uniform", generations, uniform)} if uniform else {}
         return tables | {"normal": stream.table("normal", generations, 0, normal)} if normal else tables
 
-    def _generation(self, carried: Any, span: Tensor, tables: list[Tables], costs: Tensor, failures: Tensor) -> Any:
+    def _generation(self, carried: Any, span: Tensor, tables: list[Tables], written: State, outcomes: Any) -> Any:
         row, state = carried
+        state = state._replace(algorithm=state.algorithm | written)
         state = self.step(state, *(self._draws(*pair, row, span[0] + row) for pair in zip(self.widths, tables)))[0]
-        costs.index_put_((row[None],), state.costs[None])
-        failures.index_put_((row[None],), state.failures[None])
-        return row + 1, _in_order(state)
+        mapped(lambda table, x: table.index_put_((row[None],), x[None]), outcomes, _outcome(state))
+        return row + 1, self._carried(state)
+
+    def _carried(self, state: RunState) -> RunState:
+        """In one order, however the state was made."""
+        algorithm = {name: x for name, x in sorted(state.algorithm.items()) if name not in self.overwritten}
+        return state._replace(algorithm=algorithm, progress=_outcome(state)[2])
 
     def _draws(self, stream: Stream, tables: Tables, row: Tensor, generation: Tensor) -> Draws:
         rows = {kind: table.index_select(0, row[None]) for kind, table in tables.items()}
@@ -120,5 +140,5 @@ class CompiledLoop:
         return Draws(generation, lambda kind, start, stop: rows[kind][0].narrow(-1, start, stop - start).clone())
 
 
-def _in_order(state: RunState) -> RunState:
-    return state._replace(algorithm=dict(sorted(state.algorithm.items())))
+def _outcome(state: RunState) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+    return state.costs, state.failures, dict(sorted(state.progress.items()))

@@ -12,11 +12,11 @@ from gaevo.models.base import unwrapped
 from gaevo.models.board import BoardPlayer
 from gaevo.models.copies import converted, separate, sharing, tensors_of
 from gaevo.models.layers import LAYERS, linear, standard_name
-from gaevo.models.recurrent import Remembering
+from gaevo.models.recurrent import Remembering, RememberingGraph
 from gaevo.models.stored_weights import fill
 
 OWN = "own"  # Stands for a module of the user's, of which only the tensors are stored.
-FRAMES: dict[str, type[nn.Sequential]] = {"sequential": nn.Sequential, "remembering": Remembering, "board": BoardPlayer}
+FRAMES: dict[str, type[nn.Sequential]] = {"sequential": nn.Sequential, "remembering": Remembering, "remembering graph": RememberingGraph, "board": BoardPlayer,}
 
 
 def layer_names(network: nn.Sequential) -> list[str]:

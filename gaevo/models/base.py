@@ -1,10 +1,11 @@
 """What a problem asks of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor, nn
 
 from gaevo.core.errors import GaevoError
@@ -39,6 +40,9 @@ class Model(Stateful, ABC):
 
     gives_probabilities = False
     """Whether it ends in a softmax."""
+
+    form: Hashable = None
+    """For one of gaevo's own: what is the same for two that run the same code."""
 
     probe_inputs: Sequence[dict[str, Any]] = ()
     """What a module of the user's is called with, once that is known."""
@@ -101,6 +105,14 @@ class Model(Stateful, ABC):
     @abstractmethod
     def module(self, genome: Tensor) -> nn.Sequential:
         """One genome as an ordinary network on the CPU, from `[rows, inputs]` to `[rows, outputs]`."""
+
+    def genome_of(self, champion: nn.Module) -> Tensor:
+        """The genome of a `module`, around which there may be layers that have no parameters."""
+        return evolving_weights(champion)
+
+
+def evolving_weights(network: nn.Module) -> Tensor:
+    return torch.cat([genes.detach().flatten() for genes in network.parameters() if genes.requires_grad])
 
 
 def unwrapped(network: nn.Sequential) -> nn.Module:

@@ -8,9 +8,12 @@ from torch import Tensor, nn
 
 from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import as_alone
+from gaevo.core.wiring import Wiring
 from gaevo.models.base import Model
 from gaevo.models.board import BoardPlayer
+from gaevo.models.graph import Graph
 from gaevo.models.layers import Rescale, Standardise
+from gaevo.models.recurrent import Recurrent
 from gaevo.models.source import Source
 from gaevo.models.user_module import UserModule
 from gaevo.settings.kinds import Part
@@ -27,6 +30,8 @@ class Factory:
     seed: int
     source: Source | None = None
     compiles: bool = False
+    nodes: int | None = None
+    """The most hidden nodes, if the wiring is to evolve."""
 
     def __call__(
         self,
@@ -39,6 +44,8 @@ class Factory:
     ) -> Model:
         if wants(self.part, "inputs") and not (inputs and outputs):
             raise GaevoError("this model needs to know its size. Set problem.inputs and problem.outputs.")
+        if self.nodes:
+            return self._graph(inputs, outputs, self.nodes)
         if not self.own:
             widths = self.source.hidden if self.source else hidden
             sized = {"hidden": widths} if self.part.keywords.get("hidden") == "auto" else {}
@@ -55,6 +62,13 @@ class Factory:
         if inputs and outputs:
             model.expect(torch.linspace(-1, 1, 3 * inputs).view(3, inputs) if example is None else example, outputs)
         return model
+
+    def _graph(self, inputs: int | None, outputs: int | None, nodes: int) -> Graph:
+        if self.own or not (inputs and outputs):
+            raise GaevoError("algorithm=neat finds a network's wiring itself, so it takes no module of your own.")
+        settings = self.part.keywords
+        space = Wiring(inputs, outputs, nodes, self.part.func is Recurrent, settings["bias"], self.device)
+        return Graph(space, settings["activation"], settings.get("output_activation", "identity"))
 
 
 def make_module(part: Part, inputs: int | None, outputs: int | None, seed: int = 0) -> nn.Module:

@@ -1,30 +1,10 @@
 """The layers that champions are made of, by the names under which they are stored."""
 
-from collections.abc import Callable
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gaevo.core.tracing import is_compiling
-
-
-def _tanh(x: Tensor) -> Tensor:
-    # The compiler's own tanh takes twice as long as this.
-    return 2 * (2 * x).sigmoid() - 1 if is_compiling() else x.tanh_()
-
-
-# Each as a module for the champion, and as a function that may overwrite its input for the population.
-ACTIVATIONS: dict[str, tuple[type[nn.Module], Callable[[Tensor], Tensor]]] = {
-    "identity": (nn.Identity, lambda x: x),
-    "relu": (nn.ReLU, torch.relu_),
-    "leaky_relu": (nn.LeakyReLU, F.leaky_relu_),
-    "elu": (nn.ELU, F.elu_),
-    "gelu": (nn.GELU, F.gelu),
-    "silu": (nn.SiLU, F.silu),
-    "tanh": (nn.Tanh, _tanh),
-    "sigmoid": (nn.Sigmoid, torch.sigmoid_),
-}
+from gaevo.models.activations import ACTIVATIONS
+from gaevo.models.graph_layer import GraphLayer
 
 
 class Rescale(nn.Module):
@@ -163,6 +143,7 @@ LAYERS: dict[str, type[nn.Module]] = {
     "logit_adjustment": LogitAdjustment,
     "select": Select,
     "reshape": Reshape,
+    "graph": GraphLayer,
     **PLAIN,
 }
 

@@ -12,8 +12,9 @@ from gaevo.core.devices import LANES
 from gaevo.core.low_rank import LowRank, views_of
 from gaevo.core.space import Segment, Space
 from gaevo.core.tracing import is_compiling, materialised
+from gaevo.models.activations import ACTIVATIONS
 from gaevo.models.base import Model
-from gaevo.models.layers import ACTIVATIONS, linear, standard_name
+from gaevo.models.layers import linear, standard_name
 from gaevo.models.products import affine, unit_by_unit
 from gaevo.settings.kinds import Activation, Count
 
@@ -38,7 +39,7 @@ class MLP(Model):
             segments.append(Segment(f"weight{depth}", (layer.outputs, layer.inputs), "weight"))
             if layer.bias:
                 segments.append(Segment(f"bias{depth}", (layer.outputs,), "bias"))
-        self.layers, self.space = layers, Space(segments, device)
+        self.layers, self.space, self.form = layers, Space(segments, device), tuple(layers)
         self.width = max(layer.outputs for layer in layers)
         self.sizes = layers[0].inputs, layers[-1].outputs
         weights = [layer.inputs * layer.outputs for layer in layers]

@@ -6,11 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.core.errors import GaevoError
+from gaevo.models.activations import ACTIVATIONS
 from gaevo.models.base import Model
-from gaevo.models.layers import ACTIVATIONS
+from gaevo.models.graph_layer import GraphLayer
 from gaevo.models.mlp import MLP, perceptron
 from gaevo.models.products import affine
 from gaevo.settings.kinds import Activation, Count
+
+NOTHING_TO_REMEMBER = "model=recurrent is for episodes, and this problem has nothing to remember. Use model=mlp."
 
 
 class Recurrent(Model):
@@ -34,9 +37,10 @@ class Recurrent(Model):
         settings: dict[str, Any] = {"hidden": hidden, "activation": activation, "output_activation": "identity"}
         self.unrolled = perceptron(inputs + self.memory, outputs, device, bias=bias, **settings)
         self.space, self.width = self.unrolled.space, max(self.unrolled.width, inputs + self.memory)
+        self.form = self.memory, self.unrolled.form
 
     def __call__(self, genomes: Any, inputs: Tensor) -> Tensor:
-        raise GaevoError("model=recurrent is for episodes, and this problem has nothing to remember. Use model=mlp.")
+        raise GaevoError(NOTHING_TO_REMEMBER)
 
     def step(self, genomes: Any, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         layers = [torch.cat([inputs, memory], 1)]
@@ -72,3 +76,16 @@ class Remembering(nn.Sequential):
         for layer in layers:
             outputs = layer(outputs)
         return outputs, remembered
+
+
+class RememberingGraph(Remembering):
+    """The same, around a layer of evolved wiring."""
+
+    @property
+    def memory(self) -> int:
+        return next(layer for layer in self if isinstance(layer, GraphLayer)).memory
+
+    def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Any]:
+        for layer in self:
+            inputs, memory = layer.step(inputs, memory) if isinstance(layer, GraphLayer) else (layer(inputs), memory)
+        return inputs, memory

@@ -71,5 +71,5 @@ def around(points: Tensor, count: int, space: Space, draws: Draws) -> Tensor:
         if space.bounded:  # Rounded by chance, or short steps would never change an integer.
             steps = (steps + draws.uniform(*rows.shape)).floor().where(space.is_integer, steps)
         is_new = torch.arange(first, first + len(rows), device=space.device)[:, None] >= len(points)
-        rows += steps.mul_(is_new | shared)
+        rows += steps.mul_((is_new | shared) & space.free_genes(rows))
     return space.repair(genomes)

@@ -26,10 +26,11 @@ def checked_answer(answer: Any, rows: tuple[int, ...], objectives: int, device: 
     if not isinstance(answer, Evaluation):
         return Evaluation(_scores(answer, shape, bool(rows), device))
     constraints = None if answer.constraints is None else _constraints(answer.constraints, rows, device)
+    descriptors = None if answer.descriptors is None else _table("descriptors", answer.descriptors, rows, device)
     if not isinstance(answer.metrics, Mapping | None):
         raise GaevoError(f"an Evaluation's metrics must be a dict, but they are a {type(answer.metrics).__name__}.")
     metrics = {_name(name): _metric(name, values, rows, device) for name, values in (answer.metrics or {}).items()}
-    return Evaluation(_scores(answer.score, shape, bool(rows), device), constraints, metrics or None)
+    return Evaluation(_scores(answer.score, shape, bool(rows), device), constraints, metrics or None, descriptors)
 
 
 def _numbers(values: Any, device: torch.device) -> Tensor | None:
@@ -67,24 +68,28 @@ def _scores(scores: Any, shape: tuple[int, ...], is_batch: bool, device: torch.d
 
 
 def _constraints(given: Any, rows: tuple[int, ...], device: torch.device) -> Tensor | None:
-    """`[*rows, count]`. A list has an entry for each constraint, or for each group of them."""
     parts = given if isinstance(given, Sequence) else [given]
     if any(isinstance(part, bool) or "bool" in str(getattr(part, "dtype", "")) for part in parts):
         raise GaevoError(
             "a constraint is true or false, but it must be a number that is at most 0 where it is met. "
             "For x <= 5, give x - 5."
         )
+    return _table("constraints", given, rows, device)
+
+
+def _table(name: str, given: Any, rows: tuple[int, ...], device: torch.device) -> Tensor | None:
+    """`[*rows, count]`. A list has an entry for each column, or for each group of them."""
     if not rows and (numbers := _numbers(given, device)) is not None:
         return numbers.flatten() if numbers.numel() else None
     columns = []
-    for part in parts:
+    for part in given if isinstance(given, Sequence) else [given]:
         numbers = _numbers(part, device)
         if numbers is None or numbers.shape[: len(rows)] != rows:
             came = f"a {type(part).__name__}" if numbers is None else f"of shape {list(numbers.shape)}"
             wanted = f"[{rows[0]}] or [{rows[0]}, count], or a list of those" if rows else "numbers"
-            raise WrongShape(f"an Evaluation's constraints must be {wanted}, but one is {came}.")
+            raise WrongShape(f"an Evaluation's {name} must be {wanted}, but one is {came}.")
         columns.append(numbers.reshape(*rows, -1))
-    return torch.cat(columns, -1) if columns else None
+    return torch.cat(columns, -1) if columns[1:] else next(iter(columns), None)
 
 
 def _metric(name: str, values: Any, rows: tuple[int, ...], device: torch.device) -> Tensor:

@@ -15,7 +15,7 @@ from gaevo.core.errors import GaevoError, say
 from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
-from gaevo.models.base import Model
+from gaevo.models.base import Model, evolving_weights
 from gaevo.models.source import Source
 from gaevo.problems.allowance import Allowance
 from gaevo.problems.budget import Budget
@@ -99,6 +99,8 @@ class Problem(Stateful, ABC):
     """Where a simulator is slow, the steps that validation and the test may take."""
     actions: str | None = None
     """For `algorithm=auto`, as `Task.actions`."""
+    descriptors: Mapping[str, Sequence[float]] = {}
+    """The name and `[low, high]` of each of the `Evaluation.descriptors` that `score` gives, if those are known."""
     takes_workers = False
     """Whether it can be scored in other processes."""
     compiles_first = False
@@ -170,7 +172,7 @@ class Problem(Stateful, ABC):
 
     def test(self, champion: Any) -> Report:
         """Measure what `champion` returned, on cases that chose nothing or on the whole domain."""
-        scores = self._held_out_scores(genome_of(champion).to(self.space.device, self.space.dtype)[None], TEST_ROUNDS)
+        scores = self._held_out_scores(self.genome_of(champion)[None], TEST_ROUNDS)
         objective, error = mean_and_error(scores.flatten(1)[:, 0])
         return Report(objective, error if self.noisy else 0.0, {})
 
@@ -224,6 +226,12 @@ class Problem(Stateful, ABC):
         """Whether a genome's validation score is sure to be the same whatever others come with it."""
         return bool(self.workload.trained_weights or self.scores_are_final or self.one_by_one)
 
+    def genome_of(self, champion: Any) -> Tensor:
+        """The genes of what `champion` returned, on the run's device."""
+        if isinstance(champion, nn.Module):
+            champion = self.model.genome_of(champion) if self.model else evolving_weights(champion)
+        return champion.to(self.space.device, self.space.dtype)
+
     def shape_of_scores(self, count: int) -> tuple[int, ...]:
         return (count, len(self.objectives)) if len(self.objectives) > 1 else (count,)
 
@@ -252,13 +260,6 @@ class Problem(Stateful, ABC):
         cases = (self.draw_cases(len(genomes), self.held_out.at(n)) for n in (rounds if self.noisy else rounds[:1]))
         scores = [self.score(genomes, some) for some in cases]
         return torch.stack([x.score if isinstance(x, Evaluation) else x for x in scores]).double()
-
-
-def genome_of(champion: nn.Module | Tensor) -> Tensor:
-    """The genes of a champion, whose layers around its model have no parameters."""
-    if isinstance(champion, Tensor):
-        return champion
-    return torch.cat([genes.detach().flatten() for genes in champion.parameters() if genes.requires_grad])
 
 
 def mean_and_error(values: Tensor) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from gaevo.core.low_rank import Individuals
 from gaevo.core.space import Space
 from gaevo.models.base import ModelFactory
 from gaevo.models.source import Source
-from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload, genome_of
+from gaevo.problems.base import Cases, Compiles, Problem, Report, Workload
 from gaevo.problems.budget import LEAST_TESTS, TEST_REPEATS, Budget, Halt
 from gaevo.problems.calls import Calls
 from gaevo.problems.first_try import FirstTry
@@ -228,7 +228,7 @@ class Custom(Problem):
 
     def test(self, champion: nn.Module | Tensor) -> Report:
         """From as many calls as the budget allows, or `Halt` if none of those gave a finite score."""
-        genome, repeats = genome_of(champion).to(self.space.device, self.space.dtype)[None], dict[int, Evaluation]()
+        genome, repeats = self.genome_of(champion)[None], dict[int, Evaluation]()
         self.budget.reserve, planned = 0, self.budget.tests
 
         def is_exact() -> bool:

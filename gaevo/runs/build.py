@@ -35,7 +35,7 @@ from gaevo.problems.custom import Custom
 from gaevo.runs.figures import FEW_GENERATIONS
 from gaevo.runs.start import Given, starting_genomes
 from gaevo.settings.check import Settings
-from gaevo.settings.compose import algorithm_settings
+from gaevo.settings.compose import NEAT, algorithm_settings
 from gaevo.settings.parts import bind, dotted_name, supply
 from gaevo.settings.registry import builtin_targets
 from gaevo.settings.stored import users_code
@@ -81,6 +81,7 @@ def build(
 
     objectives, calls = len(problem.objectives), problem.budget.planned if problem.budget else math.inf
     task = Task(problem.space, problem.noisy, objectives, calls, problem.one_by_one, problem.actions)
+    task = task._replace(fitness=problem.fitness, descriptors=problem.descriptors, starts=len(start.genomes))
     choice, reason = chosen_algorithm(settings, task)
     problem.note(*reason)
     algorithm = build_algorithm(settings | choice, task)
@@ -131,7 +132,8 @@ def build_problem(
         target = settings["model"]["_target_"]
         own = callable(target) or target not in builtin_targets()
         compiles = settings["compile"] is True
-        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source, compiles)
+        nodes = settings["algorithm"]["nodes"] if settings["algorithm"]["_target_"] == NEAT else None
+        model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source, compiles, nodes)
     elif parameter and parameter.default is parameter.empty:
         raise GaevoError(f"problem {name} needs a model, such as model=mlp.")
     _require_complete(make.func, name)
@@ -184,7 +186,7 @@ def build_algorithm(settings: Settings, task: Task) -> Algorithm:
     population = settings["population"] or usual
     context = {"space": space, "population": population, "objectives": objectives}
     if dotted_name(kind) in builtin_targets():  # Islands lie in one tensor, so none can plan a size of its own.
-        context["calls"] = calls if settings["islands"] == 1 else math.inf
+        context |= {"calls": calls if settings["islands"] == 1 else math.inf, "task": task}
     algorithm = supply(make, context)()
     if not hasattr(algorithm, "size"):
         raise GaevoError(f"the __init__ of {name} must call super().__init__(space, population).")

@@ -70,7 +70,7 @@ class Dashboard:
         )
         if several := [name for name, value in statistics.items() if getattr(value, "ndim", 0) and len(value) > 1]:
             raise GaevoError(f'the algorithm\'s statistics must be single numbers, but "{several[0]}" has several.')
-        scalars |= {f"search/{name}": float(value) for name, value in statistics.items()}
+        scalars |= {f"search/{name}": float(value) for name, value in (statistics | search.state.progress).items()}
         for name, value in search.state.metrics.items():
             scalars[f"{'constraints' if name in ('feasible', 'violation') else 'metrics'}/{name}"] = float(value)
         rate = (search.evaluations - self.evaluations) / max(search.seconds - self.seconds, 1e-9)

@@ -25,6 +25,7 @@ from gaevo.settings.registry import CONF, groups, options
 from gaevo.settings.shorthand import spelt_out
 
 LIVE = "own"  # The option that stands for a function passed from Python.
+NEAT = "gaevo.algorithms.neat.algorithm.Neat"
 
 
 def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
@@ -46,13 +47,21 @@ def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
 
 
 def settled(settings: Settings) -> Settings:
-    """`check`, for those of a new run. There `algorithm=auto` with settings is the GA, or for `gym` CMA-ES."""
+    """`check`, for those of a new run.
+
+    There `algorithm=auto` with settings is the GA; or with a grid MAP-Elites, and for `gym` CMA-ES. NEAT needs no model.
+    """
     algorithm = settings.get("algorithm")
     if settings["choices"].get("algorithm") == "auto" and isinstance(algorithm, dict) and len(algorithm) > 1:
-        name = "cma" if settings["choices"]["problem"] == "gym" else "ga"
+        name = "map_elites" if "grid" in algorithm else "cma" if settings["choices"]["problem"] == "gym" else "ga"
         usual, named = algorithm_settings({"name": name}), {key: x for key, x in algorithm.items() if key != "_target_"}
         choices = usual["choices"] | settings["choices"] | {"algorithm": name}
         settings = settings | {"algorithm": _merged(usual["algorithm"], named), "choices": choices}
+    wires_itself = isinstance(algorithm, dict) and algorithm.get("_target_") == NEAT
+    is_for_networks = settings["choices"]["problem"] == "custom" and not settings["problem"].get("genes")
+    if wires_itself and is_for_networks and "model" not in settings["choices"]:
+        usual = resolve(_composed((("problem", "custom"), ("model", "mlp"))), {})["model"] | {"activation": "tanh"}
+        settings = settings | {"model": usual | settings.get("model", {}), "choices": settings["choices"] | {"model": "mlp"}}
     return check(settings)
 
 

@@ -77,6 +77,13 @@ CountOrShare = Annotated[
     Number, Rule("a whole number, or a share from 0 to below 1", lambda x: x >= 0 and (x < 1 or x == int(x)))
 ]
 Range = Annotated[list[Number], Rule("[low, high]", lambda r: len(r) == 2 and r[0] <= r[1])]
+GridAxis = Annotated[
+    list[Number],
+    Rule(
+        "[low, high, cells], with low below high and a whole number of cells",
+        lambda x: len(x) == 3 and x[0] < x[1] and 1 <= x[2] == int(x[2]),
+    ),
+]
 Bounds = Annotated[object, Rule("[low, high] in that order, with null for an open side", is_bounds, _as_list)]
 Options = Annotated[
     object,

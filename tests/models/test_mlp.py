@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from gaevo.models.layers import ACTIVATIONS
+from gaevo.models.activations import ACTIVATIONS
 from gaevo.models.mlp import perceptron
 
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes
 from torch import nn
 
 import gaevo
-from gaevo.models.layers import ACTIVATIONS
+from gaevo.models.activations import ACTIVATIONS
 
 
 def trained_alone(design, course, left_out=0):

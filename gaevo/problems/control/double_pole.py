@@ -17,8 +17,7 @@ from gaevo.core.evaluation import Measure
 from gaevo.core.run_axis import mapped
 from gaevo.core.tracing import materialised
 from gaevo.models.base import ModelFactory
-from gaevo.models.recurrent import perceptron_in
-from gaevo.problems.base import Cases, Compiles, Report, genome_of
+from gaevo.problems.base import Cases, Compiles, Report
 from gaevo.problems.control.carts import TRACK, Cart, State
 from gaevo.problems.control.episodes import Moment, advance
 from gaevo.problems.control.simulated import Loops, Simulated
@@ -127,8 +126,8 @@ class DoublePole(Simulated):
 
     def compile_itself(self, compiler: Compiles) -> bool:
         loops: Loops = {}
-        if (mlp := perceptron_in(self.model)) and self.device.type == "cpu":
-            loops = _LOOPS.setdefault((self.velocities, self.model.memory, *mlp.layers, torch.get_num_threads()), {})
+        if self.model.form and self.device.type == "cpu":
+            loops = _LOOPS.setdefault((self.velocities, self.model.form, torch.get_num_threads()), {})
         self.compiled = {advance: self._as_loop(compiler, advance, loops)}
         return True
 
@@ -151,7 +150,7 @@ class DoublePole(Simulated):
 
     def test(self, champion: nn.Module) -> Report:
         """There is no chance in the task, so this is the champion's validation."""
-        genome = genome_of(champion).to(self.device)
+        genome = self.genome_of(champion)
         metrics = {} if self.velocities else {"starts": float(self._starts_balanced(genome))}
         return Report(self.validate(genome[None]).item(), 0.0, metrics)
 
@@ -169,6 +168,9 @@ class DoublePole(Simulated):
         return steps
 
     def _from_the_start(self, genomes: Tensor, steps: int) -> Moment:
+        if steps == SUCCESS_STEPS and len(genomes) > ROWS and self.compiled and genomes.is_cpu:
+            # One that succeeds keeps its whole batch going.
+            return mapped(lambda *parts: torch.cat(parts), *(self._from_the_start(x, steps) for x in genomes.split(ROWS)))
         filled = torch.cat([genomes, genomes[:1].expand(-len(genomes) % ROWS, -1)])
         first = self._first(self.start, len(filled))
         motions = () if self.velocities else (first.total.new_zeros(len(filled), 1, DAMPED_STEPS),)

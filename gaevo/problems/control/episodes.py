@@ -141,7 +141,8 @@ class Episodes(Control):
     def _policy_of(self, champion: nn.Module) -> Policy:
         def act(observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
             rows, past = (tensor.mT.flatten(0, 1).cpu() for tensor in (observations, memory))
-            answers = champion(rows, past) if isinstance(champion, Remembering) else (champion(rows), past)
+            # Evolved wiring may need less memory than the model has room for.
+            answers = champion(rows, past[:, : champion.memory]) if isinstance(champion, Remembering) else (champion(rows), past)
             shape = len(observations), observations.shape[2]
             outputs, memory = (x.reshape(*shape, x[0].numel()).mT.to(self.device) for x in answers)
             return outputs, memory

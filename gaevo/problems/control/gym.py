@@ -21,7 +21,7 @@ from gaevo.models.base import ModelFactory
 from gaevo.models.layers import Rescale
 from gaevo.models.source import Source
 from gaevo.problems.allowance import Allowance
-from gaevo.problems.base import Cases, Compiles, Report, Workload, genome_of
+from gaevo.problems.base import Cases, Compiles, Report, Workload
 from gaevo.problems.control.base import Control, Frames, bounding, report
 from gaevo.settings.kinds import Code, Count, GymId, Keywords, NonNegative
 
@@ -219,7 +219,7 @@ class Gym(Control):
         return members[:, self.space.size :].cpu().unflatten(1, (2, -1))
 
     def _member_of(self, champion: Any) -> Tensor:
-        return torch.cat([genome_of(champion).cpu(), champion[0].scale, champion[0].shift]).to(self.device)[None]
+        return torch.cat([self.genome_of(champion).cpu(), champion[0].scale, champion[0].shift]).to(self.device)[None]
 
 
 def _allowance(

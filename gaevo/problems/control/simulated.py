@@ -13,7 +13,7 @@ from gaevo.core.evaluation import exact_mean
 from gaevo.core.low_rank import LowRank
 from gaevo.core.run_axis import as_rows
 from gaevo.models.base import ModelFactory
-from gaevo.problems.base import Cases, Compiles, Report, genome_of
+from gaevo.problems.base import Cases, Compiles, Report
 from gaevo.problems.control.base import report
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import Environment
@@ -79,7 +79,7 @@ class Simulated(Episodes):
         return exact_mean(self._end_from(self.validation_starts, genomes, advance_strictly).total)
 
     def test(self, champion: nn.Module) -> Report:
-        return report(self.test_returns(genome_of(champion).to(self.device)))
+        return report(self.test_returns(self.genome_of(champion)))
 
     def test_returns(self, genome: Tensor) -> Tensor:
         """The return of each test episode. Those are played once, which would not repay compiling."""

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from gaevo.core.run_axis import mapped
+from gaevo.models.activations import ACTIVATIONS
 from gaevo.models.base import Model
-from gaevo.models.layers import ACTIVATIONS
 from gaevo.models.mlp import MLP
 from gaevo.models.products import TINY
 from gaevo.problems.control.environment import Environment

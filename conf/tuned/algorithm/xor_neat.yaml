@@ -1,0 +1,2 @@
+# @package _global_
+validate_every: 1

@@ -1,0 +1,1 @@
+"""NEAT, which evolves a network's wiring together with its weights."""

@@ -1,0 +1,121 @@
+"""NEAT's crossover and mutations, each for all the children at once."""
+
+import os
+
+import torch
+from torch import Tensor
+
+from gaevo.algorithms.neat.links import Links, Networks, innovations, looked_up
+from gaevo.core.draws import Draws
+from gaevo.core.wiring import IDS, Wiring
+
+K = eval(os.environ.get("K", "{}"))
+TRIES = 16  # At finding two nodes that may be linked, and are not yet.
+
+
+def crossed(parents: Networks, mothers: Tensor, fathers: Tensor, space: Wiring, draws: Draws) -> Networks:
+    """Each child has its mother's wiring. A link that its father has too takes the weight of either."""
+    counts = parents.link_counts()
+    inherited = counts[mothers]
+    owners = torch.repeat_interleave(inherited)
+    shifts = (counts.cumsum(0) - counts)[mothers] - (inherited.cumsum(0) - inherited)
+    rows = torch.arange(len(owners), device=owners.device) + shifts.index_select(0, owners)
+    links = parents.links.at(rows)._replace(owners=owners)
+
+    known, kinds = innovations(parents, space).unique(return_inverse=True)
+    keys, order = (parents.links.owners * len(known) + kinds).sort()
+    places = looked_up(keys, fathers.index_select(0, owners) * len(known) + kinds.index_select(0, rows))
+    his = torch.cat([parents.links.weights[order], links.weights.new_zeros(1)]).index_select(0, places)
+    is_his = (places < len(keys)) & (draws.uniform(len(owners)) < 0.5)
+    if K.get("line"):
+        line = (draws.normal(len(mothers)) * K["line"] + K.get("mid", 0))[owners]
+        lined = links.weights.lerp(his.where(places < len(keys), links.weights), line)
+        use = (draws.uniform(len(mothers)) < K.get("pl", 1))[owners]
+        return Networks(parents.ids[mothers], links._replace(weights=lined.where(use, his.where(is_his, links.weights))))
+    return Networks(parents.ids[mothers], links._replace(weights=his.where(is_his, links.weights)))
+
+
+def perturbed(networks: Networks, sigma: float, draws: Draws) -> Networks:
+    """Each network has its own size of step, up to `sigma`, so that one setting serves coarse and fine work."""
+    count, (owners, _, _, weights) = len(networks.ids), networks.links
+    sigmas = sigma * K.get("fine", 0.03) ** draws.uniform(count)
+    if K.get("rel"):
+        sigmas = sigmas * (torch.zeros_like(sigmas).index_add(0, owners, weights.square()) / networks.link_counts().clamp(min=1)).sqrt().clamp(min=0.1)
+    steps = sigmas.index_select(0, owners) * draws.normal(len(owners))
+    if K.get("sparse"):
+        steps *= draws.uniform(len(owners)) < (K["sparse"] ** draws.uniform(count))[owners]
+    if K.get("gain"):
+        weights = weights * (K["gain"] * draws.normal(count)).exp()[owners]
+    return networks._replace(links=networks.links._replace(weights=weights + steps))
+
+
+def with_new_links(networks: Networks, chance: float, space: Wiring, draws: Draws) -> Networks:
+    ids, links = networks
+    owners = (draws.uniform(len(ids)) < chance).nonzero()[:, 0]
+    hidden = ids[owners].count_nonzero(1)[:, None]
+    to_target, to_source = draws.pointers(space.shape[1], 2, len(owners), TRIES)
+
+    def row(node: Tensor) -> Tensor:
+        return node.where(node < hidden, node - hidden + space.nodes)
+
+    targets, present = row((to_target * (hidden + space.outputs)).long()), space.first_hidden + hidden
+    sources = (to_source * (present + (hidden + space.outputs) * bool(space.memory))).long()
+    sources = sources.where(sources < present, space.first_delayed + row(sources - present))
+    taken = torch.zeros(len(ids), *space.shape, dtype=torch.bool, device=ids.device)
+    taken[links[:3]] = True
+    is_free = space.is_allowed(hidden, targets, sources) & ~taken[owners[:, None], targets, sources]
+    is_found, first = is_free.max(1, keepdim=True)
+    new = Links(owners, targets.gather(1, first)[:, 0], sources.gather(1, first)[:, 0], K.get("new", 1) * draws.normal(len(owners)))
+    return Networks(ids, links.plus(new.at(is_found[:, 0].nonzero()[:, 0])))
+
+
+def with_new_nodes(networks: Networks, chance: float, space: Wiring, draws: Draws) -> Networks:
+    """A node splits a link. It takes the source with a weight of 1, and feeds the target with the old weight."""
+    ids, links = networks
+    hidden = ids.count_nonzero(1)
+    grows = (draws.uniform(len(ids)) < chance) & (hidden < space.nodes)
+    choices = (grows.index_select(0, links.owners) & (links.sources > 0)).nonzero()[:, 0]
+    choices = choices[draws.permutation(len(choices))]
+    choices = choices[links.owners[choices].argsort(stable=True)]
+    split = choices[links.owners[choices].diff(prepend=choices.new_full((1,), -1)) > 0]
+    old = links.at(split)
+
+    # Its place is anywhere after the source and before the target. Later nodes move up to make room.
+    first = (old.sources - space.first_hidden + 1).clamp(min=0).where(old.sources < space.first_delayed, 0)
+    last = old.targets.minimum(hidden[old.owners])
+    place = first + (draws.uniform(len(split)) * (last - first + 1)).long()
+    places = torch.full_like(hidden, space.nodes).index_copy(0, old.owners, place)
+    new_ids = _new_ids(innovations(Networks(ids, old), space), ids[old.owners])
+    slots = torch.arange(space.nodes, device=ids.device)
+    ids = ids.roll(1, 1).where(slots > places[:, None], ids).index_put((old.owners, place), new_ids)
+    links = _moved_up(links, places.index_select(0, links.owners), space)
+
+    old = links.at(split)
+    into = Links(old.owners, place, old.sources, torch.ones_like(old.weights))
+    if K.get("keep"):
+        into = into._replace(weights=K["keep"] * draws.normal(len(split)))
+        out = Links(old.owners, old.targets, space.first_hidden + place, K.get("out", 0.3) * draws.normal(len(split)))
+        links = links.plus(into, out)
+    else:
+        links = links._replace(sources=links.sources.index_copy(0, split, space.first_hidden + place)).plus(into)
+    if space.has_bias and K.get("bias"):
+        links = links.plus(Links(old.owners, place, 0 * place, K["bias"] * draws.normal(len(split))))
+    return Networks(ids, links)
+
+
+def _new_ids(split: Tensor, others: Tensor) -> Tensor:
+    """From the innovations of the links that were `split`. Where the `others` have that id already, it is another."""
+    usual = split % 2_147_483_647 * 48_271 % len(IDS)
+    is_taken = (others == IDS.start + usual[:, None]).any(1)
+    return IDS.start + (usual + is_taken * others.sum(1)) % len(IDS)
+
+
+def _moved_up(links: Links, places: Tensor, space: Wiring) -> Links:
+    """After a hidden node has been put in at each link's place."""
+
+    def moves(node: Tensor) -> Tensor:
+        return (node >= places) & (node < space.nodes)
+
+    sources = links.sources + moves(links.sources - space.first_hidden)
+    sources = sources + moves(links.sources - space.first_delayed) if space.memory else sources
+    return links._replace(targets=links.targets + moves(links.targets), sources=sources)
