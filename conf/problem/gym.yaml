@@ -11,6 +11,7 @@ problem:
   steps: null  # the longest episode; null: the environment's own limit
   normalise: true  # by the mean and spread of all the observations so far
   survival_bonus: auto  # the reward for a step that only survives, which the fitness mostly leaves out
+  descriptors: []  # for map_elites and cma_mae: the numbers of the observations whose means describe an episode
   batch: auto  # episodes a generation, for each individual; auto: more if they are short, and as the run goes on
   validation_episodes: auto  # auto: 16 to 200, by their length; in a very short run, fewer
   test_episodes: auto  # auto: 100, or as many as keep validation and the test within a fifth of all steps

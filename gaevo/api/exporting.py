@@ -16,7 +16,7 @@ from gaevo.core.errors import GaevoError, needs_extra
 from gaevo.core.users_code import gaevo_mode
 from gaevo.models.layers import adjustment_of
 from gaevo.models.recurrent import Remembering
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, replacing, write_text
+from gaevo.runs.folder import ARCHIVE, CHAMPION, CHECKPOINT, FRONT, replacing, write_text
 from gaevo.runs.storage import write_champion
 
 
@@ -31,7 +31,7 @@ def export(
     path = Path(file).expanduser()
     if path.suffix.lower() not in (".onnx", ".safetensors"):
         raise GaevoError(f"{path.name} must end in .onnx or .safetensors.")
-    if path.name in (CHAMPION, CHECKPOINT, FRONT) and (path.parent / CHECKPOINT).exists():
+    if path.name in (ARCHIVE, CHAMPION, CHECKPOINT, FRONT) and (path.parent / CHECKPOINT).exists():
         raise GaevoError(f"{path} belongs to a run. Choose another name.")
     champion, genome, metadata = stored(run_dir, model, member)
     if path.suffix.lower() == ".safetensors":

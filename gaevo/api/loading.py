@@ -25,7 +25,7 @@ def load(run_dir: Place, model: Module = None, member: int | None = None) -> Any
     """A run's champion on the CPU: a network in eval mode, or else the genome, or named genes as a dict.
 
     If the run evolved a module of your own, pass that again as `model`. It is copied, and not changed.
-    With several objectives, `member` chooses another from the front.
+    `member` chooses another: from the front, with several objectives, or from the archive of a grid.
     """
     champion, genome, metadata = stored(run_dir, model, member)
     if named := named_genes(metadata.get("genes")):

@@ -1,7 +1,7 @@
 """What `evolve` and `resume` return."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.users_code import gaevo_mode, users_mode
 from gaevo.engine.streams import Streams
 from gaevo.models.assembly import handed_over
+from gaevo.runs.elites import Elites, elites_of
 from gaevo.runs.folder import HISTORY
 from gaevo.runs.history_file import read_history
 from gaevo.runs.running import Ending
@@ -58,6 +59,8 @@ class Result:
     calls: int | None = None
     env_steps: int | None = None
     """The steps of a simulator that the search took, without those of validation and the test."""
+    archive: Elites | None = None
+    """The filled cells, for an algorithm that has a grid."""
     infinite_genome: list[float] | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -87,6 +90,8 @@ def result_of(ending: Ending) -> Result:
     algorithm, ranks, mode = search.algorithm, search.ranks, users_mode()
     is_kept = algorithm.has_individuals and search.generation > 0
     problem = search.problem
+    if (elites := elites_of(search)) is not None:
+        elites = replace(elites, genomes=mode.convert(problem.space.for_user(elites.genomes)))
     if is_kept:
         population = mode.convert(problem.space.for_user(search.genomes().cpu()))
     else:
@@ -98,7 +103,7 @@ def result_of(ending: Ending) -> Result:
     if folder:
         history = ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"]))
     return Result(
-        **figures,
+        **figures | {"archive": elites},
         run_dir=folder,
         model=model,
         best=model if best is None else mode.convert(best),

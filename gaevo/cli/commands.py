@@ -52,11 +52,21 @@ def export(run: str, file: str, /, model: str | None = None, member: int | None 
     say(f"Wrote {' and '.join(map(str, exporting.export(run, file, model, member)))}.")
 
 
-def play(run: str, /, seat: str | None = None, file: str | None = None, episode: int = 0, **own: Any) -> None:
-    """gaevo play RUN [seat=O] [file=episode.gif] [episode=3]"""
+def play(
+    run: str,
+    /,
+    seat: str | None = None,
+    file: str | None = None,
+    episode: int = 0,
+    member: int | None = None,
+    **own: Any,
+) -> None:
+    """gaevo play RUN [seat=O] [file=episode.gif] [episode=3] [member=7]"""
     from gaevo.cli import playing
 
-    playing.play(Path(run), None if seat is None else str(seat), file, checked_value(episode, Whole, "episode"), own)
+    playing.play(
+        Path(run), None if seat is None else str(seat), file, checked_value(episode, Whole, "episode"), member, own
+    )
 
 
 def report(path: str, /, *more: str, out: str | None = None) -> None:

@@ -22,9 +22,11 @@ from gaevo.settings.stored import for_resuming
 
 
 @gaevo_mode()
-def play(folder: Path, seat: str | None, file: str | None, episode: int, own: dict[str, Any]) -> None:
+def play(
+    folder: Path, seat: str | None, file: str | None, episode: int, member: int | None, own: dict[str, Any]
+) -> None:
     """`own` is the user's code, passed again."""
-    champion, _, metadata = stored(folder, own.get("model"))
+    champion, _, metadata = stored(folder, own.get("model"), member)
     if "game" in metadata and isinstance(champion, nn.Module):
         try:
             return _game(champion, _seat(seat))
@@ -36,7 +38,9 @@ def play(folder: Path, seat: str | None, file: str | None, episode: int, own: di
     problem = is_control and build_problem(settings, Streams(settings["seed"], torch.device("cpu")))
     if not problem or not (film := showing.film(problem, champion, episode)):
         raise GaevoError("there is nothing to play. That takes tic-tac-toe, or an environment that can draw itself.")
-    with replacing(path := Path(file or folder / "episode.gif")) as draft:
+    with replacing(
+        path := Path(file or folder / ("episode.gif" if member is None else f"member_{member}.gif"))
+    ) as draft:
         draft.write_bytes(film)
     return print(path)
 

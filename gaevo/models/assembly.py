@@ -16,7 +16,12 @@ from gaevo.models.recurrent import Remembering, RememberingGraph
 from gaevo.models.stored_weights import fill
 
 OWN = "own"  # Stands for a module of the user's, of which only the tensors are stored.
-FRAMES: dict[str, type[nn.Sequential]] = {"sequential": nn.Sequential, "remembering": Remembering, "remembering graph": RememberingGraph, "board": BoardPlayer,}
+FRAMES: dict[str, type[nn.Sequential]] = {
+    "sequential": nn.Sequential,
+    "remembering": Remembering,
+    "remembering graph": RememberingGraph,
+    "board": BoardPlayer,
+}
 
 
 def layer_names(network: nn.Sequential) -> list[str]:

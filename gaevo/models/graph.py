@@ -43,12 +43,19 @@ class Graph(Model):
         sizes = torch.tensor([space.inputs, hidden, space.outputs, len(rows) if self.memory else 0])
         name = torch.tensor([*self.activation.encode()], dtype=torch.uint8)
         closing = [] if self.output_activation == "identity" else [ACTIVATIONS[self.output_activation][0]()]
-        return (RememberingGraph if self.memory else nn.Sequential)(GraphLayer(matrix[links], *links, sizes, name), *closing)
+        return (RememberingGraph if self.memory else nn.Sequential)(
+            GraphLayer(matrix[links], *links, sizes, name), *closing
+        )
 
     def genome_of(self, champion: Any) -> Tensor:
         """Its hidden nodes get new ids, since a champion keeps none."""
         space, layer = self.space, graph_in(champion)
         assert layer
+        ours = space.inputs, space.outputs, bool(space.memory), self.activation
+        if (theirs := (layer.inputs, layer.outputs, bool(layer.memory), layer.name)) != ours:
+            raise GaevoError(
+                f"the inputs, outputs, memory and activation of start are {theirs}, but this run's are {ours}."
+            )
         if layer.hidden > space.nodes:
             raise GaevoError(f"start has {layer.hidden} hidden nodes, but algorithm.nodes is {space.nodes}. Raise it.")
         genomes, (rows, columns) = torch.zeros(1, space.size, device=space.device), space.places(layer.hidden)
@@ -60,7 +67,9 @@ class Graph(Model):
     def _propagate(self, genomes: Tensor, inputs: Tensor, memory: Tensor | None) -> tuple[list[Tensor], Tensor]:
         space, weights, hidden = self.space, self.space.views(genomes)[1], self.space.most_hidden(genomes)
         if hidden < space.nodes:
-            weights = torch.cat([weights[:, :hidden], weights[:, space.nodes :]], 1) if hidden else weights[:, space.nodes :]
+            weights = (
+                torch.cat([weights[:, :hidden], weights[:, space.nodes :]], 1) if hidden else weights[:, space.nodes :]
+            )
         bias, direct, between, delayed = weights.split_with_sizes([1, space.inputs, space.nodes, space.memory], 2)
         totals = affine(direct, bias[:, :, 0], inputs)
         totals = totals if memory is None else totals + affine(delayed, None, memory)

@@ -33,7 +33,9 @@ class GraphLayer(nn.Module):
     targets: Tensor
     sources: Tensor
 
-    def __init__(self, weights: Tensor, targets: Tensor, sources: Tensor, sizes: Tensor, activation_name: Tensor) -> None:
+    def __init__(
+        self, weights: Tensor, targets: Tensor, sources: Tensor, sizes: Tensor, activation_name: Tensor
+    ) -> None:
         """`sizes` are the numbers of inputs, hidden nodes, outputs and memories. The name is in bytes."""
         super().__init__()
         self.weights = nn.Parameter(weights.to("cpu", copy=True))

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from torch import nn
 
+from gaevo.models.graph import graph_in
 from gaevo.problems.adder import LARGEST, Adder
 from gaevo.problems.base import Problem, Report
 from gaevo.problems.control.base import Control
@@ -19,6 +20,7 @@ from gaevo.problems.tictactoe.problem import TicTacToe
 
 MOST_POINTS = 2000
 MOST_CLASSES = 100
+MOST_LINKS = 300
 
 
 class Picture(NamedTuple):
@@ -27,15 +29,21 @@ class Picture(NamedTuple):
     title: str
     x_label: str
     y_label: str
-    grid: list[list[float]] | None = None
+    grid: list[list[Any]] | None = None
     labels: Sequence[str] | None = None
     points: list[list[float]] | None = None
     diagonal: bool = False
+    extent: Sequence[float] | None = None
+    """For a grid of scores, in which an empty cell is None: the ends of its x and then of its y."""
+    measure: Sequence[Any] | None = None
+    """The name of those scores, and whether higher is better."""
+    links: list[list[Any]] | None = None
+    """Between points that have `labels`: each one's source, target and weight, and whether it is delayed."""
 
 
 def is_worth_drawing(problem: Problem) -> bool:
     """Whether TensorBoard gets its pictures. Drawing takes a moment, which the quickest problems would feel."""
-    return isinstance(problem, Dataset | Control) or len(problem.objectives) > 1
+    return isinstance(problem, Dataset | Control)
 
 
 def picture(problem: Problem, champion: Any, test: Report) -> Picture | None:
@@ -52,6 +60,31 @@ def picture(problem: Problem, champion: Any, test: Report) -> Picture | None:
         case Dataset():
             return _test_rows(problem, champion)
     return None
+
+
+def wiring(champion: Any) -> Picture | None:
+    """Its graph, if that has evolved. A node lies to the right of all that feed it."""
+    if not (layer := graph_in(champion)):
+        return None
+    first, nodes = 1 + layer.inputs, 1 + layer.inputs + layer.hidden + layer.outputs
+    first_delayed, depths, links = first + layer.hidden, [0] * first + [1] * (nodes - first), list[list[Any]]()
+    for source, target, weight in zip(layer.sources.tolist(), (first + layer.targets).tolist(), layer.weights.tolist()):
+        is_delayed = source >= first_delayed
+        links.append([source - layer.hidden * is_delayed, target, float(f"{weight:.4g}"), is_delayed])
+        depths[target] = depths[target] if is_delayed else max(depths[target], depths[source] + 1)
+    depths[first_delayed:] = [max(depths[:first_delayed]) + 1] * layer.outputs
+    heights = [-(depths[:node].count(depth) + 0.5) / depths.count(depth) for node, depth in enumerate(depths)]
+    # Hidden nodes are staggered, so that a link that passes one is not taken to end there.
+    heights[first:first_delayed] = [
+        0.8 * y - 0.1 + 0.09 * (x % 3 - 1.5) for x, y in zip(depths[first:first_delayed], heights[first:])
+    ]
+    labels = ["bias", *(f"in {n}" for n in range(layer.inputs)), *[""] * layer.hidden]
+    labels += [f"out {n}" for n in range(layer.outputs)]
+    title = f"Hidden nodes: {layer.hidden}, links: {len(links):,}"
+    legend = "blue is positive and red is negative" + ", and dashed is a step late" * bool(layer.memory)
+    if len(links) > MOST_LINKS:
+        title, links = f"{title} (the {MOST_LINKS} strongest)", sorted(links, key=lambda x: -abs(x[2]))[:MOST_LINKS]
+    return Picture(title, legend, "", labels=labels, points=[[*map(float, depths)], heights], links=links)
 
 
 def film(problem: Problem, champion: Any, seed: int, seconds: float = math.inf) -> bytes | None:

@@ -22,9 +22,12 @@ def save_champion(folder: Path, archive: Archive) -> None:
         networks: Any = map(problem.champion, archive.members) if isinstance(network, nn.Module) else ()
         write_front(folder, archive.members, networks, problem.metadata)
         rows = front_rows(archive)
-        cells = ([" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()] for row in rows)
-        write_text(folder / FRONT_TABLE, as_csv(rows[0], cells))
+        write_text(folder / FRONT_TABLE, as_csv(rows[0], map(as_cells, rows)))
     write_champion(folder / CHAMPION, problem.genome_in(archive.members[0]), network, problem.metadata)
+
+
+def as_cells(row: dict[str, Any]) -> list[Any]:
+    return [" ".join(map(str, x)) if isinstance(x, list) else x for x in row.values()]
 
 
 def front_rows(front: Front) -> list[dict[str, Any]]:

@@ -73,6 +73,7 @@ def summary(result: dict[str, Any], folder: Path | None) -> str:
         "front": f"{len(result['front']):,} members{', listed in front.csv' if folder else ''}"
         if result["front"]
         else "",
+        "archive": _archive(result.get("archive"), folder),
         "search": f"{result['evaluations']:,} evaluations{calls}{steps} on {result['device']}, seed {result['seed']}",
         "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",
         "infinite": infinite_score(result.get("infinite_genome")),
@@ -96,6 +97,14 @@ def infinite_score(genome: list[float] | None) -> str:
     return f"{genes} scored a favourable infinity. That ranks last, since it may be an overflow, but it may be perfect."
 
 
+def _archive(archive: dict[str, Any] | None, folder: Path | None) -> str:
+    if not archive:
+        return ""
+    filled = f"{archive['members']:,} members fill {archive['coverage']:.1%} of the grid"
+    score = f"QD score {_number(archive['qd_score'])} from a baseline of {_number(archive['baseline'])}"
+    return f"{filled}, {score}{', listed in archive.csv' if folder and archive['members'] else ''}"
+
+
 def _start(result: dict[str, Any]) -> str:
     if result.get("start") is None:
         return ""
@@ -115,7 +124,8 @@ def _standing(search: Search) -> str:
     if archive.score is None or is_infeasible(archive.cost):
         return f"best {problem.fitness.name} {problem.fitness.flip(search.state.costs.min().item()):.4g}"
     sample = _clipped(problem.sample(archive.members[0], search.generation))
-    return f"{problem.objective.name} {archive.score:.4g} | {sample}"
+    progress = ", ".join(f"{name.replace('_', ' ')} {x.item():.4g}" for name, x in search.state.progress.items())
+    return f"{problem.objective.name} {archive.score:.4g} | {progress or sample}"
 
 
 def _number(value: float | None) -> str:

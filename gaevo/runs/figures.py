@@ -10,6 +10,7 @@ from gaevo.problems.base import Report
 from gaevo.problems.budget import Halt
 from gaevo.problems.custom import Custom
 from gaevo.runs.champion import front_rows
+from gaevo.runs.elites import Elites, elites_of, notices_on
 
 FEW_GENERATIONS = 3
 NOT_FEASIBLE = "Nothing feasible was found. Check that the constraints can all be met, or search for longer."
@@ -25,6 +26,7 @@ def tested(search: Search, archive: Archive, network: Any) -> Report:
 
 def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> dict[str, Any]:
     problem, infinite = search.problem, search.state.infinite.genomes
+    elites = elites_of(search)
     return {
         "objective": finite(test.objective),
         "objective_error": finite(test.error),
@@ -38,6 +40,7 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "sample": problem.sample(archive.members[0], 0),
         "design": problem.design(archive.members[0]),
         "front": front_rows(archive) if isinstance(archive, Front) else None,
+        "archive": None if elites is None else _archive_figures(elites),
         "genes": problem.space.size,
         "data_checksum": getattr(problem, "fingerprint", None),
         "generations": search.generation,
@@ -51,7 +54,7 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "stop_reason": reason,
         "seed": search.streams.seed,
         "device": str(problem.space.device),
-        "notices": [*notices_of(search), *_closing_notices(search, archive, test, reason)],
+        "notices": [*notices_of(search), *_closing_notices(search, archive, test, reason), *notices_on(elites)],
     }
 
 
@@ -63,6 +66,11 @@ def notices_of(search: Search) -> list[str]:
 def finite(value: float) -> float | None:
     """JSON has no NaN."""
     return value if math.isfinite(value) else None
+
+
+def _archive_figures(elites: Elites) -> dict[str, Any]:
+    figures = {"coverage": elites.coverage, "qd_score": finite(elites.qd_score), "baseline": finite(elites.baseline)}
+    return {"members": len(elites), **figures, "grid": elites.grid}
 
 
 def _is_feasible(archive: Archive, test: Report) -> bool:
@@ -87,6 +95,11 @@ def _closing_notices(search: Search, archive: Archive, test: Report, reason: str
         notices.append("Nothing was better than the start, so it is the champion.")
     elif search.generation and _is_flat(search):
         notices.append("Nothing beat the first genome tried. If the score is flat there, set bounds or start.")
+    if isinstance(space := search.problem.space, Wiring) and search.generation:
+        if full := int((space.hidden(search.genomes()) == space.nodes).sum()):
+            notices.append(
+                f"{full:,} networks have {space.nodes} hidden nodes and cannot grow. algorithm.nodes sets that."
+            )
     cost = search.problem.objective.flip
     if cost(test.objective) + (finite(test.error) or 0) >= cost(test.metrics.get("baseline", math.nan)):
         notices.append("Within its error, the test score is no better than that of a guess that ignores the inputs.")

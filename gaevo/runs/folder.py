@@ -10,6 +10,8 @@ from filelock import FileLock, Timeout
 
 from gaevo.core.errors import GaevoError
 
+ARCHIVE = "archive.safetensors"
+ARCHIVE_TABLE = "archive.csv"
 CHECKPOINT = "checkpoint.safetensors"
 CHAMPION = "champion.safetensors"
 CONFIG = "config.yaml"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gaevo.problems.showing import Picture
 
 MOST_NUMBERED = 15  # Classes, for each cell of a grid to show its count.
+MOST_NAMED = 24  # Nodes in one column of a graph.
 
 
 @contextmanager
@@ -34,7 +35,11 @@ def as_text(label: str) -> str:
 def draw(picture: "Picture", format: str) -> bytes:
     with axes_into(buffer := io.BytesIO(), format) as axes:
         axes.set(title=as_text(picture.title), xlabel=as_text(picture.x_label), ylabel=as_text(picture.y_label))
-        if picture.points is not None:
+        if picture.links is not None:
+            _graph(axes, picture)
+        elif picture.extent is not None:
+            _heat_map(axes, picture)
+        elif picture.points is not None:
             axes.scatter(*picture.points, s=14, alpha=0.7, linewidths=0)
             if picture.diagonal:
                 axes.axline([picture.points[0][0]] * 2, slope=1, color="grey", linewidth=0.8)
@@ -55,3 +60,49 @@ def _counts(axes: Any, counts: np.ndarray, labels: list[str]) -> None:
         for (y, x), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else "black"
             axes.text(x, y, count or "", ha="center", va="center", color=colour, fontsize=8)
+
+
+def _heat_map(axes: Any, picture: Any) -> None:
+    """Brighter is better. A few very bad scores would otherwise take up all the colours."""
+    scores, (name, maximise) = np.array(picture.grid, float), picture.measure
+    low, high = np.nanquantile(scores, [0.02, 1] if maximise else [0, 0.98])
+    colours = {"cmap": "viridis" if maximise else "viridis_r", "vmin": low, "vmax": high}
+    image = axes.imshow(
+        scores, origin="lower", extent=picture.extent, aspect="auto", interpolation="nearest", **colours
+    )
+    label = f"{as_text(name)} ({'higher' if maximise else 'lower'} is better)"
+    axes.figure.colorbar(image, label=label, extend="min" if maximise else "max")
+    if not picture.y_label:
+        axes.set_yticks([])
+
+
+def _graph(axes: Any, picture: Any) -> None:
+    from matplotlib.patches import FancyArrowPatch
+
+    points, strongest = np.array(picture.points).T, max((abs(link[2]) for link in picture.links), default=1)
+    crowds = (points[:, :1] == points[:, 0]).sum(1)
+    for source, target, weight, is_delayed in picture.links:
+        line = {"color": "tab:blue" if weight > 0 else "tab:red", "linewidth": 0.3 + 2.5 * abs(weight) / strongest}
+        line |= {"linestyle": "--" if is_delayed else "-", "alpha": 0.7}
+        if source == target:
+            turn = np.linspace(0, 2 * np.pi)
+            axes.plot(
+                points[source, 0] + 0.04 * points[:, 0].max() * np.sin(turn),
+                points[source, 1] + 0.04 * (1 + np.cos(turn)),
+                **line,
+            )
+        else:
+            shape = {
+                "arrowstyle": "-|>",
+                "mutation_scale": 8,
+                "shrinkB": 6,
+                "connectionstyle": f"arc3,rad={0.3 * is_delayed}",
+            }
+            axes.add_artist(FancyArrowPatch(points[source], points[target], **shape, **line))
+    axes.scatter(*points.T, s=np.clip(1500 / crowds, 2, 90), color="white", edgecolors="black", zorder=3)
+    for (x, y), label, crowd in zip(points, picture.labels, crowds):
+        if crowd <= MOST_NAMED:
+            side = {"xytext": (9 if x else -9, 0), "ha": "left" if x else "right", "va": "center"}
+            axes.annotate(label, (x, y), textcoords="offset points", fontsize=8, **side)
+    axes.set(xticks=[], yticks=[], ylim=(-1.03, 0.05), frame_on=False)
+    axes.margins(x=0.15)

@@ -18,6 +18,7 @@ from gaevo.problems import showing
 from gaevo.problems.base import Report
 from gaevo.runs.champion import front_picture, save_champion
 from gaevo.runs.dashboard import Dashboard
+from gaevo.runs.elites import elites_of, heat_map, save_elites
 from gaevo.runs.figures import figures_of, notices_of, tested
 from gaevo.runs.folder import CONFIG, HISTORY, PICTURES, RESULT, write_text, writing
 from gaevo.runs.history import History
@@ -74,6 +75,8 @@ class Recorder:
         self.dashboard.save()
         self._save_checkpoint()
         self._save_champion(self.closing or best_guess(self.search, self.search.archive))
+        if (elites := elites_of(self.search)) is not None:
+            save_elites(self.folder, elites, self.search.problem)
 
     def flush(self) -> None:
         """Log the last generation, and save everything."""
@@ -98,14 +101,14 @@ class Recorder:
         search, problem = self.search, self.search.problem
         network = problem.champion(archive.members[0])
         test = test or tested(search, archive, network)
-        picture = showing.picture(problem, network, test)
-        pictures = [*filter(None, [picture]), *([front_picture(archive)] if isinstance(archive, Front) else [])]
+        pictures = _pictures(search, archive, network, test)
         if pictures:
-            write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures]))
+            write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures.values()]))
         if not (self.folder / RESULT).exists():
             self.dashboard.log_test({"objective": test.objective, **test.metrics})
-            for shown in pictures if draws and showing.is_worth_drawing(problem) else []:
-                self.dashboard.log_image("test/picture" if shown is picture else "validation/front", draw(shown, "png"))
+            for tag, picture in pictures.items() if draws else ():
+                if tag != "test/picture" or showing.is_worth_drawing(problem):
+                    self.dashboard.log_image(tag, draw(picture, "png"))
             if draws and (film := self._film(network)):
                 self.dashboard.log_image("test/episode", film)
         self.save_spending()
@@ -132,3 +135,15 @@ class Recorder:
         save_checkpoint(self.folder, Checkpoint(state, self.settings, search.streams.device.type, notices_of(search)))
         self.is_saved, self.saved_at = True, time.perf_counter()
         self.saved_generation = self.generation
+
+
+def _pictures(search: Search, archive: Archive, network: Any, test: Report) -> dict[str, showing.Picture]:
+    """By their tags in TensorBoard."""
+    elites = elites_of(search)
+    pictures = {
+        "test/picture": showing.picture(search.problem, network, test),
+        "validation/front": front_picture(archive) if isinstance(archive, Front) else None,
+        "search/archive": heat_map(elites, search.problem) if elites else None,
+        "search/wiring": showing.wiring(network),
+    }
+    return {tag: picture for tag, picture in pictures.items() if picture}

@@ -12,6 +12,8 @@ from torch.utils._pytree import tree_map_only
 
 from gaevo.core.errors import GaevoError
 from gaevo.engine.start import checked_start
+from gaevo.models.graph import Graph
+from gaevo.models.graph_layer import GraphLayer
 from gaevo.models.source import Source
 from gaevo.operators.initialisation import auto
 from gaevo.problems.base import Problem
@@ -57,6 +59,8 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
     """Those of `start`, or else the weights that a module of the user's came with, or else none."""
     space, model, trains = problem.space, problem.model, problem.workload.trained_weights > 0
     if isinstance(given, Source):
+        if isinstance(model, Graph) and (layer := given.only("graph", GraphLayer)):  # It may have had other padding.
+            given = given._replace(genomes=model.genome_of(layer)[None])
         if given.genomes.shape[1] != space.size and not trains:
             raise GaevoError(
                 f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "

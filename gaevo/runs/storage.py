@@ -18,7 +18,7 @@ from gaevo.models.assembly import OWN, assemble, layer_names, own_layer
 from gaevo.models.probe import Probe, probe, require_same_answers
 from gaevo.models.source import Source
 from gaevo.models.stored_weights import checksum, frozen_of, state_without
-from gaevo.runs.folder import CHAMPION, CHECKPOINT, FRONT, RESULT, ROWS, replacing, require_file
+from gaevo.runs.folder import ARCHIVE, CHAMPION, CHECKPOINT, FRONT, RESULT, ROWS, replacing, require_file
 from gaevo.runs.migration import from_format_1
 from gaevo.settings.check import Settings
 
@@ -76,6 +76,16 @@ def write_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential
     _write(folder / FRONT, "front", tensors, {"layers": layers, "about": metadata, "probes": probes})
 
 
+def write_archive(folder: Path, genomes: Tensor, first: nn.Sequential | Tensor, metadata: Mapping[str, Any]) -> None:
+    """The members differ only in their genomes, so the `first` alone is written as a network."""
+    tensors, note = {"genomes": genomes}, {"layers": None, "about": metadata}
+    if isinstance(first, nn.Sequential):
+        tensors |= _tensors_of(first, metadata)
+        evolving = [name for name, x in first.named_parameters() if x.requires_grad]
+        note |= {"layers": layer_names(first), "probe": _probe(first, metadata), "evolving": evolving}
+    _write(folder / ARCHIVE, "archive", tensors, note)
+
+
 class Stored(NamedTuple):
     champion: nn.Sequential | Tensor
     genome: Tensor
@@ -87,12 +97,13 @@ def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | Non
     if member is None:
         tensors, note = _read_champion(place)
         genome, layers, answers = tensors["genome"], note["layers"], note.get("probe")
+    elif (place / ARCHIVE).is_file():
+        tensors, note = _read_members(place / ARCHIVE, "archive", member)
+        genome, layers, answers = tensors["genomes"][member].clone(), note["layers"], note.get("probe")
     elif not (place / FRONT).is_file():
-        raise GaevoError(f"{place} has no front to choose a member from: that takes several objectives.")
+        raise GaevoError(f"{place} has no members to choose from: that takes several objectives, or a grid.")
     else:
-        tensors, note = _read(place / FRONT, "front")
-        if member >= len(tensors["genomes"]):
-            raise GaevoError(f"member is {member}, but the front's members are 0 to {len(tensors['genomes']) - 1}.")
+        tensors, note = _read_members(place / FRONT, "front", member)
         genome, layers = tensors["genomes"][member], note["layers"][member] if note["layers"] else None
         tensors = {name.removeprefix(f"{member}/"): tensor for name, tensor in tensors.items()}
         answers = note["probes"][member] if note.get("probes") else None
@@ -101,6 +112,9 @@ def open_champion(place: Path, model: Callable[[dict[str, Any]], nn.Module | Non
     network = assemble(layers, tensors, model(note["about"]), note["about"])
     if OWN in layers:
         require_same_answers(network[layers.index(OWN) - 1], answers)
+    evolving = [network.get_parameter(name) for name in note.get("evolving", [])]
+    for parameter, genes in zip(evolving, genome.split([x.numel() for x in evolving]) if evolving else ()):
+        parameter.data = genes.view_as(parameter).to(parameter, copy=True)
     return Stored(network, genome, note["about"])
 
 
@@ -134,6 +148,13 @@ def _read_champion(place: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if (place / CHECKPOINT).exists() and not (place / CHAMPION).exists():
         raise GaevoError(f"the run in {place} has saved no champion yet. Let it go on, or resume it.")
     return _read(place if place.is_file() else place / CHAMPION, "champion")
+
+
+def _read_members(path: Path, kind: str, member: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    tensors, note = _read(path, kind)
+    if member >= len(tensors["genomes"]):
+        raise GaevoError(f"member is {member}, but the {kind}'s members are 0 to {len(tensors['genomes']) - 1}.")
+    return tensors, note
 
 
 def _probe(network: nn.Sequential, metadata: Mapping[str, Any]) -> Probe | None:

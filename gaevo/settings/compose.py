@@ -61,7 +61,10 @@ def settled(settings: Settings) -> Settings:
     is_for_networks = settings["choices"]["problem"] == "custom" and not settings["problem"].get("genes")
     if wires_itself and is_for_networks and "model" not in settings["choices"]:
         usual = resolve(_composed((("problem", "custom"), ("model", "mlp"))), {})["model"] | {"activation": "tanh"}
-        settings = settings | {"model": usual | settings.get("model", {}), "choices": settings["choices"] | {"model": "mlp"}}
+        settings = settings | {
+            "model": usual | settings.get("model", {}),
+            "choices": settings["choices"] | {"model": "mlp"},
+        }
     return check(settings)
 
 

@@ -44,6 +44,10 @@ def is_bounds(value: Any) -> bool:
     return low <= high and low < math.inf and high > -math.inf
 
 
+def _is_span(ends: Any) -> bool:
+    return is_bounds(ends) and None not in list(ends) and 0 < ends[1] - ends[0] < math.inf
+
+
 def _as_list(value: Any) -> list[Any]:
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
@@ -97,6 +101,13 @@ NamedGenes = Annotated[object, Rule("a dict of genes, whose names could be a fun
 Keywords = Annotated[
     object,
     Rule("a dict such as {gravity: -5}", lambda x: isinstance(x, Mapping) and all(isinstance(k, str) for k in x), dict),
+]
+Descriptors = Annotated[
+    object,
+    Rule(
+        "a dict with a name and [low, high] for each, such as {height: [0, 2]}",
+        lambda x: isinstance(x, Mapping) and all(isinstance(name, str) and _is_span(ends) for name, ends in x.items()),
+    ),
 ]
 PositiveRange = Annotated[list[Number], Rule("[low, high], above 0", lambda r: len(r) == 2 and 0 < r[0] <= r[1])]
 CountRange = Annotated[list[Count], Rule("[low, high], whole numbers from 1", lambda r: len(r) == 2 and r[0] <= r[1])]

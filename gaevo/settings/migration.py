@@ -21,7 +21,7 @@ LATER: dict[str, dict[str, Any]] = {
     "algorithm/low_rank_es": {"rank": 1, "sigma_scale": 1.0, "step_scale": 1.0},
     "model/recurrent": {"bias": True},
     "problem/custom": {"numpy": None, "dtype": "float32"},
-    "problem/gym": {"options": None, "normalise": True, "survival_bonus": 0, "legacy": True},
+    "problem/gym": {"options": None, "normalise": True, "survival_bonus": 0, "descriptors": [], "legacy": True},
     "problem/table": {"header": True, "names": [], "legacy": True, "steer": "metric", "penalty": 0, "tame": False},
     "problem/tune": {"header": True, "names": [], "legacy": True, "folds": 1},
 }

@@ -20,6 +20,13 @@ from gaevo.sweeps.table import HEADINGS, Run, Sweep, compare
 
 POINTS = 300
 MOST_SHOWN = 10  # Settings of one problem, as many as there are colours.
+PROGRESS = {
+    "coverage": "the share of the grid that is filled",
+    "qd_score": "the QD score, in which higher is better",
+    "species": "the number of species",
+    "nodes": "a network's hidden nodes, on average",
+    "links": "a network's links, on average",
+}
 STYLE = """body { font: 15px/1.5 sans-serif; max-width: 1180px; margin: 2em auto; padding: 0 1em; color: #222 }
 table { border-collapse: collapse } th, td { padding: .3em .8em; border-bottom: 1px solid #ddd; text-align: right }
 th:first-child, td:first-child { text-align: left } figure { display: inline-block; margin: .5em 1em .5em 0 }
@@ -68,6 +75,9 @@ def _page(table: Sweep) -> Iterator[str]:
         axes = ["evaluations", *["env_steps"] * has_steps, "seconds"]
         for y, meaning in [("validation", "the champion on validation"), ("best", "the generation's best fitness")]:
             yield from (_figure(_curves(histories, x, y), f"{meaning}, against {x}") for x in axes)
+        for y, meaning in PROGRESS.items():
+            if having := {label: some for label, some in histories.items() if all(y in history for history in some)}:
+                yield _figure(_curves(having, "evaluations", y), f"{meaning}, against evaluations")
         for label, runs in groups.items():
             middle = sorted(runs, key=lambda run: run.result["validation"])[len(runs) // 2]
             if (middle.folder / PICTURES).exists():

@@ -52,9 +52,9 @@ class QualityDiversity(Algorithm):
     def breed(self, state: State, draws: Draws) -> tuple[Tensor, State]:
         """`size` children, and notes for `learn`."""
 
-    def learn(self, state: State, cells: Tensor, costs: Tensor) -> State:
-        """Its own part of the next state, from the children's `cells` and `costs`. The elites are the new ones."""
-        return {}
+    @abstractmethod
+    def learn(self, state: State, after: State, cells: Tensor, costs: Tensor) -> State:
+        """Its own part of the next state, from the rest of that and from the children's `cells` and `costs`."""
 
     def init(self, initial: Initial) -> State:
         first = initial(self.first_size)
@@ -80,7 +80,7 @@ class QualityDiversity(Algorithm):
             wins = self.grid.winners(elites, cells, scored.costs)
             after = self.grid.placed(elites, cells, scored, wins, self.may_overwrite).as_state("elites")
         after["baseline"] = self._baseline(state["baseline"], scored.costs)
-        return after | self.learn(state | after, cells[: self.size], scored.costs[: self.size])
+        return after | self.learn(state, after, cells[: self.size], scored.costs[: self.size])
 
     def candidates(self, state: State) -> Tensor:
         costs = state["elites.costs"]

@@ -80,19 +80,23 @@ class CmaMae(QualityDiversity):
     def breed(self, state: State, draws: Draws) -> tuple[Tensor, State]:
         def ask(own: State, draws: Draws) -> tuple[Tensor, State]:
             proposal = self.emitter.ask(own, draws)
-            return as_offspring(proposal.offspring).make(), own | proposal.notes | {"factor_is_due": not self.factors_at_review}
+            return as_offspring(proposal.offspring).make(), own | proposal.notes | {
+                "factor_is_due": not self.factors_at_review
+            }
 
         emitters = self._restarted(state, draws)
         children, emitters = self.axis.over(ask, emitters, draws.shared_out(self.emitters).through(batched))
         return children.flatten(0, 1), _named(emitters)
 
-    def learn(self, state: State, cells: Tensor, costs: Tensor) -> State:
+    def learn(self, state: State, after: State, cells: Tensor, costs: Tensor) -> State:
         nobody_is_spent = torch.zeros(self.emitters, dtype=torch.bool, device=costs.device)
         if "first" in state:
             shares = torch.ones_like(state["elites.costs"])
             return {"floor_share": shares, "learnt": torch.zeros_like(shares), "spent": ~nobody_is_spent}
-        thresholds = state["floor_share"].index_select(0, cells) * self._floor(state)
-        shortfalls = (costs - thresholds - state["learnt"].index_select(0, cells)).where(cells < self.grid.cells, math.inf)
+        thresholds = state["floor_share"].index_select(0, cells) * self._floor(after)
+        shortfalls = (costs - thresholds - state["learnt"].index_select(0, cells)).where(
+            cells < self.grid.cells, math.inf
+        )
         # The paper's rule for a batch: as if the mean of those who beat a threshold had come that many times.
         beats, zeros = shortfalls < 0, torch.zeros_like(state["learnt"])
         counts, totals = zeros.index_add(0, cells, beats.double()), zeros.index_add(0, cells, costs.where(beats, 0))
@@ -103,7 +107,11 @@ class CmaMae(QualityDiversity):
             return self.emitter.tell(own, costs[:0], shortfalls)
 
         emitters = self.axis.over(tell, _emitters(state), shortfalls.view(self.emitters, -1))
-        return _named(emitters) | {"floor_share": state["floor_share"] * kept, "learnt": learnt, "spent": nobody_is_spent}
+        return _named(emitters) | {
+            "floor_share": state["floor_share"] * kept,
+            "learnt": learnt,
+            "spent": nobody_is_spent,
+        }
 
     def review(self, state: State) -> tuple[State, Tensor | bool]:
         if not (emitters := _emitters(state)):
@@ -118,7 +126,9 @@ class CmaMae(QualityDiversity):
     def _floor(self, state: State) -> Tensor:
         """A baseline that was only guessed gives way to the worst elite, or no worse cell would ever be sought."""
         costs, baseline = state["elites.costs"], state["baseline"].nan_to_num(0, 0)
-        return baseline if self.baseline is not None else costs.where(costs < INFEASIBLE, baseline).max().maximum(baseline)
+        return (
+            baseline if self.baseline is not None else costs.where(costs < INFEASIBLE, baseline).max().maximum(baseline)
+        )
 
     def _restarted(self, state: State, draws: Draws) -> State:
         pointers, spent, emitters = draws.pointers(self.grid.cells, self.emitters), state["spent"], _emitters(state)

@@ -47,10 +47,13 @@ class Grid:
         costs = genome.new_full((self.cells + 1,), math.inf, dtype=torch.float64)
         return Entries(genome.repeat(self.cells + 1, 1), costs, costs.new_zeros(self.cells + 1, len(self.shape)))
 
+    def places_of(self, descriptors: Tensor) -> Tensor:
+        """The cell along each axis. Beyond the grid it is the nearest."""
+        return ((descriptors - self.low) * self.cells_per_unit).floor_().clamp_(self.first, self.last)
+
     def cells_of(self, descriptors: Tensor) -> Tensor:
-        """`[P]`, from `[P, axes]`. Beyond the grid that is the nearest cell, and for a NaN it is the spare one."""
-        places = ((descriptors - self.low) * self.cells_per_unit).floor_().clamp_(self.first, self.last)
-        return (places @ self.strides).nan_to_num_(self.cells).long()
+        """The rows `[P]`, from `[P, axes]`. For a NaN it is the spare one."""
+        return (self.places_of(descriptors) * self.strides).sum(1).nan_to_num_(self.cells).long()
 
     def winners(self, elites: Entries, cells: Tensor, costs: Tensor) -> Tensor:
         """Whether each of the `costs` takes its cell. Of equal ones the first does, and an elite wins a tie."""
@@ -80,6 +83,11 @@ def filled_cells(costs: Tensor, pointers: Tensor) -> Tensor:
     """A filled cell for each of the uniform `pointers`, all with equal chance. If there is none, the spare one."""
     is_filled = costs < math.inf
     if is_readable(costs) and len(filled := is_filled.nonzero()[:, 0]):
-        return filled.index_select(0, (pointers * len(filled)).long())
-    counts = is_filled.cumsum(0)
-    return torch.searchsorted(counts, (pointers * counts[-1]).long(), right=True).clamp(max=len(costs) - 1)
+        return filled.index_select(0, (pointers.double() * len(filled)).long())
+    return weighted_cells(is_filled, pointers)
+
+
+def weighted_cells(weights: Tensor, pointers: Tensor) -> Tensor:
+    """The same, with chances in proportion to `weights`, which are whole numbers."""
+    totals = weights.cumsum(0)
+    return torch.searchsorted(totals, (pointers.double() * totals[-1]).long(), right=True).clamp(max=len(weights) - 1)

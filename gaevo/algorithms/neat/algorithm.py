@@ -50,11 +50,15 @@ class Neat(PopulationAlgorithm):
     ) -> None:
         """The space was made for `nodes`."""
         if not isinstance(space, Wiring):
-            raise GaevoError("algorithm=neat evolves networks, and these genes are none. Give a fitness inputs and outputs.")
+            raise GaevoError(
+                "algorithm=neat evolves networks, and these genes are none. Give a fitness inputs and outputs."
+            )
         super().__init__(space, population, copies=4)
         self.add_node, self.add_link, self.sigma, self.crossover_rate = add_node, add_link, sigma, crossover_rate
         self.species, self.survival, self.stagnation = min(species, max(1, population // 8)), survival, stagnation
-        self.shares_by_rank = torch.linspace(1, 1 / population, population, dtype=torch.float64, device=space.device) ** K.get("pow", 1)
+        self.shares_by_rank = torch.linspace(
+            1, 1 / population, population, dtype=torch.float64, device=space.device
+        ) ** K.get("pow", 1)
 
     def init(self, initial: Initial) -> State:
         genomes = self.space.repair(initial(self.size))
@@ -69,7 +73,9 @@ class Neat(PopulationAlgorithm):
         genomes, costs, species, space = state["genomes"], state["costs"], state["species"], self.space
         ranked, sizes = _by_species(species, costs), species.bincount()
         starts, offspring = sizes.cumsum(0) - sizes, self._offspring(state, sizes)
-        has_elite = (offspring >= LEAST_WITH_ELITE) | ((torch.arange(len(sizes), device=sizes.device) == species[costs.argmin()]))
+        has_elite = (offspring >= LEAST_WITH_ELITE) | (
+            torch.arange(len(sizes), device=sizes.device) == species[costs.argmin()]
+        )
         elites = ranked[starts[has_elite]]
         families = torch.repeat_interleave(offspring - has_elite.long())
         pairs = (draws.uniform(2, len(families)) * (self.survival * sizes).ceil()[families]).long()
@@ -93,14 +99,22 @@ class Neat(PopulationAlgorithm):
         if len(costs) < len(genomes):
             costs = torch.cat([costs, state["costs"][state["kept"]]])
         networks, threshold = read(genomes, self.space), state["threshold"]
-        species = assigned(genomes, networks, costs, state["species.leaders"], threshold.item(), 2 * self.species, self.space)
+        species = assigned(
+            genomes, networks, costs, state["species.leaders"], threshold.item(), 2 * self.species, self.space
+        )
         living, species, sizes = species.unique(return_inverse=True, return_counts=True)
         leaders = _by_species(species, costs)[sizes.cumsum(0) - sizes]
         before = _of_the_living(state["species.best"], living, math.inf)
         stale = (_of_the_living(state["species.stale"], living, 0) + 1) * (costs[leaders] >= before)
-        books = {"species.leaders": genomes[leaders], "species.best": before.minimum(costs[leaders]), "species.stale": stale}
+        books = {
+            "species.leaders": genomes[leaders],
+            "species.best": before.minimum(costs[leaders]),
+            "species.stale": stale,
+        }
         # The threshold follows the population, so as to keep about as many species as were asked for.
-        threshold = (threshold * THRESHOLD_STEP ** ((len(living) > self.species) - (len(living) < self.species))).clamp(min=0.01)
+        threshold = (threshold * THRESHOLD_STEP ** ((len(living) > self.species) - (len(living) < self.species))).clamp(
+            min=0.01
+        )
         sizes = {"links": networks.link_counts(), "nodes": networks.ids.count_nonzero(1)}
         return {"genomes": genomes, "costs": costs, "species": species, "threshold": threshold, **books, **sizes}
 

@@ -60,7 +60,9 @@ def innovations(networks: Networks, space: Wiring) -> Tensor:
     fixed = IDS.stop + torch.arange(space.outputs + space.first_hidden, device=ids.device).expand(len(ids), -1)
     of_targets = torch.cat([ids, fixed[:, : space.outputs]], 1)
     of_sources = torch.cat([fixed[:, space.outputs :], ids, 4 * IDS.stop + of_targets[:, : space.memory]], 1)
-    return of_sources.take(owners * space.shape[1] + sources) * 2 * IDS.stop + of_targets.take(owners * space.shape[0] + targets)
+    return of_sources.take(owners * space.shape[1] + sources) * 2 * IDS.stop + of_targets.take(
+        owners * space.shape[0] + targets
+    )
 
 
 def looked_up(keys: Tensor, wanted: Tensor) -> Tensor:

@@ -9,7 +9,9 @@ from gaevo.algorithms.neat.links import Networks, innovations, looked_up, read
 from gaevo.algorithms.neat.variation import K
 from gaevo.core.wiring import Wiring
 
-WEIGHT_SHARE = K.get("c3", 0.4)  # What a mean difference of 1 in the weights counts for, against one link that is not shared.
+WEIGHT_SHARE = K.get(
+    "c3", 0.4
+)  # What a mean difference of 1 in the weights counts for, against one link that is not shared.
 
 
 def distances(networks: Networks, keys: Tensor, others: Networks, space: Wiring) -> Tensor:

@@ -31,7 +31,9 @@ def crossed(parents: Networks, mothers: Tensor, fathers: Tensor, space: Wiring, 
         line = (draws.normal(len(mothers)) * K["line"] + K.get("mid", 0))[owners]
         lined = links.weights.lerp(his.where(places < len(keys), links.weights), line)
         use = (draws.uniform(len(mothers)) < K.get("pl", 1))[owners]
-        return Networks(parents.ids[mothers], links._replace(weights=lined.where(use, his.where(is_his, links.weights))))
+        return Networks(
+            parents.ids[mothers], links._replace(weights=lined.where(use, his.where(is_his, links.weights)))
+        )
     return Networks(parents.ids[mothers], links._replace(weights=his.where(is_his, links.weights)))
 
 
@@ -40,7 +42,9 @@ def perturbed(networks: Networks, sigma: float, draws: Draws) -> Networks:
     count, (owners, _, _, weights) = len(networks.ids), networks.links
     sigmas = sigma * K.get("fine", 0.03) ** draws.uniform(count)
     if K.get("rel"):
-        sigmas = sigmas * (torch.zeros_like(sigmas).index_add(0, owners, weights.square()) / networks.link_counts().clamp(min=1)).sqrt().clamp(min=0.1)
+        sigmas = sigmas * (
+            torch.zeros_like(sigmas).index_add(0, owners, weights.square()) / networks.link_counts().clamp(min=1)
+        ).sqrt().clamp(min=0.1)
     steps = sigmas.index_select(0, owners) * draws.normal(len(owners))
     if K.get("sparse"):
         steps *= draws.uniform(len(owners)) < (K["sparse"] ** draws.uniform(count))[owners]
@@ -65,7 +69,12 @@ def with_new_links(networks: Networks, chance: float, space: Wiring, draws: Draw
     taken[links[:3]] = True
     is_free = space.is_allowed(hidden, targets, sources) & ~taken[owners[:, None], targets, sources]
     is_found, first = is_free.max(1, keepdim=True)
-    new = Links(owners, targets.gather(1, first)[:, 0], sources.gather(1, first)[:, 0], K.get("new", 1) * draws.normal(len(owners)))
+    new = Links(
+        owners,
+        targets.gather(1, first)[:, 0],
+        sources.gather(1, first)[:, 0],
+        K.get("new", 1) * draws.normal(len(owners)),
+    )
     return Networks(ids, links.plus(new.at(is_found[:, 0].nonzero()[:, 0])))
 
 

@@ -170,7 +170,9 @@ class DoublePole(Simulated):
     def _from_the_start(self, genomes: Tensor, steps: int) -> Moment:
         if steps == SUCCESS_STEPS and len(genomes) > ROWS and self.compiled and genomes.is_cpu:
             # One that succeeds keeps its whole batch going.
-            return mapped(lambda *parts: torch.cat(parts), *(self._from_the_start(x, steps) for x in genomes.split(ROWS)))
+            return mapped(
+                lambda *parts: torch.cat(parts), *(self._from_the_start(x, steps) for x in genomes.split(ROWS))
+            )
         filled = torch.cat([genomes, genomes[:1].expand(-len(genomes) % ROWS, -1)])
         first = self._first(self.start, len(filled))
         motions = () if self.velocities else (first.total.new_zeros(len(filled), 1, DAMPED_STEPS),)

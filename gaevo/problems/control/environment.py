@@ -1,7 +1,7 @@
 """What a simulator has to offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -37,6 +37,9 @@ class Environment(ABC):
     action_bounds: tuple[Sequence[float], Sequence[float]] | None = None
     """The lowest and highest actions, if outputs are to be kept between them. So does the champion."""
 
+    descriptors: Mapping[str, Sequence[float]] = {}
+    """The name and `[low, high]` of each figure that `describe` gives, for `map_elites` and `cma_mae`."""
+
     @abstractmethod
     def reset(self, population: int, episodes: int, generator: Generator) -> Any:
         """The starting state, on `self.device`. Keep the generator if later steps need chance.
@@ -55,6 +58,10 @@ class Environment(ABC):
         `action` is `[population, episodes, actions]`; if `discrete`, `[population, episodes]`.
         """
 
+    def describe(self, state: Any) -> Tensor | Sequence[Tensor]:
+        """The `descriptors`, in the form that `observe` has. Those after an episode's last step are the episode's."""
+        return ()
+
     def draw(self, state: Any) -> "Image | None":
         """A picture of the first individual's first episode, if it can make one."""
         return None
@@ -65,7 +72,7 @@ class AsAlone(Environment):
 
     def __init__(self, environment: Environment) -> None:
         self.environment, self.mode = environment, users_mode()
-        for name in ("observations", "actions", "steps", "device", "discrete", "batch_size"):
+        for name in ("observations", "actions", "steps", "device", "discrete", "batch_size", "descriptors"):
             setattr(self, name, getattr(environment, name))
 
     def reset(self, population: int, episodes: int, generator: Generator) -> Any:
@@ -76,6 +83,9 @@ class AsAlone(Environment):
 
     def step(self, state: Any, action: Tensor) -> tuple[Any, Tensor, Tensor]:
         return self.mode.call(self.environment.step, state, self.mode.convert(action))
+
+    def describe(self, state: Any) -> Tensor | Sequence[Tensor]:
+        return self.mode.call(self.environment.describe, state)
 
     def draw(self, state: Any) -> "Image | None":
         return self.mode.call(self.environment.draw, state)

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -24,7 +24,8 @@ from gaevo.problems.base import Cases, Compiles, Report, Workload
 from gaevo.problems.control.base import MOST_FRAMES, Control, Frames, bounding, report
 from gaevo.problems.control.counts import EpisodeCounts
 from gaevo.problems.control.environment import AsAlone, Environment
-from gaevo.settings.kinds import Code, Data
+from gaevo.settings.check import checked_value
+from gaevo.settings.kinds import Code, Data, Descriptors
 from gaevo.settings.parts import supply
 
 Policy = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -41,6 +42,7 @@ class Moment(NamedTuple):
     alive: Tensor
     total: Tensor
     steps: Tensor
+    descriptors: tuple[Tensor, ...]
 
 
 Advance = Callable[[Environment, Policy, Moment], Moment]
@@ -66,7 +68,7 @@ class Episodes(Control):
             raise GaevoError(f"problem.environment must be a gaevo.Environment, and it is a {type(made).__name__}.")
         made.device = device
         self.environment = AsAlone(made) if self.runs_users_code else made
-        self.counts = counts
+        self.counts, self.descriptors = counts, _checked_descriptors(made)
         raw = made.scale is None and made.shift is None and not made.action_bounds
         super().__init__(model(made.observations, made.actions, raw=raw), made.observations, device, generator)
         floats = 4 * max(self.model.width, made.observations)
@@ -142,7 +144,11 @@ class Episodes(Control):
         def act(observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
             rows, past = (tensor.mT.flatten(0, 1).cpu() for tensor in (observations, memory))
             # Evolved wiring may need less memory than the model has room for.
-            answers = champion(rows, past[:, : champion.memory]) if isinstance(champion, Remembering) else (champion(rows), past)
+            answers = (
+                champion(rows, past[:, : champion.memory])
+                if isinstance(champion, Remembering)
+                else (champion(rows), past)
+            )
             shape = len(observations), observations.shape[2]
             outputs, memory = (x.reshape(*shape, x[0].numel()).mT.to(self.device) for x in answers)
             return outputs, memory
@@ -150,7 +156,7 @@ class Episodes(Control):
         return act
 
     def _outcomes(self, genomes: Any, episodes: int, seed: int, advance: Advance) -> Tensor:
-        """`[2, P, episodes]`: the returns, and the steps."""
+        """`[figures, P, episodes]`: the returns, the steps, and any descriptors."""
         play = (isinstance(genomes, Tensor) and self.compiled.get(advance)) or partial(self._play, advance)
         count, returns = (self.environment.batch_size or (len(genomes),))[0], []
         for first in range(0, len(genomes), count):
@@ -162,7 +168,7 @@ class Episodes(Control):
     def _returns(self, play: Callable[[Moment], Moment], count: int, episodes: int, seed: int) -> Tensor:
         at_once = (self.environment.batch_size or (0, episodes))[1]
         ends = (play(self._reset(count, at_once, seed + n)) for n in range(math.ceil(episodes / at_once)))
-        return torch.cat([torch.stack([end.total, end.steps]) for end in ends], 2)[:, :, :episodes]
+        return torch.cat([torch.stack([end.total, end.steps, *end.descriptors]) for end in ends], 2)[:, :, :episodes]
 
     def _reset(self, count: int, episodes: int, seed: int) -> Moment:
         if self.runs_users_code:
@@ -175,7 +181,11 @@ class Episodes(Control):
         if isinstance(state, tuple) and not hasattr(state, "_fields"):
             state = tuple(x.repeat(count, 1) if torch.is_tensor(x) and x.shape == (episodes,) else x for x in state)
         total = torch.zeros(count, episodes, device=self.device)
-        return Moment(state, total.new_zeros(count, self.model.memory, episodes), total == 0, total, total.clone())
+        memory, descriptors = (
+            total.new_zeros(count, self.model.memory, episodes),
+            (total.clone() for _ in self.descriptors),
+        )
+        return Moment(state, memory, total == 0, total, total.clone(), tuple(descriptors))
 
     def _moments(self, policy: Policy, moment: Moment, advance: Advance, steps: int = 0) -> Iterator[Moment]:
         yield moment
@@ -189,25 +199,27 @@ class Episodes(Control):
         return deque(self._moments(partial(self.act, genomes), first, advance, steps), maxlen=1)[0]
 
 
-def evaluation_of(returns: Tensor, steps: Tensor) -> Evaluation:
+def evaluation_of(returns: Tensor, steps: Tensor, *descriptors: Tensor) -> Evaluation:
     """From those of each episode, `[P, episodes]`."""
-    return Evaluation(exact_mean(returns), tallies={"env_steps": steps.sum(1, dtype=torch.float64)})
+    means = exact_mean(torch.stack(descriptors, 1)) if descriptors else None
+    return Evaluation(exact_mean(returns), descriptors=means, tallies={"env_steps": steps.sum(1, dtype=torch.float64)})
 
 
 def advance(environment: Environment, policy: Policy, moment: Moment) -> Moment:
-    seen = environment.observe(moment.state)
-    observations = (seen.mT if isinstance(seen, Tensor) else torch.stack(tuple(seen), 1)).float()
     count, episodes = moment.total.shape
-    if observations.shape != (count, environment.observations, episodes):
-        wanted, came = [count, episodes, environment.observations], list(observations.mT.shape)
-        raise GaevoError(f"the environment's observations must make the shape {wanted}, but they make {came}.")
+    observations = _stacked(
+        environment.observe(moment.state), [count, episodes, environment.observations], "observations"
+    )
     outputs, memory = policy(observations, moment.memory)
     state, reward, done = environment.step(moment.state, outputs.max(1).indices if environment.discrete else outputs.mT)
     if reward.shape != moment.total.shape or done.shape != reward.shape:
         shapes = f"{[count, episodes]}, but they are {list(reward.shape)} and {list(done.shape)}"
         raise GaevoError(f"the environment's reward and done must have the shape {shapes}.")
     total, steps = moment.total + reward.where(moment.alive, 0), moment.steps + moment.alive
-    return Moment(state, memory, moment.alive & ~done.bool(), total, steps)
+    if descriptors := moment.descriptors:
+        latest = _stacked(environment.describe(state), [count, episodes, len(descriptors)], "descriptors")
+        descriptors = tuple(new.where(moment.alive, old) for new, old in zip(latest.unbind(1), descriptors))
+    return Moment(state, memory, moment.alive & ~done.bool(), total, steps, descriptors)
 
 
 def advance_strictly(environment: Environment, policy: Policy, moment: Moment) -> Moment:
@@ -221,6 +233,23 @@ def advance_strictly(environment: Environment, policy: Policy, moment: Moment) -
 
     after = advance(environment, watched, moment)
     return after._replace(total=after.total + spoilt[0])
+
+
+def _stacked(given: Tensor | Sequence[Tensor], shape: list[int], name: str) -> Tensor:
+    """`[P, figures, episodes]`, from what an environment gave in place of that `shape`."""
+    figures = (given.mT if isinstance(given, Tensor) else torch.stack(tuple(given), 1)).float()
+    if (came := list(figures.mT.shape)) != shape:
+        raise GaevoError(f"the environment's {name} must make the shape {shape}, but they make {came}.")
+    return figures
+
+
+def _checked_descriptors(environment: Environment) -> Mapping[str, Sequence[float]]:
+    ranges = checked_value(environment.descriptors, Descriptors, "the environment's descriptors")
+    if bool(ranges) == (type(environment).describe is Environment.describe):
+        raise GaevoError(
+            'an environment needs both a describe method and descriptors = {"name": [low, high]}, or neither.'
+        )
+    return ranges
 
 
 def _rows_last(layer: nn.Module) -> nn.Module:

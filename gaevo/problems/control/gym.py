@@ -14,16 +14,17 @@ from torch import Generator, Tensor, nn
 from gaevo.core.answer import Evaluation
 from gaevo.core.devices import CPU, require_memory
 from gaevo.core.draws import Draws
-from gaevo.core.errors import needs_extra
+from gaevo.core.errors import GaevoError, needs_extra
 from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.core.users_code import as_alone, seed_global_generators
 from gaevo.models.base import ModelFactory
+from gaevo.models.graph import Graph
 from gaevo.models.layers import Rescale
 from gaevo.models.source import Source
 from gaevo.problems.allowance import Allowance
 from gaevo.problems.base import Cases, Compiles, Report, Workload
 from gaevo.problems.control.base import Control, Frames, bounding, report
-from gaevo.settings.kinds import Code, Count, GymId, Keywords, NonNegative
+from gaevo.settings.kinds import Code, Count, GymId, Keywords, NonNegative, Whole
 
 try:
     from gymnasium import spaces
@@ -33,7 +34,7 @@ except ImportError:
 from gaevo.problems.control.crew import Crew
 from gaevo.problems.control.making import frames_of, rollouts_for
 from gaevo.problems.control.normalising import scaling_for
-from gaevo.problems.control.policies import Module, as_layers
+from gaevo.problems.control.policies import Module, as_layers, as_wired
 from gaevo.problems.control.rollouts import Episode, Policy, Rollouts, moments_of
 from gaevo.problems.control.survey import Survey, survey
 
@@ -71,6 +72,7 @@ class Gym(Control):
         steps: Count | None,
         normalise: bool,
         survival_bonus: NonNegative | Literal["auto"],
+        descriptors: list[Whole],
         batch: Count | Literal["auto"],
         validation_episodes: Count | Literal["auto"],
         test_episodes: Count | Literal["auto"],
@@ -90,6 +92,9 @@ class Gym(Control):
         found = as_alone(survey)(self.rollouts, *((LEGACY_SURVEY_STEPS, seed) if legacy else (SURVEY_STEPS, 0)))
         self.rollouts.close()
         self.rollouts.remakes, size = found.has_memory, found.observations.shape[1]
+        if max(descriptors, default=0) >= size:
+            raise GaevoError(f"problem.descriptors has {max(descriptors)}, but the observations are 0 to {size - 1}.")
+        self.described = descriptors
         hidden = () if size > FEW_OBSERVATIONS else (8,)
         super().__init__(model(size, spaces.flatdim(actions), hidden=hidden), size, device, generator)
         self.closing, self.crew = bounds, Crew(self.rollouts, limits["workers"], self.note, not found.ignores_seed)
@@ -140,7 +145,11 @@ class Gym(Control):
         bonus = (each_step * steps).minimum(returns.clamp(min=0))
         tallies = {"env_steps": steps.sum(1), "episodes": steps.clamp(max=1).sum(1), "moments": moments.sum(1)}
         scores = exact_mean(returns - LEFT_OUT * bonus).to(self.device)
-        return Evaluation(scores, tallies={name: x.to(self.device) for name, x in tallies.items()})
+        counts, totals, _ = moments[..., self.described].unbind(2)
+        descriptors = (totals / counts).mean(1).to(self.device) if self.described else None
+        return Evaluation(
+            scores, descriptors=descriptors, tallies={name: x.to(self.device) for name, x in tallies.items()}
+        )
 
     def adapt(self, totals: Mapping[str, Tensor]) -> None:
         if totals:
@@ -210,6 +219,8 @@ class Gym(Control):
         genomes, scalings = members[:, : self.space.size], self._scalings(members)
         if layers := as_layers(self.model, genomes, *scalings.unbind(1)):
             return layers
+        if isinstance(self.model, Graph) and (wired := as_wired(self.model, genomes, *scalings.unbind(1))):
+            return wired
         return [Module(self.wrapped(genome, [Rescale(*own.clone())], [])) for genome, own in zip(genomes, scalings)]
 
     def _scalings(self, members: Tensor) -> Tensor:

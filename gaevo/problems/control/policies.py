@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from gaevo.models.base import Model
+from gaevo.models.graph import Graph
 from gaevo.models.recurrent import Remembering, perceptron_in
-from gaevo.problems.control.rollouts import ACTIVATIONS, Act, Layers
+from gaevo.problems.control.rollouts import ACTIVATIONS, Act, Layers, Wired
 
 
 class Module(NamedTuple):
@@ -46,10 +47,32 @@ def as_layers(model: Model, genomes: Tensor, scale: Tensor, shift: Tensor) -> li
     for weight, bias, activation in mlp.unpack(genomes.cpu().double()):
         weights = weight.numpy().copy()
         biases = np.zeros(weights.shape[:2]) if bias is None else bias.numpy().copy()
-        if not layers:  # The scaling becomes part of it, and so takes no time at each step.
-            seen = weights[:, :, : scale.shape[1]]
-            biases += np.vecdot(seen, shift.cpu().numpy()[:, None])
-            seen *= scale.cpu().numpy()[:, None]
-            weights = np.concatenate([seen, biases[:, :, None], weights[:, :, scale.shape[1] :]], 2)
+        if not layers:
+            size = scale.shape[1]
+            weights = np.concatenate(
+                [_with_scaling(weights[:, :, :size], biases, scale, shift), weights[:, :, size:]], 2
+            )
         layers.append([(own, bias if layers else None, activation) for own, bias in zip(weights, biases)])
     return [Layers(own, model.memory) for own in zip(*layers)]
+
+
+def as_wired(model: Graph, genomes: Tensor, scale: Tensor, shift: Tensor) -> list[Wired] | None:
+    """The same for evolved wiring, without its padding."""
+    if not {model.activation, model.output_activation} <= ACTIVATIONS.keys():
+        return None
+    space, policies = model.space, []
+    weights = space.views(genomes.cpu().double())[1].numpy()
+    direct = _with_scaling(weights[:, :, 1 : space.first_hidden], weights[:, :, 0], scale, shift)
+    for own, from_outside, hidden in zip(weights, direct, space.hidden(genomes).tolist()):
+        rows, columns = (places.cpu().numpy() for places in space.places(hidden))
+        between, delayed = np.split(own[np.ix_(rows, columns[space.first_hidden :])], [hidden], 1)
+        policies.append(
+            Wired(np.hstack([from_outside[rows], delayed]), between, model.activation, model.output_activation)
+        )
+    return policies
+
+
+def _with_scaling(weights: np.ndarray, biases: np.ndarray, scale: Tensor, shift: Tensor) -> np.ndarray:
+    """The weights for raw observations and a 1, so that scaling takes no time at each step."""
+    biases = biases + np.vecdot(weights, shift.cpu().numpy()[:, None])
+    return np.concatenate([weights * scale.cpu().numpy()[:, None], biases[:, :, None]], 2)

@@ -51,6 +51,33 @@ class Layers(NamedTuple):
         return act
 
 
+class Wired(NamedTuple):
+    """A network of evolved wiring in NumPy. The rows of its weights are the hidden nodes, and then the outputs."""
+
+    weights: np.ndarray
+    """From the observation, the 1, and any memory."""
+    between: np.ndarray
+    """From each hidden node to later ones."""
+    activation: str
+    output_activation: str
+
+    def begin(self) -> Act:
+        times_weights, hidden, memory = _product_with(self.weights), self.between.shape[1], np.zeros(len(self.weights))
+        activation, closing = (ACTIVATIONS[name] or np.positive for name in (self.activation, self.output_activation))
+        columns = list(enumerate(self.between.T.copy()))
+
+        def act(observation: np.ndarray) -> np.ndarray:
+            remembers = len(observation) < self.weights.shape[1]
+            totals = times_weights(np.concatenate([observation, memory]) if remembers else observation)
+            for node, column in columns:
+                totals += column * activation(totals[node])
+            if remembers:
+                memory[:hidden], memory[hidden:] = activation(totals[:hidden]), np.tanh(totals[hidden:])
+            return closing(totals[hidden:])
+
+        return act
+
+
 class Episode(NamedTuple):
     total: float
     """Its return; NaN, if the policy gave that."""

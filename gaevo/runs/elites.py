@@ -1,0 +1,121 @@
+"""What a user takes away from a run that has filled a grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gaevo.algorithms.diversity.base import QualityDiversity
+from gaevo.algorithms.diversity.grid import Grid, entries_in
+from gaevo.core.constraints import INFEASIBLE
+from gaevo.core.devices import CPU
+from gaevo.core.errors import GaevoError
+from gaevo.core.spreadsheets import as_csv
+from gaevo.engine.search import Search
+from gaevo.problems.base import Problem
+from gaevo.problems.showing import Picture
+from gaevo.runs.champion import as_cells
+from gaevo.runs.folder import ARCHIVE_TABLE, write_text
+from gaevo.runs.storage import write_archive
+
+MOST_PIXELS = 200  # Along one side of the heat map.
+MANY_OUTSIDE = 0.5  # Of the elites.
+
+
+@dataclass(frozen=True, eq=False)
+class Elites:
+    """The filled cells of a grid, on the CPU, from the best. A row's number is its `member`."""
+
+    genomes: Tensor = field(repr=False)
+    scores: Tensor = field(repr=False)
+    """In the fitness. Under noise they are means over the `trials`, as the descriptors are."""
+    descriptors: Tensor = field(repr=False)
+    cells: Tensor = field(repr=False)
+    """`[members, descriptors]`: the number of each one's cell along each axis."""
+    trials: Tensor | None = field(repr=False)
+    """Under noise, how often each has been scored again. With 0, its figures are from the one score that chose it."""
+    grid: list[list[float]]
+    coverage: float
+    qd_score: float
+    baseline: float
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def nearest(self, descriptors: Sequence[float]) -> int:
+        """The member in the cell of these `descriptors`; or if that is empty, in the nearest one that is not."""
+        wanted, grid = torch.as_tensor(descriptors, dtype=torch.float64).flatten(), Grid(self.grid, CPU)
+        if len(wanted) != len(self.grid) or wanted.isnan().any() or not len(self):
+            raise GaevoError(f"nearest takes {len(self.grid)} numbers, and an archive that is not empty.")
+        return int((self.cells - grid.places_of(wanted)).square().sum(1).argmin())
+
+
+def elites_of(search: Search) -> Elites | None:
+    """None, unless the algorithm has a grid, and has been told of a generation."""
+    algorithm, state, problem = search.algorithm, search.state.algorithm, search.problem
+    if not isinstance(algorithm, QualityDiversity) or not search.generation:
+        return None
+    costs, order = state["elites.costs"].sort(stable=True)
+    rows = order[costs < INFEASIBLE]
+    genomes, costs, descriptors = (column.cpu() for column in entries_in(state, "elites").at(rows))
+    trials = state.get("elites.trials", torch.zeros_like(order))[rows].long().cpu() if algorithm.noisy else None
+    cells = torch.stack(torch.unravel_index(rows.cpu(), algorithm.grid.shape), 1)
+    figures = {name: value.item() for name, value in algorithm.progress(state).items()}
+    scores, baseline = problem.fitness.flip(costs), problem.fitness.flip(state["baseline"].item())
+    axes = [list(axis) for axis in algorithm.grid.axes]
+    return Elites(genomes, scores, descriptors, cells, trials, axes, baseline=baseline, **figures)
+
+
+def save_elites(folder: Path, elites: Elites, problem: Problem) -> None:
+    if not len(elites):
+        return
+    write_archive(
+        folder, elites.genomes, problem.champion(elites.genomes[0].to(problem.space.device)), problem.metadata
+    )
+    names = _names(problem, len(elites.grid))
+    columns: list[tuple[str, Any]] = [("member", range(len(elites))), ("score", elites.scores.tolist())]
+    columns += [
+        *zip(names, elites.descriptors.T.tolist()),
+        *zip((f"cell of {x}" for x in names), elites.cells.T.tolist()),
+    ]
+    columns += [] if elites.trials is None else [("trials", elites.trials.tolist())]
+    if first := problem.design(elites.genomes[0]):
+        columns += zip(first, zip(*(as_cells(problem.design(genome) or {}) for genome in elites.genomes)))
+    header, values = zip(*columns)
+    write_text(folder / ARCHIVE_TABLE, as_csv([name.replace(" ", "_") for name in header], zip(*values)))
+
+
+def heat_map(elites: Elites, problem: Problem) -> Picture:
+    """Over the first two descriptors. Where several cells lie in one place, it shows their best."""
+    axes, names = [*elites.grid, [0, 1, 1]][:2], [*_names(problem, len(elites.grid)), ""]
+    columns, rows = (min(MOST_PIXELS, int(cells)) for _, _, cells in axes)
+    cells = torch.cat([elites.cells, 0 * elites.cells], 1)
+    x, y = (cells[:, n] * pixels // int(axes[n][2]) for n, pixels in enumerate((columns, rows)))
+    best = torch.full((rows * columns,), math.nan, dtype=torch.float64)
+    best.scatter_reduce_(
+        0, y * columns + x, elites.scores, "amax" if problem.fitness.maximise else "amin", include_self=False
+    )
+    grid = [[None if math.isnan(x) else float(f"{x:.6g}") for x in row] for row in best.view(rows, columns).tolist()]
+    title = f"The archive: {elites.coverage:.0%} of cells are filled"
+    extent = [end for axis in axes for end in axis[:2]]
+    return Picture(title, *names[:2], grid, extent=extent, measure=(problem.fitness.name, problem.fitness.maximise))
+
+
+def notices_on(elites: Elites | None) -> list[str]:
+    if elites is None:
+        return []
+    low, high, _ = torch.tensor(elites.grid, dtype=torch.float64).T
+    if not len(elites):
+        return ["The archive is empty, since no individual was feasible and had finite descriptors."]
+    if ((elites.descriptors < low) | (elites.descriptors > high)).any(1).double().mean() < MANY_OUTSIDE:
+        return []
+    ranges = ", ".join(f"{x.min():.3g} to {x.max():.3g}" for x in elites.descriptors.T)
+    return [f"Most elites lie beyond algorithm.grid, and so in the cells at its edge. Their descriptors span {ranges}."]
+
+
+def _names(problem: Problem, count: int) -> list[str]:
+    return [*problem.descriptors] or [f"descriptor {n}" for n in range(1, count + 1)]
