@@ -11,6 +11,7 @@ import gaevo
 from gaevo.cli.main import main
 from gaevo.problems.control import double_pole
 from gaevo.problems.control.carts import Balancing, Swinging
+from gaevo.problems.control.maze import Walker
 from gaevo.runs.recorder import Recorder
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
@@ -46,7 +47,7 @@ def without_pictures(request, monkeypatch):
 
 @pytest.fixture
 def short_episodes(monkeypatch):
-    for environment in (Balancing, Swinging, double_pole.TwoPoles):
+    for environment in (Balancing, Swinging, Walker, double_pole.TwoPoles):
         monkeypatch.setattr(environment, "steps", 12)
     monkeypatch.setattr(double_pole, "SUCCESS_STEPS", 12)
 

@@ -18,7 +18,9 @@ from gaevo.settings.registry import options
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
 PROBLEMS = list(options("problem"))
-ALGORITHMS = list(options("algorithm"))
+WITH_GRIDS = ["map_elites", "cma_mae"]
+# Those that take any problem. The others need descriptors, or wire their own networks.
+ALGORITHMS = [name for name in options("algorithm") if name not in [*WITH_GRIDS, "neat"]]
 # Not just other settings.
 DISTINCT_ALGORITHMS = ["ars", "cma", "cosyne", "de", "ga", "low_rank_es", "nsga2", "pgpe", "snes"]
 # They try a user's function, look for a solution, step Gymnasium, or read designs there.
@@ -94,6 +96,8 @@ def needs(problem):
         return {"problem.environment": Homing, **few}
     if problem == "gym":
         return {"problem.env": "Pendulum-v1", "problem.steps": 3, **few}
+    if problem == "maze":
+        return {"model.hidden": [3]}
     if problem == "double_pole":
         return {"compile": False}
     return {"cartpole": few, "swingup": few, "tictactoe": {"model.hidden": [3]}}.get(problem, {})

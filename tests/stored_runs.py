@@ -54,6 +54,10 @@ def fenced(genomes):
     return gaevo.Evaluation(genomes.cumsum(1).square().sum(1), constraints=1 - first, metrics={"first": first})
 
 
+def described(genomes):
+    return gaevo.Evaluation(noisy(genomes), descriptors=genomes[..., :1])
+
+
 def jitter(children, *, generator, scale=0.1):
     return children + scale * torch.randn(children.shape, generator=generator)
 
@@ -83,6 +87,10 @@ def runs():
         "recurrent": small("cartpole") | few | {"model": "recurrent"},
         "normalised": small("gym", "ars") | few | {"problem.options": {"g": 5.0}},
         "double_pole": small("double_pole") | few | {"problem.velocities": False},
+        "neat": small("xor", "neat") | few | {"algorithm.add_node": 1, "algorithm.nodes": 4},
+        "recurrent_neat": small("cartpole", "neat") | few | {"model": "recurrent", "algorithm.nodes": 2},
+        "map_elites": small("maze") | few | {"algorithm.grid": [[-1, 1, 4], [-1, 1, 4]]},
+        "cma_mae": own(described, genes=3) | few | {"algorithm": "cma_mae", "algorithm.grid": [[-2, 2, 5]]},
         "self_play": small("tictactoe") | few | {"problem.opponent": "self", "problem.batch": 4},
     }
 

@@ -4,8 +4,8 @@ _target_: gaevo.algorithms.neat.algorithm.Neat
 nodes: 32            # the most hidden nodes that a network may have
 add_node: 0.1        # the chance that a child gains a node...
 add_link: 0.5        # ...and a link
-sigma: 2.0           # the largest step of the weights; each child takes its own share of that
+sigma: 1.0           # the largest step of the weights, as a share of their size
 crossover_rate: 0.75 # the share of children that have two parents
-species: 8           # how many to aim at
+species: 5           # how many to aim at
 survival: 0.2        # the share of a species that breeds
 stagnation: 15       # generations without progress, after which a species dies out, unless it has the best

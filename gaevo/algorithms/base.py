@@ -143,12 +143,16 @@ class Algorithm(ABC):
         return costs
 
     def progress(self, state: State) -> dict[str, Tensor]:
-        """Figures for the history, by name, from the state after `tell`. They must be cheap, and always the same ones."""
+        """Figures for the history, by name, from the state after `tell`. They must be cheap, and always the same."""
         return {}
 
     def statistics(self, state: State, draws: Draws) -> dict[str, Tensor]:
         """Figures for the dashboard, by name. The `draws` are those of the next generation."""
         return {}
+
+    def notices(self, state: State) -> list[str]:
+        """What the user should hear of. Each is said once, as soon as it comes up."""
+        return []
 
     def front(self, state: State) -> list[tuple[Tensor, Tensor]]:
         """With several objectives, `candidates` and their costs in each."""

@@ -26,6 +26,7 @@ from gaevo.models.source import Source
 from gaevo.problems.answers import WrongShape, checked_answer
 from gaevo.problems.genes import named_genes, require_resolved, space_of_genes, start_from, values_of
 from gaevo.runs.build import build_algorithm, build_restarts, chosen_algorithm
+from gaevo.runs.elites import Elites, elites_in
 from gaevo.runs.start import open_start
 from gaevo.settings.check import Settings
 from gaevo.settings.compose import from_keywords, split
@@ -100,6 +101,12 @@ class AskTell:
     def infinite_genome(self) -> Any:
         """The first genome whose score was a favourable infinity, which ranks last."""
         return self._first(self._state.infinite)
+
+    @property
+    @gaevo_mode()
+    def archive(self) -> Elites | None:
+        """The filled cells, for an algorithm that has a grid."""
+        return elites_in(self._state.algorithm, self.algorithm, self.fitness)
 
     @gaevo_mode()
     def ask(self) -> Any:

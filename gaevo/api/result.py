@@ -103,7 +103,8 @@ def result_of(ending: Ending) -> Result:
     if folder:
         history = ranks.broadcast({} if ranks.rank else read_history(folder / HISTORY, figures["generations"]))
     return Result(
-        **figures | {"archive": elites},
+        **{name: figure for name, figure in figures.items() if name != "archive"},
+        archive=elites,
         run_dir=folder,
         model=model,
         best=model if best is None else mode.convert(best),

@@ -65,7 +65,7 @@ def _on(device: torch.device, tensor: Tensor) -> Tensor:
     return tensor.to(device, copy=tensor.numel() <= LARGE)
 
 
-def on_cpu(entries: Entries) -> Entries:
+def on_cpu(entries: Mapping[str, Tensor | float]) -> Entries:
     return {name: value.cpu() if isinstance(value, Tensor) else value for name, value in entries.items()}
 
 

@@ -32,11 +32,11 @@ class Wiring(Space):
 
     def hidden(self, genomes: Tensor) -> Tensor:
         """`[P]`: how many hidden nodes each has."""
-        return genomes[:, : self.nodes].count_nonzero(1)
+        return genomes[:, : self.nodes].sign().sum(1).long()
 
     def most_hidden(self, genomes: Tensor) -> int:
         """No later place need be worked out. Compiled code cannot look, and takes them all."""
-        return self.nodes if is_transformed() else int(self.hidden(genomes).max())
+        return self.nodes if is_transformed() else int(genomes[:, : self.nodes].amax(0).count_nonzero())
 
     def places(self, hidden: int) -> tuple[Tensor, Tensor]:
         """The rows and columns that a network with that many `hidden` nodes uses."""

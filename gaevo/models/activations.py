@@ -9,9 +9,13 @@ from torch import Tensor, nn
 from gaevo.core.tracing import is_compiling
 
 
+def quick_tanh(x: Tensor) -> Tensor:
+    """PyTorch's own takes twice as long on many numbers, compiled or not. This leaves `x` as it is."""
+    return 2 * (2 * x).sigmoid() - 1
+
+
 def _tanh(x: Tensor) -> Tensor:
-    # The compiler's own tanh takes twice as long as this.
-    return 2 * (2 * x).sigmoid() - 1 if is_compiling() else x.tanh_()
+    return quick_tanh(x) if is_compiling() else x.tanh_()
 
 
 # Each as a module for the champion, and as a function that may overwrite its input for the population.

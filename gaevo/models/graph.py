@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from gaevo.core.errors import GaevoError
 from gaevo.core.wiring import IDS, Wiring
-from gaevo.models.activations import ACTIVATIONS
+from gaevo.models.activations import ACTIVATIONS, quick_tanh
 from gaevo.models.base import Model
 from gaevo.models.graph_layer import GraphLayer, propagate
 from gaevo.models.products import affine
@@ -21,7 +21,8 @@ class Graph(Model):
         self.space, self.activation, self.output_activation = space, activation, output_activation
         self.memory, self.sizes = space.memory, (space.inputs, space.outputs)
         self.width, self.form = space.shape[0], (space.shape, space.nodes, space.memory, activation, output_activation)
-        self._activate = ACTIVATIONS[activation][0]().forward  # It leaves its input as it is.
+        # Neither works in place, so that a fitness function may take gradients with respect to the inputs.
+        self._activate = quick_tanh if activation == "tanh" else ACTIVATIONS[activation][0]().forward
 
     def __call__(self, genomes: Tensor, inputs: Tensor) -> Tensor:
         if self.memory:
@@ -39,13 +40,12 @@ class Graph(Model):
         space, genomes = self.space, genome[None].to(self.space.device)
         rows, columns = space.places(hidden := space.most_hidden(genomes))
         matrix = space.views(genomes)[1][0, rows[:, None], columns]
-        links = matrix.nonzero().T.contiguous().unbind()
+        targets, sources = matrix.nonzero().T.contiguous()
         sizes = torch.tensor([space.inputs, hidden, space.outputs, len(rows) if self.memory else 0])
         name = torch.tensor([*self.activation.encode()], dtype=torch.uint8)
         closing = [] if self.output_activation == "identity" else [ACTIVATIONS[self.output_activation][0]()]
-        return (RememberingGraph if self.memory else nn.Sequential)(
-            GraphLayer(matrix[links], *links, sizes, name), *closing
-        )
+        layer = GraphLayer(matrix[targets, sources], targets, sources, sizes, name)
+        return RememberingGraph(layer, *closing) if self.memory else nn.Sequential(layer, *closing)
 
     def genome_of(self, champion: Any) -> Tensor:
         """Its hidden nodes get new ids, since a champion keeps none."""
@@ -67,9 +67,7 @@ class Graph(Model):
     def _propagate(self, genomes: Tensor, inputs: Tensor, memory: Tensor | None) -> tuple[list[Tensor], Tensor]:
         space, weights, hidden = self.space, self.space.views(genomes)[1], self.space.most_hidden(genomes)
         if hidden < space.nodes:
-            weights = (
-                torch.cat([weights[:, :hidden], weights[:, space.nodes :]], 1) if hidden else weights[:, space.nodes :]
-            )
+            weights = torch.cat([weights[:, :hidden], weights[:, space.nodes :]], 1)
         bias, direct, between, delayed = weights.split_with_sizes([1, space.inputs, space.nodes, space.memory], 2)
         totals = affine(direct, bias[:, :, 0], inputs)
         totals = totals if memory is None else totals + affine(delayed, None, memory)

@@ -9,11 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gaevo.algorithms.base import Algorithm, State
 from gaevo.algorithms.diversity.base import QualityDiversity
 from gaevo.algorithms.diversity.grid import Grid, entries_in
 from gaevo.core.constraints import INFEASIBLE
 from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Measure
 from gaevo.core.spreadsheets import as_csv
 from gaevo.engine.search import Search
 from gaevo.problems.base import Problem
@@ -55,9 +57,12 @@ class Elites:
 
 
 def elites_of(search: Search) -> Elites | None:
+    return elites_in(search.state.algorithm, search.algorithm, search.problem.fitness)
+
+
+def elites_in(state: State, algorithm: Algorithm, fitness: Measure) -> Elites | None:
     """None, unless the algorithm has a grid, and has been told of a generation."""
-    algorithm, state, problem = search.algorithm, search.state.algorithm, search.problem
-    if not isinstance(algorithm, QualityDiversity) or not search.generation:
+    if not isinstance(algorithm, QualityDiversity) or not state:
         return None
     costs, order = state["elites.costs"].sort(stable=True)
     rows = order[costs < INFEASIBLE]
@@ -65,7 +70,7 @@ def elites_of(search: Search) -> Elites | None:
     trials = state.get("elites.trials", torch.zeros_like(order))[rows].long().cpu() if algorithm.noisy else None
     cells = torch.stack(torch.unravel_index(rows.cpu(), algorithm.grid.shape), 1)
     figures = {name: value.item() for name, value in algorithm.progress(state).items()}
-    scores, baseline = problem.fitness.flip(costs), problem.fitness.flip(state["baseline"].item())
+    scores, baseline = fitness.flip(costs), fitness.flip(state["baseline"].item())
     axes = [list(axis) for axis in algorithm.grid.axes]
     return Elites(genomes, scores, descriptors, cells, trials, axes, baseline=baseline, **figures)
 
@@ -91,18 +96,18 @@ def save_elites(folder: Path, elites: Elites, problem: Problem) -> None:
 
 def heat_map(elites: Elites, problem: Problem) -> Picture:
     """Over the first two descriptors. Where several cells lie in one place, it shows their best."""
-    axes, names = [*elites.grid, [0, 1, 1]][:2], [*_names(problem, len(elites.grid)), ""]
-    columns, rows = (min(MOST_PIXELS, int(cells)) for _, _, cells in axes)
-    cells = torch.cat([elites.cells, 0 * elites.cells], 1)
-    x, y = (cells[:, n] * pixels // int(axes[n][2]) for n, pixels in enumerate((columns, rows)))
-    best = torch.full((rows * columns,), math.nan, dtype=torch.float64)
-    best.scatter_reduce_(
-        0, y * columns + x, elites.scores, "amax" if problem.fitness.maximise else "amin", include_self=False
-    )
-    grid = [[None if math.isnan(x) else float(f"{x:.6g}") for x in row] for row in best.view(rows, columns).tolist()]
-    title = f"The archive: {elites.coverage:.0%} of cells are filled"
-    extent = [end for axis in axes for end in axis[:2]]
-    return Picture(title, *names[:2], grid, extent=extent, measure=(problem.fitness.name, problem.fitness.maximise))
+    names, grid, cells, fitness = _names(problem, len(elites.grid)), elites.grid, elites.cells, problem.fitness
+    if len(grid) == 1:
+        names, grid, cells = [*names, ""], [*grid, [0, 1, 1]], torch.cat([cells, torch.zeros_like(cells)], 1)
+    counts = torch.tensor([int(count) for _, _, count in grid[:2]])
+    pixels = counts.clamp(max=MOST_PIXELS)
+    (x, y), (width, height) = (cells[:, :2] * pixels // counts).T, pixels.tolist()
+    lowest = torch.full((height * width,), math.inf, dtype=torch.float64)
+    lowest.scatter_reduce_(0, y * width + x, fitness.cost(elites.scores), "amin")
+    scores = fitness.flip(lowest).view(height, width).tolist()
+    shown = [[float(f"{score:.6g}") if math.isfinite(score) else None for score in row] for row in scores]
+    title, extent = f"The archive: {elites.coverage:.0%} of cells are filled", [*grid[0][:2], *grid[1][:2]]
+    return Picture(title, names[0], names[1], shown, extent=extent, measure=(fitness.name, fitness.maximise))
 
 
 def notices_on(elites: Elites | None) -> list[str]:

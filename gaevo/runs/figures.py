@@ -86,7 +86,7 @@ def _is_flat(search: Search) -> bool:
 
 def _closing_notices(search: Search, archive: Archive, test: Report, reason: str) -> list[str]:
     """These describe one ending, so a resumed run does not keep them."""
-    notices, start = [], search.start
+    notices, start = search.algorithm.notices(search.state.algorithm), search.start
     if not _is_feasible(archive, test):
         notices.append(NOT_FEASIBLE)
     if start.cost == math.inf:
@@ -95,11 +95,6 @@ def _closing_notices(search: Search, archive: Archive, test: Report, reason: str
         notices.append("Nothing was better than the start, so it is the champion.")
     elif search.generation and _is_flat(search):
         notices.append("Nothing beat the first genome tried. If the score is flat there, set bounds or start.")
-    if isinstance(space := search.problem.space, Wiring) and search.generation:
-        if full := int((space.hidden(search.genomes()) == space.nodes).sum()):
-            notices.append(
-                f"{full:,} networks have {space.nodes} hidden nodes and cannot grow. algorithm.nodes sets that."
-            )
     cost = search.problem.objective.flip
     if cost(test.objective) + (finite(test.error) or 0) >= cost(test.metrics.get("baseline", math.nan)):
         notices.append("Within its error, the test score is no better than that of a guess that ignores the inputs.")

@@ -82,7 +82,7 @@ def _graph(axes: Any, picture: Any) -> None:
     points, strongest = np.array(picture.points).T, max((abs(link[2]) for link in picture.links), default=1)
     crowds = (points[:, :1] == points[:, 0]).sum(1)
     for source, target, weight, is_delayed in picture.links:
-        line = {"color": "tab:blue" if weight > 0 else "tab:red", "linewidth": 0.3 + 2.5 * abs(weight) / strongest}
+        line: Any = {"color": "tab:blue" if weight > 0 else "tab:red", "linewidth": 0.3 + 2.5 * abs(weight) / strongest}
         line |= {"linestyle": "--" if is_delayed else "-", "alpha": 0.7}
         if source == target:
             turn = np.linspace(0, 2 * np.pi)
@@ -92,7 +92,7 @@ def _graph(axes: Any, picture: Any) -> None:
                 **line,
             )
         else:
-            shape = {
+            shape: Any = {
                 "arrowstyle": "-|>",
                 "mutation_scale": 8,
                 "shrinkB": 6,

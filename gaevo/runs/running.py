@@ -110,6 +110,12 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
     def asked_to_stop() -> str | None:
         return "signal" if signals else "callback" if users.stopped and not own.stopping(search) else None
 
+    def say_news(search: Search) -> None:
+        for notice in search.algorithm.notices(search.state.algorithm):
+            if notice not in said:
+                said.append(notice)
+                say(notice)
+
     def tell_how_to_resume() -> None:
         if not isinstance(own.recorder, Recorder):
             return
@@ -124,7 +130,7 @@ def run(opened: Opened, shell: bool, callbacks: Sequence[Callback]) -> Ending:
                 if not settings["quiet"]:
                     for notice in said:
                         say(notice)
-                    observers.append(progress := Progress(search, own.stopping.generations))
+                    observers += [say_news, progress := Progress(search, own.stopping.generations)]
                     stack.callback(progress.close)
                 reason = search.run(own.stopping, observers, asked_to_stop, 1 if callbacks else own.log_every)
             own.recorder.flush()

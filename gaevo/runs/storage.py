@@ -78,7 +78,7 @@ def write_front(folder: Path, members: Tensor, champions: Iterable[nn.Sequential
 
 def write_archive(folder: Path, genomes: Tensor, first: nn.Sequential | Tensor, metadata: Mapping[str, Any]) -> None:
     """The members differ only in their genomes, so the `first` alone is written as a network."""
-    tensors, note = {"genomes": genomes}, {"layers": None, "about": metadata}
+    tensors, note = {"genomes": genomes}, dict[str, Any](layers=None, about=metadata)
     if isinstance(first, nn.Sequential):
         tensors |= _tensors_of(first, metadata)
         evolving = [name for name, x in first.named_parameters() if x.requires_grad]

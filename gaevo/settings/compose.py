@@ -49,7 +49,8 @@ def from_keywords(*layers: Mapping[str, Any]) -> tuple[Settings, Path]:
 def settled(settings: Settings) -> Settings:
     """`check`, for those of a new run.
 
-    There `algorithm=auto` with settings is the GA; or with a grid MAP-Elites, and for `gym` CMA-ES. NEAT needs no model.
+    There `algorithm=auto` with settings is the GA; or with a grid MAP-Elites, and for `gym` CMA-ES.
+    For NEAT, a fitness function needs no `model`.
     """
     algorithm = settings.get("algorithm")
     if settings["choices"].get("algorithm") == "auto" and isinstance(algorithm, dict) and len(algorithm) > 1:

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from everything import ALGORITHMS, PROBLEMS, ROOT
+from everything import PROBLEMS, ROOT
 
 import gaevo
+from gaevo.settings.registry import options
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_help_and_misspelt_names_do_not_wait_for_torch(argument):
 
 def test_help_lists_every_problem_and_algorithm(command):
     text = command("--help")
-    assert all(re.search(rf"^  {name} +\w", text, re.MULTILINE) for name in PROBLEMS + ALGORITHMS)
+    assert all(re.search(rf"^  {name} +\w", text, re.MULTILINE) for name in [*PROBLEMS, *options("algorithm")])
 
 
 def test_the_command_line_and_python_run_the_same_search(command, evolve):

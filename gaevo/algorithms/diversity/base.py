@@ -115,6 +115,6 @@ class QualityDiversity(Algorithm):
             return costs.new_full((len(costs), axes), math.nan, dtype=torch.float64)
         if (count := state["descriptors"].shape[1]) != axes:
             raise GaevoError(
-                f"there are {count} descriptors, but algorithm.grid has {axes} axes. It takes [low, high, cells] for each."
+                f"there are {count} descriptors, but algorithm.grid has {axes}. It takes [low, high, cells] for each."
             )
         return state["descriptors"].double()

@@ -1,7 +1,6 @@
 """MAP-Elites (Mouret and Clune, 2015), with the line mutation of Vassiliades and Mouret (2018)."""
 
 import math
-import os
 from typing import Literal
 
 import torch
@@ -15,7 +14,6 @@ from gaevo.core.draws import Draws
 from gaevo.core.noise import Noise
 from gaevo.settings.kinds import GridAxis, NonNegative, Number
 
-K = eval(os.environ.get("K", "{}"))
 USUAL_SIGMA = 0.05  # For `sigma=auto`, in a gene's own units...
 USUAL_SHARE = 0.2  # ...and this much less for a gene whose unit is its whole range.
 HEAVIEST = 2.0**30  # A cell's weight is a whole number, since a GPU adds those up the same each time.
@@ -47,22 +45,14 @@ class MapElites(QualityDiversity):
         self.prefers_fresh, self.sigma, self.line = selection == "fresh", sigma, line
 
     def breed(self, state: State, draws: Draws) -> tuple[Tensor, State]:
-        costs, genomes, pointers = (
-            state["elites.costs"],
-            state["elites.genomes"],
-            draws.pointers(self.grid.cells, 2, self.size),
-        )
+        costs, genomes = state["elites.costs"], state["elites.genomes"]
+        pointers = draws.pointers(self.grid.cells, 2, self.size)
         if self.prefers_fresh:
             weights = (HEAVIEST / state["tries"].square()).ceil_().long() * (costs < math.inf)
             parents, mates = weighted_cells(weights, pointers[0]), filled_cells(costs, pointers[1])
         else:
             parents, mates = filled_cells(costs, pointers.flatten()).split(self.size)
         lengths = draws.normal(self.size, 1).mul_(self.line)
-        if K.get("de"):
-            a = genomes.index_select(0, parents)
-            b = genomes.index_select(0, mates)
-            c = torch.cat([a[: self.size // 2], b.roll(1, 0)[self.size // 2 :]])
-            return self._mutated(a + lengths * (b - c), draws), {"parents": parents}
         children = genomes.index_select(0, parents).lerp_(genomes.index_select(0, mates), lengths)
         return self._mutated(children, draws), {"parents": parents}
 
@@ -79,10 +69,8 @@ class MapElites(QualityDiversity):
         """With `auto`, each child has its own size of step, and a few of its genes move much further than the rest."""
         space, noise = self.space, Noise(self.space.size, draws)
         if isinstance(self.sigma, str):
-            sigmas, steps = (
-                draws.normal(self.size, 1).exp_().mul_(K.get("s", USUAL_SIGMA)),
-                noise.normal(self.size, (lambda x: x * x * x / 3) if K.get("cube") else torch.sinh),
-            )
+            sigmas = draws.normal(self.size, 1).exp_().mul_(USUAL_SIGMA)
+            steps = noise.normal(self.size, lambda x: x * x * x / 3)
         else:
             sigmas, steps = children.new_ones(self.size, 1) * self.sigma, noise.normal(self.size)
         if not space.bounded:

@@ -70,3 +70,8 @@ def looked_up(keys: Tensor, wanted: Tensor) -> Tensor:
     places = torch.searchsorted(keys, wanted)
     is_there = torch.cat([keys, keys.new_full((1,), -1)]).index_select(0, places) == wanted
     return places.where(is_there, len(keys))
+
+
+def sums(values: Tensor, counts: Tensor) -> Tensor:
+    """Each network's sum of `values` `[links, ...]`, which lie in the order of their owners."""
+    return torch.segment_reduce(values, "sum", lengths=counts, unsafe=True)

@@ -1,20 +1,24 @@
 """NEAT's crossover and mutations, each for all the children at once."""
 
-import os
+import math
 
 import torch
 from torch import Tensor
 
-from gaevo.algorithms.neat.links import Links, Networks, innovations, looked_up
+from gaevo.algorithms.neat.links import Links, Networks, innovations, looked_up, sums
 from gaevo.core.draws import Draws
 from gaevo.core.wiring import IDS, Wiring
 
-K = eval(os.environ.get("K", "{}"))
-TRIES = 16  # At finding two nodes that may be linked, and are not yet.
+BLEND = 0.7  # The spread of a child's step from its mother's weights towards its father's, as a share of the way.
+FINEST, SPARSEST = 0.03, 0.05  # The least share of `sigma` that a child takes, and of its weights that it changes.
+GAIN = 0.25  # The spread of the logarithm by which all of a child's weights are scaled.
+LEAST_SCALE = 0.1  # Smaller weights move as if they had this size.
+NEW_BIAS = 0.3
+TRIES = 8  # At finding two nodes that may be linked, and are not yet.
 
 
 def crossed(parents: Networks, mothers: Tensor, fathers: Tensor, space: Wiring, draws: Draws) -> Networks:
-    """Each child has its mother's wiring. A link that its father has too takes the weight of either."""
+    """Each child has its mother's wiring. Where its father has the same link, the weight is a blend of theirs."""
     counts = parents.link_counts()
     inherited = counts[mothers]
     owners = torch.repeat_interleave(inherited)
@@ -26,31 +30,23 @@ def crossed(parents: Networks, mothers: Tensor, fathers: Tensor, space: Wiring, 
     keys, order = (parents.links.owners * len(known) + kinds).sort()
     places = looked_up(keys, fathers.index_select(0, owners) * len(known) + kinds.index_select(0, rows))
     his = torch.cat([parents.links.weights[order], links.weights.new_zeros(1)]).index_select(0, places)
-    is_his = (places < len(keys)) & (draws.uniform(len(owners)) < 0.5)
-    if K.get("line"):
-        line = (draws.normal(len(mothers)) * K["line"] + K.get("mid", 0))[owners]
-        lined = links.weights.lerp(his.where(places < len(keys), links.weights), line)
-        use = (draws.uniform(len(mothers)) < K.get("pl", 1))[owners]
-        return Networks(
-            parents.ids[mothers], links._replace(weights=lined.where(use, his.where(is_his, links.weights)))
-        )
-    return Networks(parents.ids[mothers], links._replace(weights=his.where(is_his, links.weights)))
+    shares = (BLEND * draws.normal(len(mothers))).index_select(0, owners) * (places < len(keys))
+    return Networks(parents.ids[mothers], links._replace(weights=links.weights.lerp(his, shares)))
 
 
 def perturbed(networks: Networks, sigma: float, draws: Draws) -> Networks:
-    """Each network has its own size of step, up to `sigma`, so that one setting serves coarse and fine work."""
+    """Each network draws how many of its weights move, and how far, so that one setting serves coarse and fine work.
+
+    The largest steps are `sigma` times the size of its weights. Scaling them all makes its nodes steeper or softer.
+    """
     count, (owners, _, _, weights) = len(networks.ids), networks.links
-    sigmas = sigma * K.get("fine", 0.03) ** draws.uniform(count)
-    if K.get("rel"):
-        sigmas = sigmas * (
-            torch.zeros_like(sigmas).index_add(0, owners, weights.square()) / networks.link_counts().clamp(min=1)
-        ).sqrt().clamp(min=0.1)
-    steps = sigmas.index_select(0, owners) * draws.normal(len(owners))
-    if K.get("sparse"):
-        steps *= draws.uniform(len(owners)) < (K["sparse"] ** draws.uniform(count))[owners]
-    if K.get("gain"):
-        weights = weights * (K["gain"] * draws.normal(count)).exp()[owners]
-    return networks._replace(links=networks.links._replace(weights=weights + steps))
+    counts = networks.link_counts()
+    scales = (sums(weights.square(), counts) / counts.clamp(min=1)).sqrt().clamp(min=LEAST_SCALE)
+    sigmas = sigma * scales * FINEST ** draws.uniform(count)
+    rates, gains = SPARSEST ** draws.uniform(count), (GAIN * draws.normal(count)).exp()
+    moves = draws.uniform(len(owners)) < rates.index_select(0, owners)
+    steps = sigmas.index_select(0, owners) * draws.normal(len(owners)) * moves
+    return networks._replace(links=networks.links._replace(weights=weights * gains.index_select(0, owners) + steps))
 
 
 def with_new_links(networks: Networks, chance: float, space: Wiring, draws: Draws) -> Networks:
@@ -65,15 +61,17 @@ def with_new_links(networks: Networks, chance: float, space: Wiring, draws: Draw
     targets, present = row((to_target * (hidden + space.outputs)).long()), space.first_hidden + hidden
     sources = (to_source * (present + (hidden + space.outputs) * bool(space.memory))).long()
     sources = sources.where(sources < present, space.first_delayed + row(sources - present))
-    taken = torch.zeros(len(ids), *space.shape, dtype=torch.bool, device=ids.device)
-    taken[links[:3]] = True
-    is_free = space.is_allowed(hidden, targets, sources) & ~taken[owners[:, None], targets, sources]
+    is_taken = torch.zeros(len(ids) * math.prod(space.shape), dtype=torch.bool, device=ids.device)
+    is_taken.index_fill_(0, _place(*links[:3], space), True)
+    is_free = space.is_allowed(hidden, targets, sources) & ~is_taken.take(
+        _place(owners[:, None], targets, sources, space)
+    )
     is_found, first = is_free.max(1, keepdim=True)
     new = Links(
         owners,
         targets.gather(1, first)[:, 0],
         sources.gather(1, first)[:, 0],
-        K.get("new", 1) * draws.normal(len(owners)),
+        draws.normal(len(owners)),
     )
     return Networks(ids, links.plus(new.at(is_found[:, 0].nonzero()[:, 0])))
 
@@ -101,15 +99,13 @@ def with_new_nodes(networks: Networks, chance: float, space: Wiring, draws: Draw
 
     old = links.at(split)
     into = Links(old.owners, place, old.sources, torch.ones_like(old.weights))
-    if K.get("keep"):
-        into = into._replace(weights=K["keep"] * draws.normal(len(split)))
-        out = Links(old.owners, old.targets, space.first_hidden + place, K.get("out", 0.3) * draws.normal(len(split)))
-        links = links.plus(into, out)
-    else:
-        links = links._replace(sources=links.sources.index_copy(0, split, space.first_hidden + place)).plus(into)
-    if space.has_bias and K.get("bias"):
-        links = links.plus(Links(old.owners, place, 0 * place, K["bias"] * draws.normal(len(split))))
-    return Networks(ids, links)
+    links = links._replace(sources=links.sources.index_copy(0, split, space.first_hidden + place))
+    bias = Links(old.owners, place, torch.zeros_like(place), NEW_BIAS * draws.normal(len(split)))
+    return Networks(ids, links.plus(into, bias) if space.has_bias else links.plus(into))
+
+
+def _place(owners: Tensor, targets: Tensor, sources: Tensor, space: Wiring) -> Tensor:
+    return (owners * space.shape[0] + targets) * space.shape[1] + sources
 
 
 def _new_ids(split: Tensor, others: Tensor) -> Tensor:

@@ -44,6 +44,10 @@ class Moment(NamedTuple):
     steps: Tensor
     descriptors: tuple[Tensor, ...]
 
+    @property
+    def outcome(self) -> tuple[Tensor, ...]:
+        return self.total, self.steps, *self.descriptors
+
 
 Advance = Callable[[Environment, Policy, Moment], Moment]
 Play = Callable[..., Moment]
@@ -168,7 +172,7 @@ class Episodes(Control):
     def _returns(self, play: Callable[[Moment], Moment], count: int, episodes: int, seed: int) -> Tensor:
         at_once = (self.environment.batch_size or (0, episodes))[1]
         ends = (play(self._reset(count, at_once, seed + n)) for n in range(math.ceil(episodes / at_once)))
-        return torch.cat([torch.stack([end.total, end.steps, *end.descriptors]) for end in ends], 2)[:, :, :episodes]
+        return torch.cat([torch.stack(end.outcome) for end in ends], 2)[:, :, :episodes]
 
     def _reset(self, count: int, episodes: int, seed: int) -> Moment:
         if self.runs_users_code:

@@ -14,8 +14,8 @@ from gaevo.problems.control.simulated import Simulated, Simulator
 
 State = tuple[Tensor, ...]
 
-START, GOAL = (0.0, -0.85), (0.0, 0.85)
-WALLS = ((-0.45, -1.0, 0.6), (0.0, -0.6, 1.0), (0.45, -1.0, 0.6))  # The height of each, and where it begins and ends.
+START, GOAL = (0.0, 0.2), (0.0, 0.7)
+SIDE, TOP, BOTTOM = 0.6, 0.5, -0.6  # Of a cup around the start, whose open end faces away from the goal.
 SPEED = 0.1
 PIXELS = 120  # To the unit.
 
@@ -23,8 +23,7 @@ PIXELS = 120  # To the unit.
 class Walker(Simulator):
     """A point in the square from -1 to 1. It sees where it is, and chooses its velocity."""
 
-    observations, actions, steps = 2, 2, 100
-    action_bounds = ([-SPEED] * 2, [SPEED] * 2)
+    observations, actions, steps = 2, 2, 60
     descriptors = {"final x": (-1, 1), "final y": (-1, 1)}  # noqa: RUF012
 
     def start(self, episodes: int, draws: Draws) -> Tensor:
@@ -38,9 +37,10 @@ class Walker(Simulator):
 
     def step(self, state: State, action: Tensor) -> tuple[State, Tensor, Tensor]:
         """It slides along a wall. The reward is how much nearer to the goal it has come, as the crow flies."""
-        x, y = ((place + move).clamp(-1, 1) for place, move in zip(state, action.unbind(-1)))
-        for height, left, right in WALLS:
-            y = state[1].where(((state[1] < height) != (y < height)) & (x >= left) & (x <= right), y)
+        (old_x, old_y), moves = state, action.clamp(-1, 1).unbind(-1)
+        x, y = (place.add(move, alpha=SPEED).clamp(-1, 1) for place, move in zip(state, moves))
+        x = old_x.where(((old_x.abs() < SIDE) != (x.abs() < SIDE)) & (old_y > BOTTOM) & (old_y < TOP), x)
+        y = old_y.where(((old_y < TOP) != (y < TOP)) & (x.abs() < SIDE), y)
         return (x, y), _distance(*state) - _distance(x, y), torch.zeros_like(x, dtype=torch.bool)
 
     def draw(self, state: State) -> Image.Image:
@@ -48,8 +48,7 @@ class Walker(Simulator):
             return PIXELS * (1 + x), PIXELS * (1 - y)
 
         canvas = ImageDraw.Draw(image := Image.new("P", (2 * PIXELS, 2 * PIXELS), "white"))
-        for height, left, right in WALLS:
-            canvas.line([pixel(left, height), pixel(right, height)], "black", 3)
+        canvas.line([pixel(-SIDE, BOTTOM), pixel(-SIDE, TOP), pixel(SIDE, TOP), pixel(SIDE, BOTTOM)], "black", 3)
         canvas.circle(pixel(*GOAL), 9, outline="darkorange", width=3)
         canvas.circle(pixel(*(place[0, 0].nan_to_num(0).item() for place in state)), 5, "steelblue")
         return image
@@ -60,7 +59,7 @@ def _distance(x: Tensor, y: Tensor) -> Tensor:
 
 
 class Maze(Simulated):
-    """There is no chance in it. The best score is the distance from the start to the goal, 1.7."""
+    """There is no chance in it. The best score is the distance from the start to the goal, 0.5."""
 
     fitness = objective = Measure("progress", maximise=True)
     noisy = False

@@ -69,10 +69,8 @@ class Simulated(Episodes):
         return (self.simulator.start(self.counts["batch"], draws),)
 
     def score(self, genomes: Tensor, cases: Cases) -> Evaluation:
-        is_plain = isinstance(genomes, Tensor) and genomes.dtype == torch.float32 and not self.descriptors
-        if self.compiled or not is_plain or not can_thin(self.model):
-            end = self._end_from(cases[0], genomes, advance)
-            return evaluation_of(end.total, end.steps, *end.descriptors)
+        if self.compiled or isinstance(genomes, LowRank) or genomes.dtype != torch.float32 or not can_thin(self.model):
+            return evaluation_of(*self._end_from(cases[0], genomes, advance).outcome)
         play = partial(thinning_returns, self.simulator, self.model, self.before)
         return evaluation_of(*as_rows(play, genomes, self._first(cases[0], len(genomes))))
 

@@ -30,19 +30,20 @@ def can_thin(model: Model) -> bool:
 
 def thinning_returns(
     environment: Environment, model: Any, opening: Callable[[Tensor], Tensor], genomes: Tensor, first: Moment
-) -> tuple[Tensor, Tensor]:
-    """The returns and the steps, `[P, episodes]` each. `opening` scales the observations."""
-    returns, steps, rows = torch.empty_like(first.total), torch.empty_like(first.steps), torch.arange(len(genomes))
+) -> list[Tensor]:
+    """The returns, the steps and any descriptors, `[P, episodes]` each. `opening` scales the observations."""
+    outcomes, rows = [torch.empty_like(figure) for figure in first.outcome], torch.arange(len(genomes))
     moment, layers = mapped(lambda x: x.transpose(0, -1).contiguous(), (first, list(model.unpack(genomes))))
     for done in range(0, environment.steps, CHECK_EVERY):
         policy = partial(_act, opening, [(weight.unbind(), *rest) for weight, *rest in layers])
         for _ in range(min(CHECK_EVERY, environment.steps - done)):
             moment = advance(environment, policy, moment)
-        returns[rows], steps[rows] = moment.total.T, moment.steps.T
+        for whole, figure in zip(outcomes, moment.outcome):
+            whole[rows] = figure.T
         if not len(kept := moment.alive.any(0).nonzero()[:, 0]):
             break
         rows, moment, layers = mapped(partial(torch.index_select, dim=-1, index=kept), (rows, moment, layers))
-    return returns, steps
+    return outcomes
 
 
 def _act(

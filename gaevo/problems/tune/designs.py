@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from gaevo.core.draws import Draws
 from gaevo.core.space import Space
+from gaevo.models.activations import ACTIVATIONS
 from gaevo.models.base import Model
-from gaevo.models.layers import ACTIVATIONS, Select, linear
+from gaevo.models.layers import Select, linear
 from gaevo.problems.genes import Gene, values_of
 
 KINDS = {"depth": "integer", "activation": "choice", "learning_rate": "log", "weight_decay": "log", "dropout": "real"}
