@@ -7,6 +7,7 @@ from everything import (
     DISTINCT_ALGORITHMS,
     ON_THE_HOST,
     PROBLEMS,
+    WITH_GRIDS,
     assert_same,
     passed_again,
     search_for,
@@ -224,3 +225,29 @@ def test_a_module_is_scored_as_on_the_cpu_and_resumes(evolve, kind):
     assert straight.history["mean"][0] == pytest.approx(here.history["mean"][0], rel=1e-3)
     assert straight.notices == here.notices and straight.objective < straight.start
     assert_same(gaevo.resume(stopped, size, model=module, generations=5), straight)
+
+
+@pytest.mark.parametrize(("problem", "algorithm"), [("maze", "map_elites"), ("maze", "cma_mae"), ("adder", "neat")])
+def test_grids_and_wiring_resume_bit_for_bit_on_the_gpu(evolve, short_episodes, problem, algorithm):
+    keywords = small(problem, algorithm) | {"device": "cuda", "compile": "auto"}
+    assert_same(gaevo.resume(evolve(**keywords, generations=8), generations=14), evolve(**keywords, generations=14))
+
+
+class Placed(gaevo.Problem):
+    fitness = gaevo.Measure("size", maximise=False)
+
+    def __init__(self, device):
+        self.space = gaevo.space_of_genes(4, device)
+
+    def score(self, genomes, cases):
+        return gaevo.Evaluation(genomes.square().sum(1), descriptors=genomes[:, :2])
+
+
+@pytest.mark.parametrize("algorithm", WITH_GRIDS)
+def test_a_grid_is_filled_inside_a_graph(evolve, algorithm):
+    result = evolve(
+        Placed, algorithm={"name": algorithm, "grid": [[-2, 2, 8]] * 2}, device="cuda", compile=True, generations=60
+    )
+    archive = result.archive
+    assert archive.coverage == 1 and not result.notices
+    assert torch.allclose(archive.genomes.square().sum(1).double(), archive.scores, atol=1e-5)

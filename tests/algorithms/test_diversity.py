@@ -141,10 +141,9 @@ def test_one_lucky_score_does_not_hold_its_cell(evolve):
         answer = placed(genomes)
         return answer._replace(score=answer.score - 1000 * (len(calls) in (2, 9)))
 
-    result = evolve(
-        once_lucky, genes=3, algorithm=with_grid(), population=32, generations=300, noisy=True, validate_every=999
-    )
-    assert result.history["best"].min() < -900 and result.archive.scores.min() > -10
+    keywords = {"population": 16, "generations": 150, "noisy": True, "validate_every": 999}
+    result = evolve(once_lucky, genes=3, algorithm={"grid": [[-1, 1, 2]] * 2}, **keywords)
+    assert result.history["best"].min() < -900 and result.archive.scores.min() > -2
 
 
 @pytest.mark.parametrize("algorithm", WITH_GRIDS)
@@ -224,7 +223,7 @@ def test_ask_and_tell_fill_the_grid():
 def test_the_maze_is_solved_and_any_cell_plays_and_exports(evolve, command):
     result = evolve("maze", generations=100, population=256, stop_at=0.42)
     assert result.stop_reason == "stop_at"  # Going straight gives 0.3.
-    member = result.archive.nearest([0.9, -0.9])
+    member = result.archive.nearest([0.95, -0.85])
     assert command("play", result.run_dir, f"member={member}").strip().endswith(f"member_{member}.gif")
     gaevo.export(result, "corner.safetensors", member=member)
     parameters = torch.cat([x.flatten() for x in gaevo.load("corner.safetensors").parameters()])

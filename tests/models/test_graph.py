@@ -85,7 +85,9 @@ def test_the_batch_the_champion_and_the_numpy_policy_equal_a_walk_over_each_grap
             assert torch.allclose(outputs[0], wanted, 1e-4, 1e-4)
         if policies := as_wired(model, genome[None], torch.full((1, space.inputs), 2.0), torch.ones(1, space.inputs)):
             act = policies[0].begin()
-            assert np.allclose([act(np.append((inputs - 1) / 2, 1)) for inputs in own.numpy()], expected, 1e-4, 1e-4)
+            assert np.allclose(
+                [act(np.array([*(inputs - 1) / 2, 1], float)) for inputs in own.numpy()], expected, 1e-4, 1e-4
+            )
 
 
 def test_repair_leaves_a_legal_network_of_any_numbers():

@@ -41,7 +41,7 @@ def test_a_network_in_the_padded_batch_matches_one_trained_alone_and_divergence_
     problem, genomes = search.problem, search.restarts.initial(0)(24)
     genomes[:3, 2] = 60  # The logarithm of a learning rate.
     problem.designs.genes["learning_rate"].values[1] = 1e30
-    scores, _, _, weights, _ = problem.score(genomes, ())
+    scores, _, _, _, weights, _ = problem.score(genomes, ())
     assert not scores[:3, 0].isfinite().any()
     for row, own in zip(torch.cat([genomes, weights], 1)[3:], scores[3:]):
         design, champion = problem.designs.read(row.tolist()), problem.champion(row)

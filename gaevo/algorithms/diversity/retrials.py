@@ -16,6 +16,7 @@ from gaevo.core.constraints import is_infeasible
 from gaevo.core.draws import Draws
 
 TRIALS = 4
+MEMORY = 32  # Trials. Beyond these a mean forgets the earlier ones, so that even a wild score fades.
 
 
 def retrials(state: State, count: int, draws: Draws) -> tuple[Tensor, State]:
@@ -62,7 +63,7 @@ def _with_means(scored: Entries, before: Entries, trials: Tensor) -> tuple[Entri
     children = len(scored.costs) - len(trials)
     costs, descriptors = scored.costs[children:], scored.descriptors[children:]
     has_failed = (costs == math.inf) | descriptors.isnan().any(1)
-    is_first, share = trials == 0, 1 / (trials + 1)
+    is_first, share = trials == 0, 1 / (trials + 1).clamp(max=MEMORY)
     is_ever_infeasible = is_infeasible(costs) | is_infeasible(before.costs)  # Such costs have no mean.
     mean = before.costs.maximum(costs).where(is_ever_infeasible, before.costs + share * (costs - before.costs))
     costs = costs.where(is_first, before.costs.where(has_failed, mean))
