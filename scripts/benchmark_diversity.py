@@ -19,7 +19,7 @@ import gaevo
 
 GENES, POPULATION, GRID = 100, 540, [[-256, 256, 100]] * 2
 AS_IN_PYRIBS = {
-    "map_elites": {"selection": "uniform", "sigma": 0.5, "line": 0.2},
+    "map_elites": {"parents": "uniform", "sigma": 0.5, "line": 0.2},
     "cma_mae": {"sigma": 0.5, "emitters": 15, "learning_rate": 0.01, "baseline": 0},
 }
 WARM_UP = 20

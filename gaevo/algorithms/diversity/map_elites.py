@@ -22,7 +22,7 @@ HEAVIEST = 2.0**30  # A cell's weight is a whole number, since a GPU adds those 
 class MapElites(QualityDiversity):
     """A child is an elite, moved along the line to another one, and then a little in every gene.
 
-    With `selection=fresh`, a cell is a parent with a chance of 1 / `tries`². Those count the children that have come
+    With `parents=fresh`, a cell is a parent with a chance of 1 / `tries`². Those count the children that have come
     from it or landed in it since it last improved, so effort goes to the edge of what is known.
     """
 
@@ -37,12 +37,12 @@ class MapElites(QualityDiversity):
         *,
         grid: list[GridAxis] | None,
         baseline: Number | None,
-        selection: Literal["fresh", "uniform"],
+        parents: Literal["fresh", "uniform"],
         sigma: NonNegative | Literal["auto"],
         line: NonNegative,
     ) -> None:
         super().__init__(task, population, 0, grid, baseline)
-        self.prefers_fresh, self.sigma, self.line = selection == "fresh", sigma, line
+        self.prefers_fresh, self.sigma, self.line = parents == "fresh", sigma, line
 
     def breed(self, state: State, draws: Draws) -> tuple[Tensor, State]:
         costs, genomes = state["elites.costs"], state["elites.genomes"]
