@@ -23,12 +23,11 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     results = [gaevo.evolve(options.problem, algorithm="neat", seed=seed, quiet=True, run_dir=False) for seed in seeds]
-    layers = [next(layer for layer in result.model if hasattr(layer, "hidden")) for result in results]
     evaluations = np.array([result.evaluations for result in results])
     print(f"Solved {sum(result.stop_reason == 'stop_at' for result in results)} of {len(results)}.")
     print(f"Evaluations: a mean of {evaluations.mean():,.0f}, and at most {evaluations.max():,}.")
-    print(f"Hidden nodes: {np.mean([layer.hidden for layer in layers]):.2f}.")
-    print(f"Links: {np.mean([len(layer.weights) for layer in layers]):.1f}.")
+    print(f"Hidden nodes: {np.mean([result.wiring['hidden'] for result in results]):.2f}.")
+    print(f"Links: {np.mean([result.wiring['links'] for result in results]):.1f}.")
     print(f"The paper has {PUBLISHED[options.problem]}.")
 
 

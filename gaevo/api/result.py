@@ -61,6 +61,8 @@ class Result:
     """The steps of a simulator that the search took, without those of validation and the test."""
     archive: Elites | None = None
     """The filled cells, for an algorithm that has a grid."""
+    wiring: dict[str, int] | None = None
+    """The champion's `hidden` nodes and `links`, if those have evolved."""
     infinite_genome: list[float] | None = None
     notices: list[str] = field(default_factory=list)
 

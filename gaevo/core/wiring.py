@@ -38,6 +38,10 @@ class Wiring(Space):
         """No later place need be worked out. Compiled code cannot look, and takes them all."""
         return self.nodes if is_transformed() else int(genomes[:, : self.nodes].amax(0).count_nonzero())
 
+    def sizes_of(self, genome: Tensor) -> dict[str, int]:
+        ids, weights = self.views(genome[None])
+        return {"hidden": int(ids.count_nonzero()), "links": int(weights.count_nonzero())}
+
     def places(self, hidden: int) -> tuple[Tensor, Tensor]:
         """The rows and columns that a network with that many `hidden` nodes uses."""
         rows, columns = (torch.arange(size, device=self.device) for size in self.shape)

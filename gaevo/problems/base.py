@@ -15,6 +15,7 @@ from gaevo.core.errors import GaevoError, say
 from gaevo.core.evaluation import Measure, exact_mean
 from gaevo.core.space import Space
 from gaevo.core.state import Stateful
+from gaevo.core.wiring import Wiring
 from gaevo.models.base import Model, evolving_weights
 from gaevo.models.source import Source
 from gaevo.problems.allowance import Allowance
@@ -179,6 +180,9 @@ class Problem(Stateful, ABC):
     def sample(self, genome: Tensor, turn: int) -> str:
         """One line that shows the genome at work. Another `turn` may show another case."""
         genome = self.genome_in(genome)
+        if isinstance(self.space, Wiring):  # Most of its genome is padding.
+            weights = self.space.views(genome[None])[1]
+            genome = weights[weights != 0]
         return f"[{', '.join(f'{gene:.4g}' for gene in genome[:8].tolist())}{', ...' if len(genome) > 8 else ''}]"
 
     def design(self, genome: Tensor) -> dict[str, Any] | None:

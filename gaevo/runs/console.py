@@ -73,6 +73,7 @@ def summary(result: dict[str, Any], folder: Path | None) -> str:
         "front": f"{len(result['front']):,} members{', listed in front.csv' if folder else ''}"
         if result["front"]
         else "",
+        "wiring": "hidden nodes {hidden}, links {links:,}".format(**result["wiring"]) if result.get("wiring") else "",
         "archive": _archive(result.get("archive"), folder),
         "search": f"{result['evaluations']:,} evaluations{calls}{steps} on {result['device']}, seed {result['seed']}",
         "failures": f"{result['non_finite']:,} scores were not finite" if result["non_finite"] else "",

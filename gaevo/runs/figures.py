@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from gaevo.core.constraints import is_infeasible
+from gaevo.core.wiring import Wiring
 from gaevo.engine.archives import Archive, Front
 from gaevo.engine.search import Search
 from gaevo.problems.base import Report
@@ -26,7 +27,7 @@ def tested(search: Search, archive: Archive, network: Any) -> Report:
 
 def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> dict[str, Any]:
     problem, infinite = search.problem, search.state.infinite.genomes
-    elites = elites_of(search)
+    space, elites = problem.space, elites_of(search)
     return {
         "objective": finite(test.objective),
         "objective_error": finite(test.error),
@@ -41,6 +42,7 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "design": problem.design(archive.members[0]),
         "front": front_rows(archive) if isinstance(archive, Front) else None,
         "archive": None if elites is None else _archive_figures(elites),
+        "wiring": space.sizes_of(problem.genome_in(archive.members[0])) if isinstance(space, Wiring) else None,
         "genes": problem.space.size,
         "data_checksum": getattr(problem, "fingerprint", None),
         "generations": search.generation,

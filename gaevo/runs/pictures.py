@@ -92,12 +92,8 @@ def _graph(axes: Any, picture: Any) -> None:
                 **line,
             )
         else:
-            shape: Any = {
-                "arrowstyle": "-|>",
-                "mutation_scale": 8,
-                "shrinkB": 6,
-                "connectionstyle": f"arc3,rad={0.3 * is_delayed}",
-            }
+            bend = 0.3 if is_delayed else 0.1 if points[target, 0] > points[source, 0] + 1 else 0
+            shape: Any = {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkB": 6, "connectionstyle": f"arc3,rad={bend}"}
             axes.add_artist(FancyArrowPatch(points[source], points[target], **shape, **line))
     axes.scatter(*points.T, s=np.clip(1500 / crowds, 2, 90), color="white", edgecolors="black", zorder=3)
     for (x, y), label, crowd in zip(points, picture.labels, crowds):

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import gaevo
 from gaevo.algorithms.neat.links import innovations, read, written
 from gaevo.algorithms.neat.species import distances, offspring_of
-from gaevo.algorithms.neat.variation import crossed, with_new_links, with_new_nodes
+from gaevo.algorithms.neat.variation import crossed, with_new_links, with_new_nodes, without_links
 from gaevo.core.wiring import Wiring
 from gaevo.models.graph import Graph, graph_in
 
@@ -62,6 +62,16 @@ def test_a_new_link_is_legal_and_new(space):
     assert torch.equal(space.repair(after.clone()), after) and torch.equal(after[before != 0], before[before != 0])
     assert changes.max() == 1 and changes.sum() > 20
     assert bool(space.views(after)[1][:, :, space.first_delayed :].any()) == bool(space.memory)
+
+
+def test_a_lost_link_leaves_every_node_in_use(space):
+    before = after = grown(space)
+    for generation in range(40):
+        after = written(without_links(read(after, space), 1, space, drawn(2, generation)), space)
+    assert torch.equal(after[after != 0], before[after != 0]) and after.count_nonzero() < before.count_nonzero() / 2
+    for genome in after:
+        links, nodes = named_links(genome, space), {*genome[:4].tolist()} - {0}
+        assert nodes <= {source for source, _ in links} & {target for source, target in links if source != "input 0"}
 
 
 def test_the_same_split_gives_the_same_node_in_any_network(space):

@@ -8,7 +8,7 @@ from torch import Tensor
 from gaevo.algorithms.base import Initial, Proposal, State
 from gaevo.algorithms.neat.links import read, written
 from gaevo.algorithms.neat.species import assigned, offspring_of, ranked_within
-from gaevo.algorithms.neat.variation import crossed, perturbed, with_new_links, with_new_nodes
+from gaevo.algorithms.neat.variation import crossed, perturbed, with_new_links, with_new_nodes, without_links
 from gaevo.algorithms.population import PopulationAlgorithm
 from gaevo.core.draws import Draws
 from gaevo.core.errors import GaevoError
@@ -42,6 +42,7 @@ class Neat(PopulationAlgorithm):
         nodes: Count,
         add_node: Share,
         add_link: Share,
+        remove_link: Share,
         sigma: Positive,
         crossover_rate: Share,
         species: Count,
@@ -55,7 +56,8 @@ class Neat(PopulationAlgorithm):
                 "problem.inputs and problem.outputs, and leave out problem.genes."
             )
         super().__init__(space, population, copies=4)
-        self.add_node, self.add_link, self.sigma, self.crossover_rate = add_node, add_link, sigma, crossover_rate
+        self.add_node, self.add_link, self.remove_link = add_node, add_link, remove_link
+        self.sigma, self.crossover_rate = sigma, crossover_rate
         self.species = min(species, max(1, population // LEAST_IN_SPECIES))
         self.survival, self.stagnation = survival, stagnation
 
@@ -76,6 +78,7 @@ class Neat(PopulationAlgorithm):
         parents, (mothers, fathers) = pairs.unique(return_inverse=True)
         children = crossed(read(genomes[parents], space), mothers, fathers, space, draws)
         children = perturbed(children, self.sigma, draws)
+        children = without_links(children, self.remove_link, space, draws)
         children = with_new_nodes(children, self.add_node, space, draws)
         children = with_new_links(children, self.add_link, space, draws)
         rows = torch.cat([written(children, space), genomes[elites]])

@@ -1,4 +1,7 @@
-"""NEAT's crossover and mutations, each for all the children at once."""
+"""NEAT's crossover and mutations, each for all the children at once.
+
+New links go at the end of the list. Those that choose among the links need them in order, and so come first.
+"""
 
 import math
 
@@ -11,7 +14,14 @@ from gaevo.core.wiring import IDS, Wiring
 
 BLEND = 0.7  # The spread of a child's step from its mother's weights towards its father's, as a share of the way.
 FINEST, SPARSEST = 0.03, 0.05  # The least share of `sigma` that a child takes, and of its weights that it changes.
-GAIN = 0.25  # The spread of the logarithm by which all of a child's weights are scaled.
+SCALED, GAIN = (
+    0.5,
+    0.35,
+)  # The share of children whose weights are all scaled, and the spread of the factor's logarithm.
+LARGE_SCALE, PULL = (
+    3.0,
+    0.1,
+)  # Larger weights are mostly scaled down. If only signs count, they would drift to infinity.
 LEAST_SCALE = 0.1  # Smaller weights move as if they had this size.
 NEW_BIAS = 0.3
 TRIES = 8  # At finding two nodes that may be linked, and are not yet.
@@ -43,10 +53,28 @@ def perturbed(networks: Networks, sigma: float, draws: Draws) -> Networks:
     counts = networks.link_counts()
     scales = (sums(weights.square(), counts) / counts.clamp(min=1)).sqrt().clamp(min=LEAST_SCALE)
     sigmas = sigma * scales * FINEST ** draws.uniform(count)
-    rates, gains = SPARSEST ** draws.uniform(count), (GAIN * draws.normal(count)).exp()
+    rates, pulls = SPARSEST ** draws.uniform(count), PULL * (scales / LARGE_SCALE).log().clamp(min=0)
+    gains = (GAIN * draws.normal(count) - pulls).exp().where(draws.uniform(count) < SCALED, 1)
     moves = draws.uniform(len(owners)) < rates.index_select(0, owners)
     steps = sigmas.index_select(0, owners) * draws.normal(len(owners)) * moves
     return networks._replace(links=networks.links._replace(weights=weights * gains.index_select(0, owners) + steps))
+
+
+def without_links(networks: Networks, chance: float, space: Wiring, draws: Draws) -> Networks:
+    """Some lose a link, so that what is not needed can go. A hidden node keeps its last way in and its last way out."""
+    ids, links = networks
+    loses = draws.uniform(len(ids)) < chance
+    rows = loses.index_select(0, links.owners).nonzero()[:, 0]
+    own = links.at(rows)
+    chosen = _one_of_each(own.owners, draws)
+    lost, width = own.at(chosen), sum(space.shape)
+    ways_in = (own.owners * width + own.targets)[own.sources > 0].bincount(minlength=len(ids) * width)
+    ways_out = (own.owners * width + own.sources).bincount(minlength=len(ids) * width)
+    is_last_in = (lost.targets < space.nodes) & (lost.sources > 0) & (ways_in[lost.owners * width + lost.targets] == 1)
+    is_from_hidden = (lost.sources >= space.first_hidden) & (lost.sources < space.first_delayed)
+    is_last_out = is_from_hidden & (ways_out[lost.owners * width + lost.sources] == 1)
+    gone = rows[chosen[~(is_last_in | is_last_out)]]
+    return Networks(ids, links._replace(weights=links.weights.index_fill(0, gone, 0)))
 
 
 def with_new_links(networks: Networks, chance: float, space: Wiring, draws: Draws) -> Networks:
@@ -81,10 +109,8 @@ def with_new_nodes(networks: Networks, chance: float, space: Wiring, draws: Draw
     ids, links = networks
     hidden = ids.count_nonzero(1)
     grows = (draws.uniform(len(ids)) < chance) & (hidden < space.nodes)
-    choices = (grows.index_select(0, links.owners) & (links.sources > 0)).nonzero()[:, 0]
-    choices = choices[draws.permutation(len(choices))]
-    choices = choices[links.owners[choices].argsort(stable=True)]
-    split = choices[links.owners[choices].diff(prepend=choices.new_full((1,), -1)) > 0]
+    choices = (grows.index_select(0, links.owners) & (links.sources > 0) & (links.weights != 0)).nonzero()[:, 0]
+    split = choices[_one_of_each(links.owners[choices], draws)]
     old = links.at(split)
 
     # Its place is anywhere after the source and before the target. Later nodes move up to make room.
@@ -102,6 +128,12 @@ def with_new_nodes(networks: Networks, chance: float, space: Wiring, draws: Draw
     links = links._replace(sources=links.sources.index_copy(0, split, space.first_hidden + place))
     bias = Links(old.owners, place, torch.zeros_like(place), NEW_BIAS * draws.normal(len(split)))
     return Networks(ids, links.plus(into, bias) if space.has_bias else links.plus(into))
+
+
+def _one_of_each(owners: Tensor, draws: Draws) -> Tensor:
+    """The place of a random link of each network among these `owners`, which are in order."""
+    counts = owners.unique_consecutive(return_counts=True)[1]
+    return counts.cumsum(0) - counts + (draws.pointers(len(owners), len(counts)) * counts).long()
 
 
 def _place(owners: Tensor, targets: Tensor, sources: Tensor, space: Wiring) -> Tensor:
