@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gaevo.core.answer import Evaluation
     from gaevo.core.draws import Draws
     from gaevo.core.evaluation import Measure
+    from gaevo.models.graph_layer import GraphLayer
     from gaevo.problems.base import Problem, Report
     from gaevo.problems.control.environment import Environment
     from gaevo.problems.genes import space_of_genes
@@ -30,6 +31,7 @@ __all__ = [
     "Environment",
     "Evaluation",
     "GaevoError",
+    "GraphLayer",
     "Measure",
     "Problem",
     "Report",
@@ -54,6 +56,7 @@ _HOMES = {
     "Draws": "core.draws",
     "Environment": "problems.control.environment",
     "Evaluation": "core.answer",
+    "GraphLayer": "models.graph_layer",
     "Measure": "core.evaluation",
     "Problem": "problems.base",
     "Report": "problems.base",

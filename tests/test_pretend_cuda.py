@@ -64,6 +64,17 @@ def test_a_graph_changes_nothing(gpu, evolve, problem, algorithm, islands):
     assert gpu.replays >= 5 and not captured.notices
 
 
+@pytest.mark.parametrize(
+    ("problem", "algorithm"), [("maze", "cma_mae"), ("table", "neat"), ("gym", "neat"), ("gym", "map_elites")]
+)
+def test_grids_and_wiring_keep_to_their_device(gpu, evolve, problem, algorithm):
+    grid = {"problem.descriptors": [0], "algorithm.grid": [[-1, 1, 4]]} if algorithm == "map_elites" else {}
+    keywords = small(problem, algorithm) | grid | {"device": "cuda", "population": 8, "compile": "auto"}
+    result = gaevo.resume(evolve(**keywords, generations=3), generations=4)
+    kept = result.archive.genomes if result.archive else result.population
+    assert result.generations == 4 and not any(map(is_on_gpu, [kept, *result.model.state_dict().values()]))
+
+
 @pytest.mark.parametrize("problem", sorted({*PROBLEMS} - {*ON_THE_HOST}))
 def test_a_stretch_waits_for_the_gpu_once(gpu, tmp_path, problem):
     settings = from_keywords(small(problem) | {"compile": "auto", "population": 8, "seed": 0})[0]

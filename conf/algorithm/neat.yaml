@@ -4,7 +4,9 @@ _target_: gaevo.algorithms.neat.algorithm.Neat
 nodes: 32            # the most hidden nodes that a network may have
 add_node: 0.1        # the chance that a child gains a node...
 add_link: 0.5        # ...and a link
-remove_link: 0.3     # the chance that it loses a link
+remove_node: 0.1     # the chance that it loses a node...
+remove_link: 0.3     # ...or a link
+parsimony: 0.0       # what each link counts against a network in selection, in the fitness's units
 sigma: 1.0           # the largest step of the weights, as a share of their size
 crossover_rate: 0.75 # the share of children that have two parents
 species: 5           # how many to aim at

@@ -37,7 +37,7 @@ class Islands(Algorithm):
         if each.overwrites:
             raise GaevoError(f"islands is {count}, but they would write out every individual of so large a network.")
         if each.on_host:
-            raise GaevoError(f"islands is {count}, but this algorithm's generations differ in size. Use algorithm=cma.")
+            raise GaevoError(f"islands is {count}, but this algorithm's generations differ in size. Leave islands out.")
         self.each, self.islands, self.migrate_every = each, count, migrate_every
         floats = count * (each.floats + 3 * each.size * each.space.size)
         require_memory(floats, each.space.device, f"{count:,} islands of {each.size:,}", "Lower islands or population.")

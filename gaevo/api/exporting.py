@@ -57,7 +57,8 @@ def export(
 def _write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
     if not find_spec("onnxscript"):
         raise needs_extra("ONNX", "onnx")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talkative in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(talkative).setLevel(logging.ERROR)
     examples = (example, torch.zeros(len(example), network.memory)) if isinstance(network, Remembering) else (example,)
     names = {
         "input_names": ["inputs", "memory"][: len(examples)],

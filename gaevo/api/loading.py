@@ -40,4 +40,5 @@ def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:
         inputs, outputs = metadata.get("sizes", (None, None))
         return make_module(bind("model", {"_target_": model}), inputs, outputs, metadata.get("seed", 0))
 
+    member = member.item() if getattr(member, "shape", None) == () else member  # type: ignore[union-attr]
     return open_champion(Path(run_dir).expanduser(), make, checked_value(member, Whole | None, "member"))

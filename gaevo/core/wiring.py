@@ -1,10 +1,12 @@
 """The search space of networks whose wiring evolves."""
 
+import math
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from gaevo.core.devices import require_memory
 from gaevo.core.draws import Draws
 from gaevo.core.space import Segment, Space
 from gaevo.core.tracing import is_transformed
@@ -27,6 +29,7 @@ class Wiring(Space):
         self.memory = nodes + outputs if is_recurrent else 0
         self.first_hidden, self.first_delayed = 1 + inputs, 1 + inputs + nodes
         self.shape = nodes + outputs, self.first_delayed + self.memory
+        require_memory(12 * math.prod(self.shape), device, f"room for {nodes:,} hidden nodes", "Lower algorithm.nodes.")
         super().__init__([Segment("ids", (nodes,), "node"), Segment("links", self.shape, "weight")], device)
         self.suggest = self._minimal
 

@@ -51,11 +51,16 @@ class Graph(Model):
         """Its hidden nodes get new ids, since a champion keeps none."""
         space, layer = self.space, graph_in(champion)
         assert layer
-        ours = space.inputs, space.outputs, bool(space.memory), self.activation
-        if (theirs := (layer.inputs, layer.outputs, bool(layer.memory), layer.name)) != ours:
-            raise GaevoError(
-                f"the inputs, outputs, memory and activation of start are {theirs}, but this run's are {ours}."
-            )
+        settings = {
+            "number of inputs": (layer.inputs, space.inputs),
+            "number of outputs": (layer.outputs, space.outputs),
+            "model": tuple("recurrent" if memory else "mlp" for memory in (layer.memory, space.memory)),
+            "model.activation": (layer.name, self.activation),
+            "model.bias": (space.has_bias or bool((layer.sources == 0).any()), space.has_bias),
+        }
+        for name, (theirs, ours) in settings.items():
+            if theirs != ours:
+                raise GaevoError(f"the {name} of start is {theirs}, but this run's is {ours}.")
         if layer.hidden > space.nodes:
             raise GaevoError(f"start has {layer.hidden} hidden nodes, but algorithm.nodes is {space.nodes}. Raise it.")
         genomes, (rows, columns) = torch.zeros(1, space.size, device=space.device), space.places(layer.hidden)

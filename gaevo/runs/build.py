@@ -12,6 +12,7 @@ from torch import Tensor
 from gaevo.algorithms.auto import Task, choose
 from gaevo.algorithms.base import Algorithm
 from gaevo.algorithms.islands import Islands
+from gaevo.algorithms.neat.algorithm import NO_NETWORK
 from gaevo.algorithms.strategy import Strategy
 from gaevo.core.draws import Stream, key_of
 from gaevo.core.errors import GaevoError
@@ -126,13 +127,15 @@ def build_problem(
     if not (isinstance(make.func, type) and issubclass(make.func, Problem)):
         raise GaevoError(f"{name} is not a Problem. For a fitness function, use problem=custom problem.fitness={name}.")
     parameter, model = inspect.signature(make).parameters.get("model"), None
+    nodes = settings["algorithm"]["nodes"] if settings["algorithm"]["_target_"] == NEAT else None
+    if nodes and "model" not in settings:
+        raise GaevoError(NO_NETWORK)
     if "model" in settings:
         if not parameter:
             raise GaevoError(f"problem {name} has no model. Leave that out.")
         target = settings["model"]["_target_"]
         own = callable(target) or target not in builtin_targets()
         compiles = settings["compile"] is True
-        nodes = settings["algorithm"]["nodes"] if settings["algorithm"]["_target_"] == NEAT else None
         model = Factory(bind("model", settings["model"]), own, streams.device, streams.seed, source, compiles, nodes)
     elif parameter and parameter.default is parameter.empty:
         raise GaevoError(f"problem {name} needs a model, such as model=mlp.")

@@ -36,8 +36,9 @@ class Snapshot:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """This generation's in the history, from an `Evaluation`'s metrics and constraints."""
-        return {name: value.item() for name, value in self._search.state.metrics.items()}
+        """This generation's in the history, from an `Evaluation`, and the algorithm's own, such as `coverage`."""
+        state = self._search.state
+        return {name: value.item() for name, value in (state.progress | state.metrics).items()}
 
     @property
     def best(self) -> Any:

@@ -12,6 +12,7 @@ from torch import Tensor
 from gaevo.algorithms.base import Algorithm, State
 from gaevo.algorithms.diversity.base import QualityDiversity
 from gaevo.algorithms.diversity.grid import Grid, entries_in
+from gaevo.algorithms.diversity.retrials import LEAST_TRIALS
 from gaevo.core.constraints import INFEASIBLE
 from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError
@@ -57,7 +58,17 @@ class Elites:
 
 
 def elites_of(search: Search) -> Elites | None:
-    return elites_in(search.state.algorithm, search.algorithm, search.problem.fitness)
+    """With those of a generation that was cut short, which the search itself takes in only once it is finished."""
+    algorithm, state, unfinished = search.algorithm, search.state.algorithm, search.unfinished
+    if isinstance(algorithm, QualityDiversity) and unfinished.done.any():
+        state, device = search.prepared().algorithm, algorithm.space.device
+        genomes = algorithm.population(state, search.streams.breeding.at(search.generation + 1))
+        costs, descriptors = (
+            search.problem.fitness.cost(unfinished.ranked_scores),
+            unfinished.details.get("descriptors"),
+        )
+        state = algorithm.with_part(state, genomes, costs, None if descriptors is None else descriptors.to(device))
+    return elites_in(state, algorithm, search.problem.fitness)
 
 
 def elites_in(state: State, algorithm: Algorithm, fitness: Measure) -> Elites | None:
@@ -113,13 +124,20 @@ def heat_map(elites: Elites, problem: Problem) -> Picture:
 def notices_on(elites: Elites | None) -> list[str]:
     if elites is None:
         return []
-    low, high, _ = torch.tensor(elites.grid, dtype=torch.float64).T
     if not len(elites):
         return ["The archive is empty, since no individual was feasible and had finite descriptors."]
-    if ((elites.descriptors < low) | (elites.descriptors > high)).any(1).double().mean() < MANY_OUTSIDE:
-        return []
-    ranges = ", ".join(f"{x.min():.3g} to {x.max():.3g}" for x in elites.descriptors.T)
-    return [f"Most elites lie beyond algorithm.grid, and so in the cells at its edge. Their descriptors span {ranges}."]
+    notices, (low, high, _) = [], torch.tensor(elites.grid, dtype=torch.float64).T
+    if ((elites.descriptors < low) | (elites.descriptors > high)).any(1).double().mean() >= MANY_OUTSIDE:
+        spans = ", ".join(f"{x.min():.3g} to {x.max():.3g}" for x in elites.descriptors.T)
+        notices.append(f"Most elites lie beyond algorithm.grid, in the cells at its edge. They span {spans}.")
+    if elites.trials is not None and elites.trials.median() < LEAST_TRIALS:
+        notices.append(
+            f"Most elites have had fewer than {LEAST_TRIALS} trials, so their scores and cells are partly luck. "
+            "Run for longer, or use fewer cells."
+        )
+    if not elites.qd_score:
+        notices.append("No elite is better than algorithm.baseline, so the QD score is 0.")
+    return notices
 
 
 def _names(problem: Problem, count: int) -> list[str]:

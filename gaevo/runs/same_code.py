@@ -9,15 +9,17 @@ from torch import Tensor
 
 from gaevo.core.constraints import feasible_only
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import costs_of, flipped
+from gaevo.core.evaluation import are_alike, costs_of, flipped
 from gaevo.engine.search import Search
 from gaevo.engine.validation import challenge
 from gaevo.problems.base import Problem
 from gaevo.problems.budget import Halt
 from gaevo.problems.custom import Custom
 from gaevo.problems.repeats import TOLERANCE
+from gaevo.runs.elites import Elites, elites_of
 
 CONFIRMATIONS = 3  # Of a changed score, lest it be noise.
+DRIFT = 1e-3  # Of the grid's width, for a descriptor's rounding.
 
 
 def require_same_scores(search: Search) -> None:
@@ -33,6 +35,8 @@ def require_same_scores(search: Search) -> None:
         # The champion may lie where a change makes no difference.
         if isinstance(problem, Custom) and len(problem.tried):
             _scores_as_before(problem, *problem.first_costs())
+        if isinstance(problem, Custom) and not problem.noisy and (elites := elites_of(search)):
+            _require_same_descriptors(problem, elites)
         if len(archive.witnesses) and _scores_as_before(problem, archive.witness_costs.to(problem.space.device), costs):
             return
         if len(archive.witnesses):
@@ -48,6 +52,20 @@ def validate_archive_again(search: Search) -> None:
         challenge(search, archive, archive.forget())
         if archive.score is not None:
             archive.improved_at, search.archive = search.archive.improved_at, archive
+
+
+def _require_same_descriptors(problem: Custom, elites: Elites) -> None:
+    """By the worst member, since the best may lie where a change makes no difference."""
+    genome, before = elites.genomes[-1:].to(problem.space.device), elites.descriptors[-1:]
+    low, high, _ = before.new_tensor(elites.grid).T
+    now = (answer := problem.calls.once(genome, problem.seed)).descriptors
+    if now is not None and now.shape == before.shape and ((now.cpu() - before).abs() <= DRIFT * (high - low)).all():
+        return
+    if all(are_alike(answer, problem.calls.once(genome, seed)) for seed in problem.test_seeds[:CONFIRMATIONS]):
+        raise GaevoError(
+            f"a genome whose descriptors were {before[0].tolist()} in this run now has others, so the archive would "
+            "mix two maps. To begin a new run from its members, give result.archive.genomes as start."
+        )
 
 
 def _scores_as_before(problem: Problem, before: Tensor, rescore: Callable[[], Tensor]) -> bool:

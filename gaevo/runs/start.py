@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from gaevo.core.errors import GaevoError
 from gaevo.engine.start import checked_start
-from gaevo.models.graph import Graph
+from gaevo.models.graph import Graph, graph_in
 from gaevo.models.graph_layer import GraphLayer
 from gaevo.models.source import Source
 from gaevo.operators.initialisation import auto
@@ -22,14 +22,14 @@ from gaevo.runs.storage import open_source
 from gaevo.settings.check import Settings
 from gaevo.settings.parts import bind
 
-Given = Source | Tensor | dict[str, Any] | None
+Given = Source | Tensor | nn.Module | dict[str, Any] | None
 """What the setting `start` gives."""
 
 
 def open_start(start: Any) -> Given:
     if start is None or isinstance(start, str):
         return None if start is None else open_source(Path(start))
-    if isinstance(start, dict):
+    if isinstance(start, dict | nn.Module):
         return start
     if isinstance(start, PathLike):
         return _open_result(start)
@@ -59,8 +59,13 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
     """Those of `start`, or else the weights that a module of the user's came with, or else none."""
     space, model, trains = problem.space, problem.model, problem.workload.trained_weights > 0
     if isinstance(given, Source):
-        if isinstance(model, Graph) and (layer := given.only("graph", GraphLayer)):  # It may have had other padding.
-            given = given._replace(genomes=model.genome_of(layer)[None])
+        if isinstance(model, Graph) != ("graph" in given.names):
+            raise GaevoError(
+                "only one of this run and its start has algorithm=neat, so their genes mean other things. To tune the "
+                "weights of NEAT's champion with another algorithm, give it as the model."
+            )
+        if isinstance(model, Graph):  # It may have had other padding.
+            given = given._replace(genomes=model.genome_of(given.only("graph", GraphLayer))[None])
         if given.genomes.shape[1] != space.size and not trains:
             raise GaevoError(
                 f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "
@@ -70,6 +75,12 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
         if not trains:
             given.require_same_layers(problem.champion(genomes[0]))
         return genomes
+    if isinstance(given, nn.Module):
+        if not (isinstance(model, Graph) and graph_in(given)):
+            raise GaevoError(
+                "start is a module, which only NEAT's champion can be, under algorithm=neat. Give it as model."
+            )
+        given = model.genome_of(given)
     named = getattr(problem, "named", {})
     if isinstance(given, dict):
         given = start_from(named, given)

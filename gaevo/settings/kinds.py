@@ -120,7 +120,9 @@ Start = Annotated[
     object,
     Rule(
         "a run folder, a Result, a genome, a population or a dict of named genes",
-        lambda x: isinstance(x, str | list | tuple | dict) or hasattr(x, "shape") or hasattr(x, "genome"),
+        lambda x: (
+            isinstance(x, str | list | tuple | dict) or any(hasattr(x, name) for name in ("shape", "genome", "forward"))
+        ),
         lambda x: _absolute(x) if names_a_run(x) else x,
     ),
 ]

@@ -16,7 +16,7 @@ from gaevo.problems.showing import Picture
 from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
 from gaevo.runs.history_file import read_history
 from gaevo.runs.pictures import as_text, axes_into, draw
-from gaevo.sweeps.table import HEADINGS, Run, Sweep, compare
+from gaevo.sweeps.table import Run, Sweep, compare
 
 POINTS = 300
 MOST_SHOWN = 10  # Settings of one problem, as many as there are colours.
@@ -50,7 +50,7 @@ def report(*paths: str | PathLike[str], out: str | PathLike[str] | None = None) 
 def _page(table: Sweep) -> Iterator[str]:
     yield f'<!doctype html><html lang="en"><meta charset="utf-8"><title>gaevo report</title><style>{STYLE}</style>'
     yield "<h1>gaevo report</h1><table>"
-    for tag, cells in [("th", HEADINGS), *(("td", cells) for cells in table.cells)]:
+    for tag, cells in [("th", table.headings), *(("td", cells) for cells in table.cells)]:
         yield "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
     yield "</table><p>The objective is measured on test cases. Evaluations and seconds are medians.</p>"
     yield from (f"<p>{escape(note)}</p>" for note in table.notes)

@@ -40,11 +40,18 @@ class Sweep:
     @property
     def rows(self) -> list[dict[str, Any]]:
         """The table, as `pandas.DataFrame` takes it."""
-        return [_row(label, runs) for label, runs in self.groups.items()]
+        return [
+            _row(label, runs) | (_archive_medians(runs) if self._archives else {})
+            for label, runs in self.groups.items()
+        ]
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return (*HEADINGS, "coverage", "QD score") if self._archives else HEADINGS
 
     @property
     def cells(self) -> list[list[str]]:
-        """The table for people, under `HEADINGS`."""
+        """The table for people, under its `headings`."""
         return [
             [
                 row["setting"],
@@ -55,6 +62,7 @@ class Sweep:
                 "" if row["reached_stop_at"] is None else f"{row['reached_stop_at']:.0%}",
                 f"{row['evaluations']:,.0f}",
                 f"{row['seconds']:.3g}",
+                *(_archive_cells(row) if self._archives else ()),
             ]
             for row in self.rows
         ]
@@ -75,10 +83,16 @@ class Sweep:
         for label, runs in self.groups.items():
             if len({run.result["seed"] for run in runs}) < len(runs):
                 notes.append(f"{label} has a seed more than once, so its runs are copies or differ in your own code.")
+        if len({archive["baseline"] for archive in self._archives}) > 1:
+            notes.append("The QD scores have different baselines. To compare them, set algorithm.baseline.")
         return notes + [f"Not done, {folder}: {reason}" for folder, reason in self.failures.items()]
 
+    @property
+    def _archives(self) -> list[dict[str, Any]]:
+        return [run.result["archive"] for runs in self.groups.values() for run in runs if run.result.get("archive")]
+
     def __repr__(self) -> str:
-        lines = [HEADINGS, *self.cells] if self.groups else []
+        lines = [self.headings, *self.cells] if self.groups else []
         widths = [max(map(len, column)) for column in zip(*lines)]
         aligned = (
             "  ".join((str.rjust if n else str.ljust)(cell, widths[n]) for n, cell in enumerate(line)) for line in lines
@@ -165,6 +179,18 @@ def _row(label: str, runs: list[Run]) -> dict[str, Any]:
         if all(run.result.get("env_steps") for run in runs)
         else None,
     }
+
+
+def _archive_medians(runs: list[Run]) -> dict[str, float | None]:
+    archives = [run.result["archive"] for run in runs if run.result.get("archive")]
+    return {
+        name: float(np.median([x[name] or 0 for x in archives])) if archives else None
+        for name in ("coverage", "qd_score")
+    }
+
+
+def _archive_cells(row: dict[str, Any]) -> tuple[str, str]:
+    return ("", "") if row["coverage"] is None else (f"{row['coverage']:.1%}", f"{row['qd_score']:,.6g}")
 
 
 def _budget(runs: list[Run]) -> float:

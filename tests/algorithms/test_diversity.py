@@ -173,7 +173,8 @@ def test_a_sweep_gives_the_runs_that_are_made_alone(evolve, short_episodes, algo
     keywords = small(problem, algorithm) | {"generations": 5}
     sweep = gaevo.sweep(**keywords, over={"seed": [0, 1]}, quiet=True)
     (runs,) = sweep.groups.values()
-    assert not runs[1].result["notices"] or "beyond" in runs[1].result["notices"][0]
+    assert "QD score" in str(sweep) and 0 < sweep.rows[0]["coverage"] <= 1
+    assert "stepped together" not in str(runs[1].result["notices"])
     assert_same(gaevo.resume(runs[1].folder, **passed_again(keywords)), evolve(**keywords, seed=1))
 
 
@@ -204,6 +205,52 @@ def test_any_member_loads_as_the_users_module(evolve):
         assert torch.allclose(descriptors.double(), result.archive.descriptors[member], atol=1e-4)
     with pytest.raises(gaevo.GaevoError, match=f"the archive's members are 0 to {len(result.archive) - 1}"):
         gaevo.load(result, normed, len(result.archive))
+
+
+@pytest.mark.parametrize("calls", [10, 100])
+def test_a_generation_that_is_cut_short_still_counts(evolve, calls):
+    def one(genome):
+        return gaevo.Evaluation(float(genome @ genome), descriptors=genome[:2])
+
+    keywords = {
+        "genes": 3,
+        "maximise": False,
+        "batched": False,
+        "numpy": True,
+        "algorithm": with_grid(),
+        "population": 64,
+    }
+    result = evolve(one, **keywords, evaluations=calls)
+    assert result.evaluations % 64 and result.archive.scores[0] == result.objective
+    assert one(gaevo.load(result, member=result.archive.scores.argmax()).numpy()).score == result.archive.scores[-1]
+    resumed, straight = (
+        gaevo.resume(result, one, evaluations=None, generations=3),
+        evolve(one, **keywords, generations=3),
+    )
+    assert torch.equal(resumed.archive.genomes, straight.archive.genomes)
+
+
+def test_a_descriptor_on_an_edge_is_in_the_cell_that_begins_there():
+    assert Grid([[0, 1, 100]], CPU).cells_of((torch.arange(100)[:, None] / 100).double()).tolist() == [*range(100)]
+
+
+def test_a_penalty_is_no_baseline(evolve):
+    def penalised(genomes):
+        return placed(genomes)._replace(score=bowl(genomes).where(genomes[:, 2] < 1.5, 1e9))
+
+    result = evolve(penalised, genes=3, maximise=False, algorithm=with_grid(), generations=1)
+    assert result.history["worst"][0] == 1e9 and 10 < result.archive.baseline < 40
+
+
+def test_resuming_notices_other_descriptors(evolve):
+    def fitness(genomes):
+        return placed(genomes)._replace(descriptors=genomes[:, columns])
+
+    columns = [0, 1]
+    result = evolve(fitness, genes=3, maximise=False, algorithm=with_grid(), generations=2)
+    columns = [1, 2]
+    with pytest.raises(gaevo.GaevoError, match="would mix two maps"):
+        gaevo.resume(result, fitness, generations=4)
 
 
 def test_an_archive_can_be_the_start(evolve):
@@ -267,7 +314,7 @@ def test_in_gymnasium_they_are_the_means_of_observations():
         ({"algorithm": {"grid": [[0, 1, 3]]}}, r"2 descriptors, but algorithm\.grid has 1"),
         ({"algorithm": {"grid": [[1, 0, 3], [0, 1, 3]]}}, "low below high"),
         ({"algorithm": {"grid": [[0, 1, 10**7]] * 2}}, "fewer cells"),
-        ({"algorithm": with_grid("cma_mae", emitters=7)}, "cannot share evenly"),
+        ({"algorithm": with_grid("cma_mae", emitters=7)}, "must be a multiple of"),
         ({"islands": 2}, "fills one grid"),
         ({"problem": gaevo.minimise(lambda x: placed(x)._replace(metrics={"coverage": x[:, 0]}))}, "Rename it"),
     ],

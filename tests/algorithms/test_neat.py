@@ -9,12 +9,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import gaevo
 from gaevo.algorithms.neat.links import innovations, read, written
 from gaevo.algorithms.neat.species import distances, offspring_of
-from gaevo.algorithms.neat.variation import crossed, with_new_links, with_new_nodes, without_links
+from gaevo.algorithms.neat.structure import pruned, with_new_links, with_new_nodes
+from gaevo.algorithms.neat.weights import crossed
 from gaevo.core.wiring import Wiring
 from gaevo.models.graph import Graph, graph_in
 
 INPUTS = torch.linspace(-2, 2, 20)[:, None]
-GROWING = {"name": "neat", "add_node": 0.8, "nodes": 5}
+GROWING = {"name": "neat", "add_node": 0.8, "remove_node": 0, "nodes": 5}
 
 
 def grown(space, count=30, generations=4):
@@ -64,13 +65,15 @@ def test_a_new_link_is_legal_and_new(space):
     assert bool(space.views(after)[1][:, :, space.first_delayed :].any()) == bool(space.memory)
 
 
-def test_a_lost_link_leaves_every_node_in_use(space):
+def test_pruning_only_takes_away_and_leaves_every_node_in_use(space):
     before = after = grown(space)
     for generation in range(40):
-        after = written(without_links(read(after, space), 1, space, drawn(2, generation)), space)
-    assert torch.equal(after[after != 0], before[after != 0]) and after.count_nonzero() < before.count_nonzero() / 2
-    for genome in after:
+        after = written(pruned(read(after, space), 0.05, 0.5, space, drawn(2, generation)), space)
+    assert torch.equal(space.repair(after.clone()), after) and after.count_nonzero() < before.count_nonzero() / 2
+    assert 0 < space.hidden(after).sum() < space.hidden(before).sum()
+    for genome, old in zip(after, before):
         links, nodes = named_links(genome, space), {*genome[:4].tolist()} - {0}
+        assert links.items() <= named_links(old, space).items()
         assert nodes <= {source for source, _ in links} & {target for source, target in links if source != "input 0"}
 
 
@@ -174,6 +177,25 @@ def test_it_says_when_it_reaches_the_limit_and_can_go_on_with_a_higher_one(evolv
     )
     with pytest.raises(gaevo.GaevoError, match=r"start has 2 hidden nodes, but algorithm\.nodes is 1"):
         evolve("xor", algorithm=GROWING | {"nodes": 1}, start=first)
+
+
+def test_parsimony_keeps_networks_small(evolve):
+    def error(networks):
+        return (networks(INPUTS) - INPUTS.sin()).square().mean((-1, -2))
+
+    free, charged = (
+        evolve(error, algorithm={"name": "neat", "parsimony": x}, inputs=1, outputs=1, maximise=False, generations=40)
+        for x in (0, 0.01)
+    )
+    assert charged.history["links"][-1] < free.history["links"][-1] - 2 and charged.objective < 0.02
+
+
+def test_a_champion_that_was_trained_by_gradient_can_be_the_start(evolve):
+    champion = evolve("xor", algorithm="neat").model
+    graph_in(champion).weights.data *= 2
+    result = evolve("xor", algorithm="neat", start=champion)
+    assert result.generations == 0 and torch.equal(graph_in(result.model).weights, graph_in(champion).weights)
+    assert gaevo.resume(result, stop_at=None, generations=2).generations == 2
 
 
 def test_it_can_start_with_no_links_and_outlives_failures(evolve):

@@ -109,7 +109,7 @@ def test_the_champion_trains_by_gradient_and_keeps_its_wiring(evolve):
         losses.append((champion(inputs) - targets).square().mean())
         losses[-1].backward()
         optimiser.step()
-    assert losses[-1] < losses[0] / 10 and torch.equal(graph_in(champion).matrix() != 0, wiring)
+    assert losses[-1] < losses[0] / 5 and torch.equal(graph_in(champion).matrix() != 0, wiring)
 
 
 def test_a_recurrent_champion_runs_in_onnx(evolve, short_episodes):

@@ -92,7 +92,7 @@ algorithm/optimiser/sgd: {part: sgd, learning_rate: 0.02}
 init/zeros: {part: zeros}
 problem/double_pole: {part: double_pole, velocities: true}
 algorithm/neat: {part: neat, nodes: 32, add_node: 0.1, add_link: 0.5, sigma: 1.0, crossover_rate: 0.75, species: 5,
-    remove_link: 0.3, survival: 0.2, stagnation: 15}
+    remove_node: 0.1, remove_link: 0.3, parsimony: 0.0, survival: 0.2, stagnation: 15}
 algorithm/map_elites: {part: map_elites, grid: null, baseline: null, parents: fresh, sigma: auto, line: 0.4}
 algorithm/cma_mae: {part: cma_mae, grid: null, baseline: null, sigma: 0.5, emitters: auto, learning_rate: 0.01,
     diagonal: auto, restart_every: null}

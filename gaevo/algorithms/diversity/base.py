@@ -18,6 +18,8 @@ from gaevo.core.errors import GaevoError
 from gaevo.core.tracing import is_readable
 
 USUAL_CELLS = 400
+GRID_COPIES = 4  # A stretch's own, the checkpoint's, and those that saving makes.
+OUTLYING = 10  # A first cost that lies this many times as far above the median as the best lies below is no baseline.
 NO_DESCRIPTORS = (
     "this algorithm sorts individuals by their descriptors, and there are none. Let the fitness return "
     "gaevo.Evaluation(score, descriptors=...), give the environment a describe method, or for gym set "
@@ -35,13 +37,12 @@ class QualityDiversity(Algorithm):
         space = task.space
         if not axes and not task.descriptors:
             raise GaevoError(
-                "algorithm.grid is not set. Give [low, high, cells] for each descriptor, as in [[0,1,20],[-5,5,20]]. "
-                "The descriptors come from gaevo.Evaluation(score, descriptors=...), or from an environment."
+                "algorithm.grid is not set. Give [low, high, cells] for each descriptor, as in [[0,1,20],[-5,5,20]]."
             )
         each = max(2, round(USUAL_CELLS ** (1 / max(1, len(task.descriptors)))))
         axes = axes or [[low, high, each] for low, high in task.descriptors.values()]
         cells = math.prod(int(axis[2]) for axis in axes)
-        table = cells * (4 * space.size * space.dtype.itemsize // 4 + 8 * len(axes) + 16)
+        table = cells * (GRID_COPIES * space.size * space.dtype.itemsize // 4 + 8 * len(axes) + 16)  # In float32's.
         require_memory(table, space.device, f"a grid of {cells:,} cells", "Give algorithm.grid fewer cells.")
         super().__init__(space, size, floats + table + 6 * size * space.size)
         self.grid, self.first_size = Grid(axes, space.device), max(size, task.starts)
@@ -82,6 +83,22 @@ class QualityDiversity(Algorithm):
         after["baseline"] = self._baseline(state["baseline"], scored.costs)
         return after | self.learn(state, after, cells[: self.size], scored.costs[: self.size])
 
+    def with_part(self, state: State, genomes: Tensor, costs: Tensor, descriptors: Tensor | None) -> State:
+        """The elites, with part of a generation that was cut short. Under noise those only fill empty cells."""
+        notes = {} if descriptors is None else {"descriptors": descriptors}
+        scored, elites = Entries(genomes, costs.double(), self._descriptors(notes, costs)), entries_in(state, "elites")
+        cells, trials = (
+            self.grid.cells_of(scored.descriptors),
+            state.get("elites.trials", torch.zeros_like(elites.costs)),
+        )
+        is_barred = (elites.costs[cells] < math.inf) & self.noisy
+        wins = self.grid.winners(elites, cells, scored.costs.masked_fill(is_barred, math.inf))
+        books = {
+            "elites.trials": trials.index_fill(0, cells[wins], 0),
+            "baseline": self._baseline(state["baseline"], scored.costs),
+        }
+        return self.grid.placed(elites, cells, scored, wins, in_place=False).as_state("elites") | books
+
     def candidates(self, state: State) -> Tensor:
         costs = state["elites.costs"]
         return state["elites.genomes"][costs.topk(min(LEADERS if self.noisy else 1, len(costs)), largest=False).indices]
@@ -104,7 +121,10 @@ class QualityDiversity(Algorithm):
             return known
         if self.baseline is not None:
             return torch.zeros_like(known) + self.baseline
-        worst = costs.where(costs < INFEASIBLE, -math.inf).max()
+        costs = costs.where(costs < INFEASIBLE, math.nan)
+        median, best = costs.nanmedian(), costs.nan_to_num(math.inf).min()
+        is_outlying = (costs > median + OUTLYING * (median - best)) & (median > best)
+        worst = costs.masked_fill(is_outlying | costs.isnan(), -math.inf).max()
         return known.where((known < math.inf) | (worst == -math.inf), worst.clamp(min=0))
 
     def _descriptors(self, state: State, costs: Tensor) -> Tensor:
@@ -117,4 +137,4 @@ class QualityDiversity(Algorithm):
             raise GaevoError(
                 f"there are {count} descriptors, but algorithm.grid has {axes}. It takes [low, high, cells] for each."
             )
-        return state["descriptors"].double()
+        return state["descriptors"].double().nan_to_num(math.nan, math.nan, math.nan)

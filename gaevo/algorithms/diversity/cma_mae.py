@@ -58,8 +58,8 @@ class CmaMae(QualityDiversity):
             emitters = max(n for n in range(1, max(1, population // LEAST_EACH) + 1) if population % n == 0)
         if population % emitters or population < 4 * emitters:
             raise GaevoError(
-                f"population is {population}, which {emitters} emitters cannot share evenly with at least 4 each. "
-                "Change it, or algorithm.emitters."
+                f"population is {population}, but it must be a multiple of algorithm.emitters, which is {emitters}, "
+                "with at least 4 for each."
             )
         is_diagonal = task.space.size > MOST_FULL if diagonal == "auto" else diagonal
         self.emitter = CMA(
@@ -89,29 +89,27 @@ class CmaMae(QualityDiversity):
         return children.flatten(0, 1), _named(emitters)
 
     def learn(self, state: State, after: State, cells: Tensor, costs: Tensor) -> State:
-        nobody_is_spent = torch.zeros(self.emitters, dtype=torch.bool, device=costs.device)
         if "first" in state:
-            shares = torch.ones_like(state["elites.costs"])
-            return {"floor_share": shares, "learnt": torch.zeros_like(shares), "spent": ~nobody_is_spent}
-        thresholds = state["floor_share"].index_select(0, cells) * self._floor(after)
-        shortfalls = (costs - thresholds - state["learnt"].index_select(0, cells)).where(
-            cells < self.grid.cells, math.inf
-        )
-        # The paper's rule for a batch: as if the mean of those who beat a threshold had come that many times.
-        beats, zeros = shortfalls < 0, torch.zeros_like(state["learnt"])
-        counts, totals = zeros.index_add(0, cells, beats.double()), zeros.index_add(0, cells, costs.where(beats, 0))
-        kept = (1 - self.learning_rate) ** counts
-        learnt = (totals / counts.clamp(min=1)).lerp(state["learnt"], kept)
+            shares, spent = torch.ones_like(state["elites.costs"]), costs.new_ones(self.emitters, dtype=torch.bool)
+            return {"floor_share": shares, "learnt": torch.zeros_like(shares), "spent": spent}
+        shares, learnt = state["floor_share"], state["learnt"]
+        thresholds = shares.index_select(0, cells) * self._floor(after) + learnt.index_select(0, cells)
+        shortfalls = (costs - thresholds).where(cells < self.grid.cells, math.inf)
+
+        def total(values: Tensor) -> Tensor:
+            """For each cell, over those who beat its threshold. Unlike `index_add`, a GPU sums this in one order."""
+            return torch.zeros_like(learnt).index_put((cells,), values.where(shortfalls < 0, 0), accumulate=True)
 
         def tell(own: State, shortfalls: Tensor) -> State:
-            return self.emitter.tell(own, costs[:0], shortfalls)
+            no_genomes = shortfalls[:0]
+            return self.emitter.tell(own, no_genomes, shortfalls)
 
-        emitters = self.axis.over(tell, _emitters(state), shortfalls.view(self.emitters, -1))
-        return _named(emitters) | {
-            "floor_share": state["floor_share"] * kept,
-            "learnt": learnt,
-            "spent": nobody_is_spent,
-        }
+        # The paper's rule for a batch: as if their mean had come as many times as they are.
+        counts = total(torch.ones_like(costs))
+        kept, means = (1 - self.learning_rate) ** counts, total(costs) / counts.clamp(min=1)
+        emitters = _named(self.axis.over(tell, _emitters(state), shortfalls.view(self.emitters, -1)))
+        spent = torch.zeros_like(state["spent"])
+        return emitters | {"floor_share": shares * kept, "learnt": means.lerp(learnt, kept), "spent": spent}
 
     def review(self, state: State) -> tuple[State, Tensor | bool]:
         if not (emitters := _emitters(state)):

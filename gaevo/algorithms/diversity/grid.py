@@ -10,6 +10,9 @@ from torch import Tensor
 from gaevo.algorithms.base import State
 from gaevo.core.tracing import is_readable
 
+ROUNDING = 2.0**-22  # A descriptor on a cell's lower edge, such as 7 / 10, is in that cell even if float32 falls short.
+MOST_SLACK = 0.01  # Of a cell.
+
 
 class Entries(NamedTuple):
     """Individuals and what is known of them. Costs and descriptors are float64, and under noise they are means."""
@@ -20,6 +23,13 @@ class Entries(NamedTuple):
 
     def at(self, rows: Tensor) -> "Entries":
         return Entries(*(column.index_select(0, rows) for column in self))
+
+    def plus(self, others: "Entries") -> "Entries":
+        return Entries(*map(torch.cat, zip(self, others)))
+
+    def where(self, marks: Tensor, others: "Entries") -> "Entries":
+        """These where the `marks` are true, and elsewhere the `others`."""
+        return Entries(*map(torch.where, (marks[:, None], marks, marks[:, None]), self, others))
 
     def as_state(self, prefix: str) -> State:
         return {f"{prefix}.{name}": column for name, column in zip(self._fields, self)}
@@ -37,7 +47,10 @@ class Grid:
         self.axes, self.shape = axes, tuple(int(cells) for _, _, cells in axes)
         self.cells = math.prod(self.shape)
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(axes))]
-        columns = [(low, cells / (high - low), cells - 1, stride) for (low, high, cells), stride in zip(axes, strides)]
+        columns = []
+        for (low, high, cells), stride in zip(axes, strides):
+            slack = min(ROUNDING * max(abs(low), abs(high)), MOST_SLACK * (high - low) / cells)
+            columns.append((low - slack, cells / (high - low), cells - 1, stride))
         table = torch.tensor(columns, dtype=torch.float64).T.contiguous().to(device)
         self.low, self.cells_per_unit, self.last, self.strides = table
         self.first = torch.zeros_like(self.last)
@@ -70,9 +83,7 @@ class Grid:
             rows = wins.nonzero()[:, 0]
             cells, entrants = cells.index_select(0, rows), entrants.at(rows)
         else:  # The others write into the spare row what it holds already.
-            spare = Entries(*(column[-1] for column in elites))
-            marks = (wins[:, None], wins, wins[:, None])
-            entrants = Entries(*(new.where(mark, old) for new, mark, old in zip(entrants, marks, spare)))
+            entrants = entrants.where(wins, Entries(*(column[-1] for column in elites)))
             cells = cells.where(wins, self.cells)
         costs, descriptors = (old.index_copy(0, cells, new) for old, new in zip(elites[1:], entrants[1:]))
         write = elites.genomes.index_put_ if in_place else elites.genomes.index_put

@@ -1,8 +1,8 @@
-"""Under noise, no score holds a cell by luck. The idea is the adaptive sampling of Justesen et al. (2019).
+"""Under noise, a lucky score does not keep a cell. The idea is the adaptive sampling of Justesen et al. (2019).
 
-A child that beats an elite first goes on the bench, and takes the cell only if it stays ahead over `TRIALS` more
-generations. Elites are tried again too, mostly those with the fewest trials, and move if their mean descriptors do.
-The score that got a child noticed counts in no mean.
+A child that beats an elite first goes on the bench, and takes the cell only if it stays ahead over about as many trials
+as the elite has had. Elites are tried again too, mostly those with the fewest trials, and move if their mean
+descriptors do. The score that got a child noticed counts in no mean.
 """
 
 import math
@@ -15,7 +15,7 @@ from gaevo.algorithms.diversity.grid import Entries, Grid, entries_in
 from gaevo.core.constraints import is_infeasible
 from gaevo.core.draws import Draws
 
-TRIALS = 4
+LEAST_TRIALS, MOST_TRIALS = 4, 16  # On the bench.
 MEMORY = 32  # Trials. Beyond these a mean forgets the earlier ones, so that even a wild score fades.
 
 
@@ -32,42 +32,47 @@ def retrials(state: State, count: int, draws: Draws) -> tuple[Tensor, State]:
 
 def admitted(grid: Grid, state: State, scored: Entries, seats: int, in_place: bool) -> State:
     """The elites, and a bench with that many `seats`. The rows of `scored` are children, and then the `retrials`."""
-    elites, retried = entries_in(state, "elites"), state["retried"]
-    known, trials = [elites.at(retried)], [state["elites.trials"].index_select(0, retried)]
-    if "bench.genomes" in state:
-        known, trials = [*known, entries_in(state, "bench")], [*trials, state["bench.trials"]]
-    entrants, trials_now = _with_means(scored, Entries(*map(torch.cat, zip(*known))), torch.cat(trials))
-
-    cells, rows = grid.cells_of(entrants.descriptors), torch.arange(len(scored.costs), device=retried.device)
-    children = len(rows) - sum(map(len, trials))
-    was_elite = (rows >= children) & (rows < children + len(retried))
-    is_proven = was_elite | (trials_now >= TRIALS)
+    elites, elite_trials = entries_in(state, "elites"), state["elites.trials"]
+    entrants, trials, was_elite = _entrants(state, scored)
+    cells = grid.cells_of(entrants.descriptors)
+    is_proven = was_elite | (trials >= elite_trials.index_select(0, cells).clamp(LEAST_TRIALS, MOST_TRIALS))
     may_enter = is_proven | (elites.costs.index_select(0, cells) == math.inf)
-    elites = elites._replace(costs=elites.costs.index_fill(0, retried, math.inf))
+
+    # Those that were tried again leave their cells, and compete for the ones that their means now point to.
+    elites = elites._replace(costs=elites.costs.index_fill(0, state["retried"], math.inf))
     wins = grid.winners(elites, cells, entrants.costs.where(may_enter, math.inf))
     elites = grid.placed(elites, cells, entrants, wins, in_place)
-    elite_trials = state["elites.trials"].index_copy(0, cells.where(wins, grid.cells), trials_now * wins)
+    elite_trials = elite_trials.index_copy(0, cells.where(wins, grid.cells), trials * wins)
 
-    lead = (elites.costs.index_select(0, cells) - entrants.costs).nan_to_num(-math.inf)
-    claims = lead.masked_fill((lead > 0) & (trials_now > 0), math.inf)  # Who is still ahead keeps the seat.
+    # Whoever is still ahead keeps the seat, and the others go to those with the largest lead.
+    leads = (elites.costs.index_select(0, cells) - entrants.costs).nan_to_num(-math.inf)
+    claims = leads.masked_fill((leads > 0) & (trials > 0), math.inf)
     seated = claims.masked_fill(is_proven | wins | (cells == grid.cells), -math.inf).topk(seats).indices
-    bench = entrants.at(seated).as_state("bench") | {"bench.trials": trials_now.index_select(0, seated)}
+    bench = entrants.at(seated).as_state("bench") | {"bench.trials": trials.index_select(0, seated)}
     return elites.as_state("elites") | {"elites.trials": elite_trials} | bench
 
 
-def _with_means(scored: Entries, before: Entries, trials: Tensor) -> tuple[Entries, Tensor]:
-    """`scored`, whose last rows have had that many `trials` `before`, and everyone's trials now.
+def _entrants(state: State, scored: Entries) -> tuple[Entries, Tensor, Tensor]:
+    """`scored` with means for those that were tried again; everyone's trials; and who of them are elites."""
+    retried = state["retried"]
+    before, trials = entries_in(state, "elites").at(retried), state["elites.trials"].index_select(0, retried)
+    if "bench.genomes" in state:
+        before, trials = before.plus(entries_in(state, "bench")), torch.cat([trials, state["bench.trials"]])
+    rows = torch.arange(len(scored.costs), device=retried.device)
+    children = len(rows) - len(trials)
+    means, trials = _means(before, trials, scored.at(rows[children:]))
+    was_elite = (rows >= children) & (rows < children + len(retried))
+    return scored.at(rows[:children]).plus(means), torch.cat([trials.new_zeros(children), trials]), was_elite
+
+
+def _means(before: Entries, trials: Tensor, latest: Entries) -> tuple[Entries, Tensor]:
+    """With the `latest` trial taken in, and the `trials` then. One that has been infeasible stays so.
 
     A function may fail now and then whatever the genome, so a failure does not count against one that has had a trial.
     """
-    children = len(scored.costs) - len(trials)
-    costs, descriptors = scored.costs[children:], scored.descriptors[children:]
-    has_failed = (costs == math.inf) | descriptors.isnan().any(1)
-    is_first, share = trials == 0, 1 / (trials + 1).clamp(max=MEMORY)
-    is_ever_infeasible = is_infeasible(costs) | is_infeasible(before.costs)  # Such costs have no mean.
-    mean = before.costs.maximum(costs).where(is_ever_infeasible, before.costs + share * (costs - before.costs))
-    costs = costs.where(is_first, before.costs.where(has_failed, mean))
-    mean = before.descriptors.lerp(descriptors, share[:, None])
-    descriptors = descriptors.where(is_first[:, None], before.descriptors.where(has_failed[:, None], mean))
-    means = torch.cat([scored.costs[:children], costs]), torch.cat([scored.descriptors[:children], descriptors])
-    return Entries(scored.genomes, *means), torch.cat([trials.new_zeros(children), trials + ~has_failed])
+    share = 1 / (trials + 1).clamp(max=MEMORY)
+    has_no_mean = is_infeasible(latest.costs) | is_infeasible(before.costs)
+    costs = torch.where(has_no_mean, before.costs.maximum(latest.costs), before.costs.lerp(latest.costs, share))
+    means = Entries(latest.genomes, costs, before.descriptors.lerp(latest.descriptors, share[:, None]))
+    has_failed = (latest.costs == math.inf) | latest.descriptors.isnan().any(1)
+    return latest.where(trials == 0, before.where(has_failed, means)), trials + ~has_failed

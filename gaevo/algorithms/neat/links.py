@@ -1,4 +1,4 @@
-"""A population's links as one list, so that breeding costs nothing for the padding."""
+"""A population's links as one list, in which breeding meets no padding."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from gaevo.core.wiring import IDS, Wiring
+
+NAMES = 2 * IDS.stop  # A hidden node's name is its id, and the others' come after those. With a delay it is this more.
 
 
 class Links(NamedTuple):
@@ -45,10 +47,14 @@ def read(genomes: Tensor, space: Wiring) -> Networks:
 def written(networks: Networks, space: Wiring) -> Tensor:
     """Their genomes."""
     genomes = torch.zeros(len(networks.ids), space.size, device=space.device)
-    owners, targets, sources, weights = networks.links
     genomes[:, : space.nodes] = networks.ids
-    places = owners * space.size + space.nodes + targets * space.shape[1] + sources
-    return genomes.view(-1).index_copy_(0, places, weights).view_as(genomes)
+    genomes.view(-1).index_copy_(0, places_of(*networks.links[:3], space), networks.links.weights)
+    return genomes
+
+
+def places_of(owners: Tensor, targets: Tensor, sources: Tensor, space: Wiring) -> Tensor:
+    """Where such links lie among all the genes of a population."""
+    return owners * space.size + space.nodes + targets * space.shape[1] + sources
 
 
 def innovations(networks: Networks, space: Wiring) -> Tensor:
@@ -59,10 +65,9 @@ def innovations(networks: Networks, space: Wiring) -> Tensor:
     ids, (owners, targets, sources, _) = networks
     fixed = IDS.stop + torch.arange(space.outputs + space.first_hidden, device=ids.device).expand(len(ids), -1)
     of_targets = torch.cat([ids, fixed[:, : space.outputs]], 1)
-    of_sources = torch.cat([fixed[:, space.outputs :], ids, 4 * IDS.stop + of_targets[:, : space.memory]], 1)
-    return of_sources.take(owners * space.shape[1] + sources) * 2 * IDS.stop + of_targets.take(
-        owners * space.shape[0] + targets
-    )
+    of_sources = torch.cat([fixed[:, space.outputs :], ids, NAMES + of_targets[:, : space.memory]], 1)
+    source_names = of_sources.take(owners * space.shape[1] + sources)
+    return source_names * NAMES + of_targets.take(owners * space.shape[0] + targets)
 
 
 def looked_up(keys: Tensor, wanted: Tensor) -> Tensor:

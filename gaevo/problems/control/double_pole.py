@@ -45,7 +45,7 @@ class TwoPoles(Cart):
     Where it has a seventh entry `[P, episodes, DAMPED_STEPS]`, that holds the motion of the last steps.
     """
 
-    actions, steps, poles = 1, 1000, (1.0, 0.1)
+    actions, steps, poles, noisy = 1, 1000, (1.0, 0.1), False
     action_bounds = ([-MOST_FORCE], [MOST_FORCE])
 
     def __init__(self, velocities: bool) -> None:
@@ -110,7 +110,7 @@ class DoublePole(Simulated):
     """Without velocities, an episode counts beyond its first 1,000 steps only if the network passes Gruau's test."""
 
     objective = Measure("steps", maximise=True)
-    noisy, compiles_first = False, True
+    compiles_first = True
 
     def __init__(self, model: ModelFactory, device: torch.device, generator: Generator, *, velocities: bool) -> None:
         super().__init__(

@@ -27,6 +27,9 @@ class Environment(ABC):
     discrete = False
     """Whether an action is the number of the highest output, and not the outputs themselves."""
 
+    noisy = True
+    """Whether episodes differ by chance. If not, nobody need be scored twice."""
+
     batch_size: tuple[int, int] | None = None
     """The only population and episodes that it can hold, if it is fixed."""
 

@@ -72,7 +72,7 @@ class Episodes(Control):
             raise GaevoError(f"problem.environment must be a gaevo.Environment, and it is a {type(made).__name__}.")
         made.device = device
         self.environment = AsAlone(made) if self.runs_users_code else made
-        self.counts, self.descriptors = counts, _checked_descriptors(made)
+        self.counts, self.descriptors, self.noisy = counts, _checked_descriptors(made), made.noisy
         raw = made.scale is None and made.shift is None and not made.action_bounds
         super().__init__(model(made.observations, made.actions, raw=raw), made.observations, device, generator)
         floats = 4 * max(self.model.width, made.observations)

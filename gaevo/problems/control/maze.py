@@ -23,7 +23,7 @@ PIXELS = 120  # To the unit.
 class Walker(Simulator):
     """A point in the square from -1 to 1. It sees where it is, and chooses its velocity."""
 
-    observations, actions, steps = 2, 2, 60
+    observations, actions, steps, noisy = 2, 2, 60, False
     descriptors = {"final x": (-1, 1), "final y": (-1, 1)}  # noqa: RUF012
 
     def start(self, episodes: int, draws: Draws) -> Tensor:
@@ -62,7 +62,6 @@ class Maze(Simulated):
     """There is no chance in it. The best score is the distance from the start to the goal, 0.5."""
 
     fitness = objective = Measure("progress", maximise=True)
-    noisy = False
 
     def __init__(self, model: ModelFactory, device: torch.device, generator: Generator) -> None:
         super().__init__(model, device, generator, Walker(), batch=1, validation_episodes=1, test_episodes=1)
