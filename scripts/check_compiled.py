@@ -26,12 +26,28 @@ class Sorting(gaevo.Problem):
         return (genomes - self.places).abs().sum(1)
 
 
+class Placing(gaevo.Problem):
+    fitness = gaevo.Measure("size", maximise=False)
+
+    def __init__(self, device: torch.device) -> None:
+        self.space = gaevo.space_of_genes(6, device)
+
+    def score(self, genomes: torch.Tensor, cases: tuple[()]) -> gaevo.Evaluation:
+        return gaevo.Evaluation(genomes.square().sum(1), descriptors=genomes[:, :2])
+
+
 IRIS = {"name": "table", "path": Path(__file__).parent.parent / "examples/iris.csv", "target": "species"}
 FEW_EPISODES = {"validation_episodes": 8, "test_episodes": 8}
 ORDERS = {"name": Sorting}
 GROUPS = ("selection", "crossover", "mutation")
 CASES = {
     **{f"algorithm={name}": {"problem": "xor", "algorithm": name} for name in options("algorithm")},
+    **{
+        f"algorithm={name}": {"problem": {"name": Placing}, "algorithm": {"name": name, "grid": [[-2, 2, 8]] * 2}}
+        for name in ("map_elites", "cma_mae")
+    },
+    "algorithm=neat": {"problem": "xor", "algorithm": {"name": "neat", "nodes": 4}},
+    "problem=maze": {"problem": "maze"},
     **{
         f"{group}={name}": {
             "problem": ORDERS if name in ("order", "inversion", "rearrange") else "function",
@@ -57,7 +73,8 @@ def faults(keywords: dict[str, object], folder: Path) -> list[str]:
         return gaevo.evolve(**settings, generations=generations, compile=compile, run_dir=folder / name)
 
     straight, eager = evolve("straight", 45, True), evolve("eager", 2, False)
-    own = {"problem": Sorting} if keywords["problem"] is ORDERS else {}
+    kind = keywords["problem"].get("name") if isinstance(keywords["problem"], dict) else None
+    own = {"problem": kind} if callable(kind) else {}
     resumed = gaevo.resume(evolve("half", 17, True), generations=45, **own)
     tolerance = 0.1 if "precision" in keywords else 0.01
     checks = {

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import gaevo
 from gaevo.algorithms.diversity.grid import Entries, Grid, filled_cells
 from gaevo.core.tracing import transforming
+from gaevo.engine.compiling import Compiler
 
 GRID = [[-2, 2, 6], [-2, 2, 5]]
 
@@ -163,6 +164,38 @@ def test_a_stretch_leaves_the_state_that_it_began_from():
     copy = before.clone()
     search.advance(5)
     assert torch.equal(before, copy) and not torch.equal(search.state.algorithm["elites.genomes"], copy)
+
+
+class Placed(gaevo.Problem):
+    fitness = gaevo.Measure("size", maximise=False)
+
+    def __init__(self, device):
+        self.space = gaevo.space_of_genes(3, device)
+
+    def score(self, genomes, cases):
+        return placed(genomes)
+
+
+@pytest.mark.parametrize("algorithm", WITH_GRIDS)
+def test_one_loop_for_a_stretch_fills_the_same_grid(evolve, monkeypatch, algorithm):
+    """With the loop's own code, but run in Python. scripts/check_compiled.py compiles it."""
+    calls = []
+
+    def in_python(self, condition, body, *arguments):
+        def run(carried, *given, turns):
+            calls.append(turns)
+            for _ in range(turns):
+                carried = body(carried, *given)
+            return carried
+
+        return run
+
+    monkeypatch.setattr(Compiler, "loop", in_python)
+    looped, eager = (
+        evolve(Placed, algorithm=with_grid(algorithm), population=32, generations=25, compile=x) for x in (True, False)
+    )
+    assert_same(looped, eager)
+    assert sum(calls) > 20 and torch.equal(looped.archive.genomes, eager.archive.genomes)
 
 
 @pytest.mark.parametrize("problem", ["maze", "episodes"])

@@ -114,7 +114,8 @@ def test_a_champion_that_would_be_scaled_twice_is_refused_as_the_model(evolve, p
         ([0, 0, float("nan")], "gene 2 of start is nan"),
         ([[0, 0, 0], [0]], "equally long"),
         ("nowhere", "no such run"),
-        (nn.Linear(1, 1), "a run folder, a Result, a genome, a population"),
+        (nn.Linear(1, 1), "start is a module.* Give it as model"),
+        (3.5, "a run folder, a Result, a genome, a population"),
     ],
 )
 def test_a_wrong_start_is_named(evolve, start, message):

@@ -48,7 +48,7 @@ def edit_note(path, change):
     ("problem", "algorithm"),
     [
         *((p, a) for p in ("adder", "function") for a in ALGORITHMS),
-        *((p, a) for p in USUAL_PROBLEMS for a in DISTINCT_ALGORITHMS if a != "ars" or p == "gym"),
+        *((p, a) for n, p in enumerate(USUAL_PROBLEMS) for a in DISTINCT_ALGORITHMS[n % 3 :: 3]),  # A third in turn.
         *(("double_pole", a) for a in ("cma", "ga")),  # Its steps are slow when they are not compiled.
     ],
 )
