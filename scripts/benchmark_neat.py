@@ -4,8 +4,8 @@
     python scripts/benchmark_neat.py
 
 Networks grow at a different pace in each library. So each runs until its own have `--links` links on average, and its
-next generations are timed: breeding, speciation and scoring. The peers' rates of growth are set so as to give about as
-many hidden nodes as gaevo's have by then. genoxide takes all of a network's rows in one call to Rust.
+next generations are timed: breeding, speciation and scoring. The rates of growth are set so that all have about as many
+hidden nodes by then. genoxide takes all of a network's rows in one call to Rust.
 """
 
 import argparse
@@ -46,10 +46,11 @@ compatibility_disjoint_coefficient = 1
 compatibility_weight_coefficient = 0.4
 conn_add_prob = 0.5
 conn_delete_prob = 0
-node_add_prob = 0.12
+node_add_prob = 0.07
 node_delete_prob = 0
 enabled_default = True
 enabled_mutate_rate = 0
+enabled_rate_to_true_add = 1
 {numbers}
 [DefaultSpeciesSet]
 compatibility_threshold = 3
@@ -92,10 +93,10 @@ def ours(x, y, population, links):
         inputs=INPUTS,
         outputs=1,
         maximise=False,
-        algorithm="neat",
+        algorithm={"name": "neat", "add_node": 0.08, "remove_node": 0, "remove_link": 0.1},
         model={"name": "mlp", "activation": "tanh", "output_activation": "tanh"},
         population=population,
-        generations=3 * links,
+        generations=4 * links,
         seed=0,
         quiet=True,
         run_dir=False,
@@ -141,8 +142,9 @@ def neat_python(x, y, population, links):
             genome.fitness = -sum((network.activate(row)[0] - target) ** 2 for row, target in zip(rows, y.tolist()))
 
     def measure():
-        sizes = (genome.size() for genome in search.population.values())
-        return np.mean([(nodes + enabled, nodes - 1) for nodes, enabled in sizes], 0)
+        """Only what it works out counts: it leaves out nodes that reach no output."""
+        networks = (neat.nn.FeedForwardNetwork.create(x, search.config).node_evals for x in search.population.values())
+        return np.mean([(sum(1 + len(node[-1]) for node in nodes), max(0, len(nodes) - 1)) for nodes in networks], 0)
 
     while not clock.tick(measure):
         search.run(score, 1)

@@ -20,9 +20,11 @@ def main():
     parser.add_argument("problem", choices=PUBLISHED)
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--model", choices=["mlp", "recurrent"], help="by default the problem's own")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    results = [gaevo.evolve(options.problem, algorithm="neat", seed=seed, quiet=True, run_dir=False) for seed in seeds]
+    settings = {"algorithm": "neat", "model": options.model, "quiet": True, "run_dir": False}
+    results = [gaevo.evolve(options.problem, seed=seed, **settings) for seed in seeds]
     evaluations = np.array([result.evaluations for result in results])
     print(f"Solved {sum(result.stop_reason == 'stop_at' for result in results)} of {len(results)}.")
     print(f"Evaluations: a mean of {evaluations.mean():,.0f}, and at most {evaluations.max():,}.")

@@ -22,7 +22,7 @@ GRID_COPIES = 4  # A stretch's own, the checkpoint's, and those that saving make
 OUTLYING = 10  # A first cost that lies this many times as far above the median as the best lies below is no baseline.
 NO_DESCRIPTORS = (
     "this algorithm sorts individuals by their descriptors, and there are none. Let the fitness return "
-    "gaevo.Evaluation(score, descriptors=...), give the environment a describe method, or for gym set "
+    "gaevo.Evaluation(score, descriptors=...), give the environment descriptors, or for gym set "
     "problem.descriptors."
 )
 

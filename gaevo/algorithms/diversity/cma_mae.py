@@ -23,7 +23,10 @@ from gaevo.core.run_axis import RunAxis, batched
 from gaevo.core.tracing import is_readable
 from gaevo.settings.kinds import Count, GridAxis, Number, Positive, Share
 
-LEAST_EACH = 32  # Children of an emitter, for `emitters=auto`.
+FEW_CHILDREN, MANY_CHILDREN = (
+    32,
+    90,
+)  # With `emitters=auto`, each has at least as many as there are genes, within these.
 MOST_FULL = 200  # Genes, for which `diagonal=auto` learns the whole covariance.
 MOST_STALE = 0.05  # A covariance of which less is renewed between two reviews is factored only then.
 
@@ -55,7 +58,8 @@ class CmaMae(QualityDiversity):
         restart_every: Count | None,
     ) -> None:
         if isinstance(emitters, str):
-            emitters = max(n for n in range(1, max(1, population // LEAST_EACH) + 1) if population % n == 0)
+            least = min(max(task.space.size, FEW_CHILDREN), MANY_CHILDREN)
+            emitters = max(n for n in range(1, max(1, population // least) + 1) if population % n == 0)
         if population % emitters or population < 4 * emitters:
             raise GaevoError(
                 f"population is {population}, but it must be a multiple of algorithm.emitters, which is {emitters}, "

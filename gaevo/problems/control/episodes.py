@@ -249,10 +249,8 @@ def _stacked(given: Tensor | Sequence[Tensor], shape: list[int], name: str) -> T
 
 def _checked_descriptors(environment: Environment) -> Mapping[str, Sequence[float]]:
     ranges = checked_value(environment.descriptors, Descriptors, "the environment's descriptors")
-    if bool(ranges) == (type(environment).describe is Environment.describe):
-        raise GaevoError(
-            'an environment needs both a describe method and descriptors = {"name": [low, high]}, or neither.'
-        )
+    if ranges and type(environment).describe is Environment.describe:
+        raise GaevoError("the environment has descriptors, but no describe method to give them.")
     return ranges
 
 
