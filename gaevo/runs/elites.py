@@ -63,10 +63,8 @@ def elites_of(search: Search) -> Elites | None:
     if isinstance(algorithm, QualityDiversity) and unfinished.done.any():
         state, device = search.prepared().algorithm, algorithm.space.device
         genomes = algorithm.population(state, search.streams.breeding.at(search.generation + 1))
-        costs, descriptors = (
-            search.problem.fitness.cost(unfinished.ranked_scores),
-            unfinished.details.get("descriptors"),
-        )
+        costs = search.problem.fitness.cost(unfinished.ranked_scores)
+        descriptors = unfinished.details.get("descriptors")
         state = algorithm.with_part(state, genomes, costs, None if descriptors is None else descriptors.to(device))
     return elites_in(state, algorithm, search.problem.fitness)
 
@@ -89,9 +87,8 @@ def elites_in(state: State, algorithm: Algorithm, fitness: Measure) -> Elites | 
 def save_elites(folder: Path, elites: Elites, problem: Problem) -> None:
     if not len(elites):
         return
-    write_archive(
-        folder, elites.genomes, problem.champion(elites.genomes[0].to(problem.space.device)), problem.metadata
-    )
+    first = problem.champion(elites.genomes[0].to(problem.space.device))
+    write_archive(folder, elites.genomes, first, problem.metadata)
     names = _names(problem, len(elites.grid))
     columns: list[tuple[str, Any]] = [("member", range(len(elites))), ("score", elites.scores.tolist())]
     columns += [
@@ -99,8 +96,8 @@ def save_elites(folder: Path, elites: Elites, problem: Problem) -> None:
         *zip((f"cell of {x}" for x in names), elites.cells.T.tolist()),
     ]
     columns += [] if elites.trials is None else [("trials", elites.trials.tolist())]
-    if first := problem.design(elites.genomes[0]):
-        columns += zip(first, zip(*(as_cells(problem.design(genome) or {}) for genome in elites.genomes)))
+    if design := problem.design(elites.genomes[0]):
+        columns += zip(design, zip(*(as_cells(problem.design(genome) or {}) for genome in elites.genomes)))
     header, values = zip(*columns)
     write_text(folder / ARCHIVE_TABLE, as_csv([name.replace(" ", "_") for name in header], zip(*values)))
 

@@ -59,13 +59,15 @@ def starting_genomes(settings: Settings, problem: Problem, given: Given) -> Tens
     """Those of `start`, or else the weights that a module of the user's came with, or else none."""
     space, model, trains = problem.space, problem.model, problem.workload.trained_weights > 0
     if isinstance(given, Source):
-        if isinstance(model, Graph) != ("graph" in given.names):
+        # NEAT's champion, as the model of another algorithm, has such a layer too, but only a gene for each link.
+        is_padded = (layer := given.only("graph", GraphLayer)) and given.genomes.shape[1] > len(layer.weights)
+        if (isinstance(model, Graph) and not layer) or (is_padded and not isinstance(model, Graph)):
             raise GaevoError(
                 "only one of this run and its start has algorithm=neat, so their genes mean other things. To tune the "
                 "weights of NEAT's champion with another algorithm, give it as the model."
             )
         if isinstance(model, Graph):  # It may have had other padding.
-            given = given._replace(genomes=model.genome_of(given.only("graph", GraphLayer))[None])
+            given = given._replace(genomes=model.genome_of(layer)[None])
         if given.genomes.shape[1] != space.size and not trains:
             raise GaevoError(
                 f"the champion of start has {given.genomes.shape[1]:,} genes, but this search has {space.size:,}. Give "

@@ -198,6 +198,19 @@ def test_a_champion_that_was_trained_by_gradient_can_be_the_start(evolve):
     assert gaevo.resume(result, stop_at=None, generations=2).generations == 2
 
 
+def test_another_algorithm_tunes_its_champion(evolve):
+    wired = evolve("xor", algorithm="neat", stop_at=0.1)
+    tuned = evolve("xor", algorithm="cma", model=wired.model, generations=5)
+    again = evolve("xor", algorithm="cma", model=wired.model, start=tuned, generations=1)
+    assert (
+        tuned.genes == wired.wiring["links"]
+        and again.start == pytest.approx(tuned.objective)
+        and tuned.objective < wired.objective
+    )
+    with pytest.raises(gaevo.GaevoError, match="only one of this run and its start"):
+        evolve("xor", algorithm="cma", start=wired)
+
+
 def test_it_can_start_with_no_links_and_outlives_failures(evolve):
     def fussy(networks):
         errors = (networks(INPUTS) - INPUTS).square().mean((-1, -2))

@@ -87,10 +87,8 @@ class QualityDiversity(Algorithm):
         """The elites, with part of a generation that was cut short. Under noise those only fill empty cells."""
         notes = {} if descriptors is None else {"descriptors": descriptors}
         scored, elites = Entries(genomes, costs.double(), self._descriptors(notes, costs)), entries_in(state, "elites")
-        cells, trials = (
-            self.grid.cells_of(scored.descriptors),
-            state.get("elites.trials", torch.zeros_like(elites.costs)),
-        )
+        cells = self.grid.cells_of(scored.descriptors)
+        trials = state.get("elites.trials", torch.zeros_like(elites.costs))
         is_barred = (elites.costs[cells] < math.inf) & self.noisy
         wins = self.grid.winners(elites, cells, scored.costs.masked_fill(is_barred, math.inf))
         books = {
@@ -116,7 +114,7 @@ class QualityDiversity(Algorithm):
         return {"coverage": (costs < INFEASIBLE).count_nonzero().double() / self.grid.cells, "qd_score": gains.sum()}
 
     def _baseline(self, known: Tensor, costs: Tensor) -> Tensor:
-        """Unless it is given, it follows from the first feasible scores: 0 if all beat that, and else their worst."""
+        """Unless it is given, it follows from the first feasible scores: 0 if all beat that, or about their worst."""
         if is_readable(known) and known.item() < math.inf:
             return known
         if self.baseline is not None:
