@@ -13,6 +13,7 @@ from gaevo.models.factory import make_module
 from gaevo.problems.genes import named_genes, values_of
 from gaevo.runs.storage import Stored, open_champion
 from gaevo.settings.check import checked_value
+from gaevo.settings.compose import plain_value
 from gaevo.settings.kinds import Whole
 from gaevo.settings.parts import bind
 
@@ -40,5 +41,4 @@ def stored(run_dir: Place, model: Module, member: int | None = None) -> Stored:
         inputs, outputs = metadata.get("sizes", (None, None))
         return make_module(bind("model", {"_target_": model}), inputs, outputs, metadata.get("seed", 0))
 
-    member = member.item() if getattr(member, "shape", None) == () else member  # type: ignore[union-attr]
-    return open_champion(Path(run_dir).expanduser(), make, checked_value(member, Whole | None, "member"))
+    return open_champion(Path(run_dir).expanduser(), make, checked_value(plain_value(member), Whole | None, "member"))

@@ -12,7 +12,7 @@ from torch import Tensor
 from gaevo.algorithms.base import Algorithm, State
 from gaevo.algorithms.diversity.base import QualityDiversity
 from gaevo.algorithms.diversity.grid import Grid, entries_in
-from gaevo.algorithms.diversity.retrials import LEAST_TRIALS
+from gaevo.algorithms.diversity.retrials import LEAST_TRIALS, trials_in
 from gaevo.core.constraints import INFEASIBLE
 from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError
@@ -76,7 +76,7 @@ def elites_in(state: State, algorithm: Algorithm, fitness: Measure) -> Elites | 
     costs, order = state["elites.costs"].sort(stable=True)
     rows = order[costs < INFEASIBLE]
     genomes, costs, descriptors = (column.cpu() for column in entries_in(state, "elites").at(rows))
-    trials = state.get("elites.trials", torch.zeros_like(order))[rows].long().cpu() if algorithm.noisy else None
+    trials = trials_in(state)[rows].long().cpu() if algorithm.noisy else None
     cells = torch.stack(torch.unravel_index(rows.cpu(), algorithm.grid.shape), 1)
     figures = {name: value.item() for name, value in algorithm.progress(state).items()}
     scores, baseline = fitness.flip(costs), fitness.flip(state["baseline"].item())

@@ -121,7 +121,7 @@ def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any]
         name = f"{prefix}{key}".replace("/", ".")
         group = name.removesuffix(".name").replace(".", "/")
         if group not in groups():
-            values[name] = value if name == "start" and hasattr(value, "genome") else _plain(value)
+            values[name] = value if name == "start" and hasattr(value, "genome") else plain_value(value)
         elif isinstance(value, Mapping):
             inner_choices, inner_values = split(value, f"{name}.")
             choices, values = choices | inner_choices, values | inner_values
@@ -132,12 +132,12 @@ def split(keywords: Mapping[str, Any], prefix: str = "") -> tuple[dict[str, Any]
     return choices, values
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """NumPy's scalars and paths are as good as Python's numbers and text."""
     if type(value) in (list, tuple):
-        return type(value)(map(_plain, value))
+        return type(value)(map(plain_value, value))
     if type(value) is dict:
-        return {key: item if key == "choice" else _plain(item) for key, item in value.items()}
+        return {key: item if key == "choice" else plain_value(item) for key, item in value.items()}
     if getattr(value, "shape", None) == ():
         return value.item()
     return os.fspath(value) if isinstance(value, os.PathLike) else value

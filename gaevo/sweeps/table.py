@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class Sweep:
             notes.append("The QD scores have different baselines. To compare them, set algorithm.baseline.")
         return notes + [f"Not done, {folder}: {reason}" for folder, reason in self.failures.items()]
 
-    @property
+    @cached_property
     def _archives(self) -> list[dict[str, Any]]:
         return [run.result["archive"] for runs in self.groups.values() for run in runs if run.result.get("archive")]
 

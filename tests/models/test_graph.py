@@ -104,12 +104,12 @@ def test_the_champion_trains_by_gradient_and_keeps_its_wiring(evolve):
     champion = gaevo.load(evolve("xor", algorithm="neat", stop_at=0.1))
     inputs, targets = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]), torch.tensor([[0.0], [1], [1], [0]])
     wiring, optimiser, losses = graph_in(champion).matrix() != 0, torch.optim.Adam(champion.parameters(), 0.1), []
-    for _ in range(100):
+    for _ in range(300):
         optimiser.zero_grad()
         losses.append((champion(inputs) - targets).square().mean())
         losses[-1].backward()
         optimiser.step()
-    assert losses[-1] < losses[0] / 5 and torch.equal(graph_in(champion).matrix() != 0, wiring)
+    assert losses[-1] < losses[0] / 10 and torch.equal(graph_in(champion).matrix() != 0, wiring)
 
 
 def test_a_recurrent_champion_runs_in_onnx(evolve, short_episodes):

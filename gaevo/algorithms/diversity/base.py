@@ -9,7 +9,7 @@ from torch import Tensor
 from gaevo.algorithms.auto import Task
 from gaevo.algorithms.base import Algorithm, Initial, Proposal, State
 from gaevo.algorithms.diversity.grid import Entries, Grid, entries_in
-from gaevo.algorithms.diversity.retrials import admitted, retrials
+from gaevo.algorithms.diversity.retrials import admitted, retrials, trials_in
 from gaevo.algorithms.walls import LEADERS
 from gaevo.core.constraints import INFEASIBLE
 from gaevo.core.devices import require_memory
@@ -88,11 +88,10 @@ class QualityDiversity(Algorithm):
         notes = {} if descriptors is None else {"descriptors": descriptors}
         scored, elites = Entries(genomes, costs.double(), self._descriptors(notes, costs)), entries_in(state, "elites")
         cells = self.grid.cells_of(scored.descriptors)
-        trials = state.get("elites.trials", torch.zeros_like(elites.costs))
         is_barred = (elites.costs[cells] < math.inf) & self.noisy
         wins = self.grid.winners(elites, cells, scored.costs.masked_fill(is_barred, math.inf))
         books = {
-            "elites.trials": trials.index_fill(0, cells[wins], 0),
+            "elites.trials": trials_in(state).index_fill(0, cells[wins], 0),
             "baseline": self._baseline(state["baseline"], scored.costs),
         }
         return self.grid.placed(elites, cells, scored, wins, in_place=False).as_state("elites") | books

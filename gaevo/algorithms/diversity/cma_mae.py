@@ -23,10 +23,8 @@ from gaevo.core.run_axis import RunAxis, batched
 from gaevo.core.tracing import is_readable
 from gaevo.settings.kinds import Count, GridAxis, Number, Positive, Share
 
-FEW_CHILDREN, MANY_CHILDREN = (
-    32,
-    90,
-)  # With `emitters=auto`, each has at least as many as there are genes, within these.
+# With `emitters=auto`, each has at least as many children as there are genes, within these.
+FEW_CHILDREN, MANY_CHILDREN = 32, 90
 MOST_FULL = 200  # Genes, for which `diagonal=auto` learns the whole covariance.
 MOST_STALE = 0.05  # A covariance of which less is renewed between two reviews is factored only then.
 

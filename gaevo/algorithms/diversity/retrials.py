@@ -19,10 +19,14 @@ LEAST_TRIALS, MOST_TRIALS = 4, 16  # On the bench.
 MEMORY = 32  # Trials. Beyond these a mean forgets the earlier ones, so that even a wild score fades.
 
 
+def trials_in(state: State) -> Tensor:
+    """Each cell's. A state has none until the first retrials, since noise may be found late."""
+    return state.get("elites.trials", torch.zeros_like(state["elites.costs"]))
+
+
 def retrials(state: State, count: int, draws: Draws) -> tuple[Tensor, State]:
     """The genomes to score again, which are those of `count` elites and of the bench; and notes for `admitted`."""
-    elites = entries_in(state, "elites")
-    trials = state.get("elites.trials", torch.zeros_like(elites.costs))
+    elites, trials = entries_in(state, "elites"), trials_in(state)
     turns = ((trials + 1) * (1 + draws.uniform(len(trials)))).where(elites.costs < math.inf, math.inf)
     turns, cells = turns.topk(min(count, len(turns)), largest=False)
     cells = cells.where(turns < math.inf, cells[0])  # While elites are few, one is repeated.
