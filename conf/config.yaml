@@ -28,7 +28,7 @@ patience: null    # generations without a better champion
 default_generations: 1000  # It gives way to evaluations, env_steps or time_limit.
 
 validate_every: auto  # generations; auto: 10, and in a long run more, where validating is not cheap
-log_every: null       # generations between TensorBoard points; null: as often as is cheap
+log_every: null       # generations between TensorBoard points; null: each of the first 500, and then ever fewer
 checkpoint_every: 30  # seconds
 quiet: false
 

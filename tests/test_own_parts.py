@@ -32,7 +32,7 @@ def test_a_short_strategy_solves_resumes_and_is_charted(evolve, parts):
     straight = evolve("function", algorithm=parts[0], generations=300)
     assert straight.objective < 1e-6
     half = evolve("function", algorithm=parts[0], generations=33, log_every=1)
-    assert len(EventAccumulator(str(half.run_dir)).Reload().Scalars("fitness/best")) == 33
+    assert len(EventAccumulator(str(half.run_dir)).Reload().Scalars("curves/↓ best value (lower is better)")) == 33
     assert_same(gaevo.resume(half, generations=300, algorithm=parts[0]), straight)
 
 

@@ -52,6 +52,8 @@ class Result:
     history: dict[str, np.ndarray] = field(repr=False)
     """The columns of history.csv."""
     _population: Tensor | Callable[[], Tensor] = field(repr=False)
+    fitness_name: str = "fitness"
+    fitness_maximise: bool | None = None
     feasible: bool = True
     constraints: list[float] | None = None
     """The champion's."""

@@ -73,9 +73,9 @@ def report(path: str, /, *more: str, out: str | None = None) -> None:
     """gaevo report RUN_OR_SWEEP... [out=FOLDER]"""
     from gaevo.sweeps import page
 
-    table, html = page.report(path, *more, out=out)
-    show(table.read_text("utf-8"), end="")
-    say(f"Wrote {table} and {html}.")
+    table, files = page.write_report([path, *more], out)
+    show(table)
+    say(f"Wrote {', '.join(map(str, files))}.")
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

@@ -37,6 +37,10 @@ class Measure:
             raise TypeError("a Measure needs one of maximise and maximize")
         vars(self).update(name=name, maximise=bool(maximise or maximize))
 
+    @property
+    def described(self) -> str:
+        return f"{self.name} ({'higher' if self.maximise else 'lower'} is better)"
+
     def cost(self, scores: Tensor) -> Tensor:
         """Lower is better, and whatever is not finite, of either sign, is worst of all."""
         costs = -scores if self.maximise else scores

@@ -1,10 +1,7 @@
-"""What TensorBoard shows.
+"""What TensorBoard shows. A tag names what it measures, so that only like is charted with like."""
 
-Events are written here and now, one for each logged generation. `SummaryWriter` would hide their cost,
-and a full disk, in another thread.
-"""
-
-import os
+import json
+import math
 import time
 import weakref
 from collections.abc import Callable
@@ -12,121 +9,184 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
+from torch import Tensor
 
-from gaevo.core.constraints import feasible_only
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import FITNESS
+from gaevo.core.evaluation import COLUMNS, Measure
+from gaevo.engine.schedule import FIRST_GAP
 from gaevo.engine.search import Search
-from gaevo.runs.folder import writing
-from gaevo.runs.history import summarise
-from gaevo.settings.check import Settings, leaves
+from gaevo.runs.events import Events
+from gaevo.runs.folder import JOB
+from gaevo.runs.history_file import Columns
+from gaevo.settings.check import STOPPING, Settings, leaves
 
-TIME_SHARE = 0.02  # Of the run's time, after...
-HEAD_START = 0.005  # ...this many seconds, which give the first generations their points.
+ALL_SHOWN = 500  # Generations. After those, a curve gets a point each time that the run has grown by...
+CURVE_GROWTH = 1.01
+HISTOGRAM_GROWTH = 1.05  # TensorBoard draws only some dozens of these.
+TIME_SHARE = 0.02  # Of the run's time, for more of the algorithm's statistics than those at the first validations.
 BUCKETS = 20
+FENCE = 3  # In distances between the quartiles. A score that is further from them counts in the last bucket.
+SHARES = {"best": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75}
+DESCRIPTIONS = {
+    "search/diversity": "The spread of the genes across the population. Near 0, the search has converged.",
+    "search/mutation_strength": "How far mutation moves a gene, as a root mean square.",
+    "metrics/feasible": "The share of the generation that meets every constraint.",
+    "metrics/violation": "The sum of the constraints above 0. Lower is better, and 0 is feasible.",
+}
 
 
 class Dashboard:
-    """An observer. With `log_every` unset, it logs as often as `TIME_SHARE` allows."""
+    """An observer, to which the history hands its rows."""
 
     def __init__(self, folder: Path, search: Search, settings: Settings) -> None:
-        # TensorBoard reads the files in the order of their names.
-        earlier = [path.name.split(".")[3] for path in folder.glob("events.out.tfevents.*.gaevo")]
-        stamp = max([int(time.time()), *(int(stamp) + 1 for stamp in earlier if stamp.isdigit())])
-        self.path = folder / f"events.out.tfevents.{stamp}.gaevo"
-        self.every = settings["log_every"]
-        self.due = search.seconds - HEAD_START / TIME_SHARE
-        self.generation, self.evaluations, self.seconds = (search.generation, search.evaluations, search.seconds)
+        self.folder, self.search, self.settings = folder, search, settings
+        self.events, self.every = Events(folder, search.generation), settings["log_every"]
+        self.fitness, objective = search.problem.fitness, search.problem.objective
+        self.fitness_tags = [_curve(name, self.fitness) for name in SHARES]
+        self.validation_tag, self.test_name = _curve("champion's", objective), objective.described
+        self.descriptions = (
+            DESCRIPTIONS
+            | {self.validation_tag: "The best so far on the validation cases, as `validation` in result.json."}
+            | dict.fromkeys(self.fitness_tags, "Of a generation's finite and feasible scores on its training cases.")
+        )
+        self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
+        self.due = search.seconds
+        self.validation = math.nan
+        """In the last row."""
+        self.is_logarithmic = True
         self.shown: Callable[[], object] = lambda: None
-        self._write(0, file_version="brain.Event:2")
-        # This makes TensorBoard forget whatever was logged after the checkpoint.
-        self._write(search.generation + 1, session_log=SessionLog(status=SessionLog.START))
-        self._write(search.generation + 1, summary=hparams_pb(_hparams(settings), trial_id=ascii(str(folder))[1:-1]))
 
     def __call__(self, search: Search) -> None:
+        generation = search.generation
         if self.every:
-            if search.generation % self.every == 0:
-                self.log(search)
-        # Late in a long run, points closer than a pixel are not worth their disk space.
-        elif search.seconds >= self.due and search.generation >= 1.002 * self.generation:
+            is_due = generation % self.every == 0
+        else:
+            is_due = search.seconds >= self.due and generation >= CURVE_GROWTH * self.generation
+            is_due |= generation <= ALL_SHOWN and generation // FIRST_GAP > self.generation // FIRST_GAP
+        if is_due:
             start = time.perf_counter()
-            self.log(search)
-            spent = time.perf_counter() - start
-            self.due = max(self.due, search.seconds - HEAD_START / TIME_SHARE) + spent / TIME_SHARE
+            self.log_search()
+            self.due = search.seconds + (time.perf_counter() - start) / TIME_SHARE
 
-    def log(self, search: Search) -> None:
+    def log_rows(self, columns: Columns, ordered: Tensor) -> None:
+        """`ordered` has each row's costs from the best, and then infinities in place of any that do not count."""
+        generations, search = columns["generation"].astype(int), self.search
+        if self.every:
+            is_shown = has_histogram = generations % self.every == 0
+        else:
+            has_histogram = _passes_a_power(generations, HISTOGRAM_GROWTH)
+            is_shown = (generations <= ALL_SHOWN) | _passes_a_power(generations, CURVE_GROWTH) | has_histogram
+        is_shown[-1] = has_histogram[-1] = True
+        rows = np.flatnonzero(is_shown)
+        costs = ordered[rows.tolist()].cpu().double().numpy()
+        # A low cost is a high score where that is maximised.
+        shares = [1 - share if share and self.fitness.maximise else share for share in SHARES.values()]
+        curves = dict(zip(self.fitness_tags, self.fitness.flip(_quantiles(costs, shares)).T))
+        curves[self.validation_tag], self.validation = columns["validation"][rows], columns["validation"][-1]
+        for name in [name for name in columns if name not in COLUMNS]:
+            curves[f"{'metrics' if name in search.state.metrics else 'search'}/{name}"] = columns[name][rows]
+        ages = (search.seconds - columns["seconds"][rows]).tolist()
+        for generation, age, *figures in zip(generations[rows].tolist(), ages, *(x.tolist() for x in curves.values())):
+            known = {tag: figure for tag, figure in zip(curves, figures) if not math.isnan(figure)}
+            self.events.add_scalars(generation, known, self.descriptions, age)
+        self._log_histograms(generations[has_histogram], costs[has_histogram[rows]])
+        self.events.write()
+
+    def log_closing_validation(self, score: float | None) -> None:
+        """The history lacks it, since a resumed run does not remember it."""
+        if score is not None and not math.isnan(score) and score != self.validation:
+            self.events.add_scalars(self.search.generation, {self.validation_tag: score}, self.descriptions)
+            self.events.write()
+
+    def log_search(self) -> None:
+        """What only the present state can tell, and so is known only between stretches."""
+        search, archive = self.search, self.search.archive
         if search.generation == self.generation:
             return
-        problem, costs, archive = search.problem, search.state.costs.cpu(), search.archive
-        figures = summarise(costs[None], problem.fitness)[0].tolist()
-        scalars = {f"fitness/{name}": figure for name, figure in zip(FITNESS, figures)}
-        statistics = search.algorithm.statistics(
-            search.state.algorithm, search.streams.breeding.at(search.generation + 1)
-        )
+        draws = search.streams.breeding.at(search.generation + 1)
+        statistics = search.algorithm.statistics(search.state.algorithm, draws)
         if several := [name for name, value in statistics.items() if getattr(value, "ndim", 0) and len(value) > 1]:
             raise GaevoError(f'the algorithm\'s statistics must be single numbers, but "{several[0]}" has several.')
-        scalars |= {f"search/{name}": float(value) for name, value in (statistics | search.state.progress).items()}
-        for name, value in search.state.metrics.items():
-            scalars[f"{'constraints' if name in ('feasible', 'violation') else 'metrics'}/{name}"] = float(value)
+        scalars = {f"search/{name}": float(value) for name, value in statistics.items()}
         rate = (search.evaluations - self.evaluations) / max(search.seconds - self.seconds, 1e-9)
-        scalars["search/evaluations_per_second"] = rate
-        if search.env_steps:
-            scalars["search/env_steps"] = search.env_steps
-        if archive.score is not None:
-            scalars["validation/champion"] = archive.score
-        summary = _scalars(scalars)
-        scores = problem.fitness.flip(feasible_only(costs, np.inf).double().numpy())
-        if len(scores := np.sort(scores[np.isfinite(scores)])):
-            summary.value.add(tag="fitness/histogram", histo=_histogram(scores))
+        self.events.add_scalars(search.generation, scalars | {"search/evaluations_per_second": rate}, DESCRIPTIONS)
         if archive.score is not None and archive.members is not self.shown():
             self.shown = weakref.ref(archive.members)
+            sample = search.problem.sample(archive.members[0], search.generation)
             # Indented, so that Markdown shows it as it is.
-            summary.MergeFrom(text_pb("sample", f"    {problem.sample(archive.members[0], search.generation)}"))
-        self._write(search.generation, summary=summary)
-        self.generation, self.evaluations, self.seconds = (search.generation, search.evaluations, search.seconds)
-
-    def log_test(self, figures: dict[str, float]) -> None:
-        self._write(self.generation, summary=_scalars({f"test/{name}": x for name, x in figures.items()}))
+            self.events.add(search.generation, summary=text_pb("sample", f"    {sample}"))
+        self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
 
     def log_image(self, tag: str, encoded: bytes) -> None:
         image = Summary.Image(encoded_image_string=encoded)
-        self._write(self.generation, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
+        self.events.add(self.search.generation, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
-    def save(self) -> None:
-        with writing(self.path), self.path.open("ab") as file:
-            os.fsync(file.fileno())
+    def log_result(self, result: dict[str, Any]) -> None:
+        """In HParams the result stands among the settings, and capitals put it before them."""
+        figures = {name: x for name, x in result["metrics"].items() if name != result["objective_name"]}
+        figures[self.test_name] = result["objective"]
+        scalars = {f"test/{name}": figure for name, figure in figures.items() if figure is not None}
+        self.events.add_scalars(self.search.generation, scalars)
+        outcome = {f"Test {self.test_name}": result["objective"], "Evaluations": result["evaluations"]}
+        hparams = outcome | {"Seconds": result["seconds"]} | self._main_settings()
+        known = {name: _as_hparam(value) for name, value in hparams.items() if value is not None}
+        self.events.overrule(summary=hparams_pb(known, trial_id=ascii(str(self.folder))[1:-1]))
+        self.events.write()
 
-    def _write(self, step: int, **content: Any) -> None:
-        with writing(self.path), self.path.open("ab") as file:
-            RecordWriter(file).write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
+    def _main_settings(self) -> dict[str, Any]:
+        """With those that were swept. Of these, one that is no number keeps the name that the sweep gave it."""
+        every = {name.removeprefix("choices."): value for name, value in leaves(self.settings)}
+        swept = json.loads((self.folder / JOB).read_bytes())["varied"] if (self.folder / JOB).exists() else {}
+        swept = {name: every[name] if type(every.get(name)) in (int, float) else text for name, text in swept.items()}
+        return {name: every.get(name) for name in ("problem", "algorithm", "population", "seed", *STOPPING)} | swept
+
+    def _log_histograms(self, generations: np.ndarray, costs: np.ndarray) -> None:
+        """Errors shrink by orders of magnitude, and TensorBoard has one linear axis for a whole run."""
+        self.is_logarithmic &= bool((costs[:, 0] >= 0).all())
+        logarithm = Measure(f"log10 of {'minus ' * self.fitness.maximise}{self.fitness.name}", maximise=False)
+        tag = _curve("spread of", logarithm if self.is_logarithmic else self.fitness)
+        for generation, row in zip(generations.tolist(), costs):
+            row = row[row < math.inf]
+            if self.is_logarithmic:  # A perfect score counts as the next best.
+                row = np.log10(row.clip(above[0])) if len(above := row[row > 0]) else above
+            elif self.fitness.maximise:
+                row = -row[::-1]
+            if len(row):
+                histogram = Summary.Value(tag=tag, histo=_histogram(row))
+                self.events.add(generation, summary=Summary(value=[histogram]))
 
 
-def _scalars(scalars: dict[str, float]) -> Summary:
-    return Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()])
+def _curve(name: str, measure: Measure) -> str:
+    """A narrow card cuts off the end of its title, so an arrow says first which way is good."""
+    return f"curves/{'↑' if measure.maximise else '↓'} {name} {measure.described}"
+
+
+def _passes_a_power(generations: np.ndarray, base: float) -> np.ndarray:
+    """Whether a power of the `base` lies between each and the next. So does one for each of the first few."""
+    return np.log(generations + 1) // math.log(base) > np.log(generations) // math.log(base)
+
+
+def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
+    """`[rows, shares]`, of the finite numbers with which each row begins; NaN if it has none."""
+    counts = (ordered < math.inf).sum(1, keepdims=True)
+    places = (counts - 1).clip(0) * np.array(shares)
+    below, above = (np.take_along_axis(ordered, nearest(places).astype(int), 1) for nearest in (np.floor, np.ceil))
+    below = np.where(counts > 0, below, math.nan)
+    return below + places % 1 * (above - below)
 
 
 def _histogram(ordered: np.ndarray) -> HistogramProto:
+    lower, upper = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    if upper > lower:
+        ordered = ordered.clip(lower - FENCE * (upper - lower), upper + FENCE * (upper - lower))
     limits = np.linspace(ordered[0], ordered[-1], BUCKETS + 1)[1:]
-    return HistogramProto(
-        min=ordered[0],
-        max=ordered[-1],
-        num=len(ordered),
-        sum=ordered.sum(),
-        sum_squares=np.square(ordered).sum(),
-        bucket_limit=limits.tolist(),
-        bucket=np.diff(np.searchsorted(ordered, limits, "right"), prepend=0).tolist(),
-    )
+    counts = np.diff(np.searchsorted(ordered, limits, "right"), prepend=0)
+    extent = {"min": ordered[0], "max": ordered[-1], "num": len(ordered)}
+    return HistogramProto(**extent, bucket_limit=limits.tolist(), bucket=counts.tolist())
 
 
-def _hparams(settings: Settings) -> dict[str, Any]:
-    named = {name.removeprefix("choices."): value for name, value in leaves(settings)}
-    return {
-        name: value if isinstance(value, int | float) else str(value).encode(errors="replace").decode()
-        for name, value in named.items()
-        if value is not None and not name.endswith(("_target_", ".part"))
-    }
+def _as_hparam(value: Any) -> Any:
+    return value if isinstance(value, int | float) else str(value).encode(errors="replace").decode()

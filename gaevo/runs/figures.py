@@ -33,6 +33,8 @@ def figures_of(search: Search, archive: Archive, test: Report, reason: str) -> d
         "objective_error": finite(test.error),
         "objective_name": problem.objective.name,
         "maximise": problem.objective.maximise,
+        "fitness_name": problem.fitness.name,
+        "fitness_maximise": problem.fitness.maximise,
         "feasible": _is_feasible(archive, test),
         "constraints": test.constraints and [finite(value) for value in test.constraints],
         "validation": finite(archive.score or 0.0),

@@ -18,6 +18,7 @@ CONFIG = "config.yaml"
 FRONT = "front.safetensors"
 FRONT_TABLE = "front.csv"
 HISTORY = "history.csv"
+JOB = "job.json"  # Only in a sweep.
 PICTURES = "pictures.json"
 RESULT = "result.json"
 ROWS = "rows.safetensors"

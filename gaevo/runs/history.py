@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +22,20 @@ FEW = 2048  # Individuals. Generations of up to this many are summarised togethe
 TURNS = np.arange(1.0, MOST_PENDING + 1)[:, None]
 
 
-def summarise(costs: Tensor, fitness: Measure) -> np.ndarray:
-    """The `FITNESS` figures `[generations, 5]` of the finite and feasible among `costs` `[generations, P]`."""
+def _in_order(costs: Tensor) -> Tensor:
+    """Each row of `costs` `[generations, P]` from the best. The infeasible come last, as failures."""
     costs = feasible_only(costs, math.inf)
     # On a CPU, NumPy's sort is many times as fast.
-    ordered = torch.from_numpy(np.sort(costs.numpy())) if costs.is_cpu else costs.sort().values
-    count = torch.searchsorted(ordered, ordered.new_full((len(costs), 1), math.inf))
+    return torch.from_numpy(np.sort(costs.numpy())) if costs.is_cpu else costs.sort().values
+
+
+def _summarise(ordered: Tensor, fitness: Measure) -> np.ndarray:
+    """The `FITNESS` figures `[generations, 5]` of the finite costs."""
+    count = torch.searchsorted(ordered, ordered.new_full((len(ordered), 1), math.inf))
     last = (count - 1).clamp(min=0)
     places = torch.cat([0 * last, last // 2, count // 2, last], 1)
     best, below, above, worst = ordered.gather(1, places).double().split(1, 1)
-    finite = ordered.nan_to_num_(posinf=0)
+    finite = ordered.nan_to_num(posinf=0)
     is_in_order = finite.is_cpu and finite.dtype == torch.float64  # Otherwise padding would change the last digit.
     total = finite.cumsum(1)[:, -1:] if is_in_order else finite.sum(1, keepdim=True, dtype=torch.float64)
     figures = torch.cat([best, total / count, (below + above) / 2, worst, total], 1)
@@ -40,7 +45,11 @@ def summarise(costs: Tensor, fitness: Measure) -> np.ndarray:
 class History:
     """An observer. It adds to the file that `rewind_history` left, or with no `path` keeps its rows."""
 
-    def __init__(self, path: Path | None, search: Search) -> None:
+    def __init__(
+        self, path: Path | None, search: Search, show: Callable[[Columns, Tensor], None] | None = None
+    ) -> None:
+        """`show` is given the rows as they are written, and their costs in order."""
+        self.show = show
         self.path, self.fitness, self.dtype = path, search.problem.fitness, search.problem.space.dtype
         self.kept: list[Columns] = []
         self.metrics: Columns = {}
@@ -99,11 +108,13 @@ class History:
     def _write(self) -> None:
         if not self.pending:
             return
-        table = self.table[: self.pending]
-        table[:, 4:-1] = summarise(self.costs[: self.pending], self.fitness)
+        table, ordered = self.table[: self.pending], _in_order(self.costs[: self.pending])
+        table[:, 4:-1] = _summarise(ordered, self.fitness)
         columns = dict(zip(COLUMNS, table.T.copy())) | {name: x[: self.pending] for name, x in self.metrics.items()}
         if self.path:
             append_history(self.path, columns, self.dtype)
         else:
             self.kept.append(columns)
         self.costs[: self.pending], self.pending, self.metrics = math.inf, 0, {}
+        if self.show:
+            self.show(columns, ordered)

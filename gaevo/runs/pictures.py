@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gaevo.core.evaluation import Measure
+
 if TYPE_CHECKING:
     from gaevo.problems.showing import Picture
 
@@ -16,13 +18,13 @@ MOST_NAMED = 24  # Nodes in one column of a graph.
 
 
 @contextmanager
-def axes_into(buffer: io.BytesIO, format: str, size: tuple[float, float] = (5.0, 4.2)) -> Iterator[Any]:
+def axes_into(buffer: io.BytesIO, format: str, size: tuple[float, float]) -> Iterator[Any]:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     with rc_context({"text.parse_math": True, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(size, dpi=110, layout="constrained")
+        figure = Figure(size, dpi=150, layout="constrained")
         yield figure.add_subplot()
         figure.savefig(buffer, format=format)
 
@@ -33,7 +35,8 @@ def as_text(label: str) -> str:
 
 
 def draw(picture: "Picture", format: str) -> bytes:
-    with axes_into(buffer := io.BytesIO(), format) as axes:
+    is_crowded = picture.links is None and len(picture.labels or ()) > 5
+    with axes_into(buffer := io.BytesIO(), format, (6.6 if is_crowded else 4.6, 4.0)) as axes:
         axes.set(title=as_text(picture.title), xlabel=as_text(picture.x_label), ylabel=as_text(picture.y_label))
         if picture.links is not None:
             _graph(axes, picture)
@@ -46,20 +49,35 @@ def draw(picture: "Picture", format: str) -> bytes:
         elif picture.labels is None:
             axes.figure.colorbar(axes.imshow(picture.grid, cmap="Blues", origin="lower", vmin=0))
         else:
-            _counts(axes, np.array(picture.grid), [as_text(label[:24]) for label in picture.labels])
+            _counts(axes, np.array(picture.grid), [as_text(_shortened(label)) for label in picture.labels])
     return buffer.getvalue()
 
 
+def _shortened(label: str) -> str:
+    """In the middle, since labels often differ only at their end."""
+    return label if len(label) <= 16 else f"{label[:7]}…{label[-8:]}"
+
+
 def _counts(axes: Any, counts: np.ndarray, labels: list[str]) -> None:
-    axes.imshow(counts, cmap="Blues", vmin=0)
-    tilt = {"rotation": 40, "ha": "right"} if sum(map(len, labels)) > 30 else {}
-    size = min(10, 250 / len(labels))
+    """Everything is as large as its cell allows, since TensorBoard shows the picture on a small card."""
+    axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
+    size = min(14, 200 / len(labels))
+    tilt = (
+        {"rotation": 40, "ha": "right"}
+        if max(map(len, labels)) * len(labels) * size > (600 if len(labels) > 5 else 430)
+        else {}
+    )
     axes.set_xticks(range(len(labels)), labels, fontsize=size, **tilt)
     axes.set_yticks(range(len(labels)), labels, fontsize=size)
+    for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+        text.set_fontsize(14)
     if len(labels) <= MOST_NUMBERED:
+        axes.figure.get_layout_engine().execute(axes.figure)
+        width, height = axes.bbox.size * 72 / axes.figure.dpi / len(labels)  # Of a cell, in points.
         for (y, x), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else "black"
-            axes.text(x, y, count or "", ha="center", va="center", color=colour, fontsize=8)
+            font = {"size": min(24, 0.85 * height, 1.35 * width / len(str(count))), "weight": "bold"}
+            axes.text(x, y, count or "", font, ha="center", va="center_baseline", color=colour)
 
 
 def _heat_map(axes: Any, picture: Any) -> None:
@@ -70,7 +88,7 @@ def _heat_map(axes: Any, picture: Any) -> None:
     image = axes.imshow(
         scores, origin="lower", extent=picture.extent, aspect="auto", interpolation="nearest", **colours
     )
-    label = f"{as_text(name)} ({'higher' if maximise else 'lower'} is better)"
+    label = as_text(Measure(name, maximise).described)
     axes.figure.colorbar(image, label=label, extend="min" if maximise else "max")
     if not picture.y_label:
         axes.set_yticks([])

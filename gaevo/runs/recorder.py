@@ -50,8 +50,8 @@ class Recorder:
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)
         write_text(folder / CONFIG, as_yaml(settings))
-        self.history = History(folder / HISTORY, search)
         self.dashboard = Dashboard(folder, search, settings)
+        self.history = History(folder / HISTORY, search, self.dashboard.log_rows)
 
     def __call__(self, search: Search) -> None:
         self.history(search)
@@ -72,7 +72,7 @@ class Recorder:
         if self.is_saved and not self.search.problem.budget:
             return
         self.history.save()
-        self.dashboard.save()
+        self.dashboard.events.save()
         self._save_checkpoint()
         self._save_champion(self.closing or best_guess(self.search, self.search.archive))
         if (elites := elites_of(self.search)) is not None:
@@ -80,13 +80,14 @@ class Recorder:
 
     def flush(self) -> None:
         """Log the last generation, and save everything."""
-        self.dashboard.log(self.search)
+        self.dashboard.log_search()
         self.save()
 
     def close(self, scores: Tensor | None = None) -> Archive:
         """After `flush`, save the champion of the closing validation, whose `scores` a batch may bring."""
         self.closing = closing_archive(self.search, scores)
         self._save_champion(self.closing)
+        self.dashboard.log_closing_validation(self.closing.score)
         return self.closing
 
     def save_spending(self) -> None:
@@ -105,7 +106,6 @@ class Recorder:
         if pictures:
             write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures.values()]))
         if not (self.folder / RESULT).exists():
-            self.dashboard.log_test({"objective": test.objective, **test.metrics})
             for tag, picture in pictures.items() if draws else ():
                 if tag != "test/picture" or showing.is_worth_drawing(problem):
                     self.dashboard.log_image(tag, draw(picture, "png"))
@@ -113,6 +113,7 @@ class Recorder:
                 self.dashboard.log_image("test/episode", film)
         self.save_spending()
         result = figures_of(search, archive, test, reason)
+        self.dashboard.log_result(result)
         write_text(self.folder / RESULT, json.dumps(result, indent=2) + "\n")
         return result
 

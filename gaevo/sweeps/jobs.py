@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gaevo.core.errors import GaevoError, say
-from gaevo.runs.folder import CHECKPOINT, write_text, writing
+from gaevo.runs.folder import CHECKPOINT, JOB, write_text, writing
 from gaevo.settings.check import Settings
 from gaevo.settings.migration import migrated
 from gaevo.settings.stored import as_data, for_resuming, resume_command
 
-JOB = "job.json"
 PLAN = "plan.json"  # Every job, until each has its folder.
 FAILURE = "failure.txt"
 LONGEST_NAME = 100

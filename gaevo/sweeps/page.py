@@ -1,125 +1,175 @@
-"""`report`: the table as CSV, and one HTML page that needs no other file."""
+"""`report`: the tables as CSV, and one HTML page that needs no other file."""
 
 import base64
-import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from os import PathLike
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from gaevo.core.errors import GaevoError
+from gaevo.core.evaluation import Measure
 from gaevo.core.spreadsheets import as_csv
 from gaevo.problems.showing import Picture
-from gaevo.runs.folder import HISTORY, PICTURES, write_text, writing
-from gaevo.runs.history_file import read_history
-from gaevo.runs.pictures import as_text, axes_into, draw
-from gaevo.sweeps.table import Run, Sweep, compare
+from gaevo.runs.folder import PICTURES, write_text, writing
+from gaevo.runs.history_file import Columns
+from gaevo.runs.pictures import draw
+from gaevo.settings.compose import new_sweep_folder
+from gaevo.sweeps.curves import chart, curve_of, history_of
+from gaevo.sweeps.groups import Run
+from gaevo.sweeps.ranking import SIGNIFICANCE, Race
+from gaevo.sweeps.table import Sweep, columns_of, compare
 
-POINTS = 300
-MOST_SHOWN = 10  # Settings of one problem, as many as there are colours.
+# Matplotlib's usual ones. A task's charts have as many settings as there are colours.
+COLOURS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf")
+MOST_CHARTED = 12  # Tasks.
+AXES = {"evaluations": "evaluations", "env_steps": "simulator steps", "seconds": "seconds"}
 PROGRESS = {
-    "coverage": "the share of the grid that is filled",
-    "qd_score": "the QD score, in which higher is better",
-    "species": "the number of species",
-    "nodes": "a network's hidden nodes, on average",
-    "links": "a network's links, on average",
+    "coverage": ("coverage (higher is better)", "The share of the grid that is filled"),
+    "qd_score": ("QD score (higher is better)", "The QD score"),
+    "species": ("species", "The number of species"),
+    "nodes": ("hidden nodes", "A network's hidden nodes, on average"),
+    "links": ("links", "A network's links, on average"),
 }
-STYLE = """body { font: 15px/1.5 sans-serif; max-width: 1180px; margin: 2em auto; padding: 0 1em; color: #222 }
-table { border-collapse: collapse } th, td { padding: .3em .8em; border-bottom: 1px solid #ddd; text-align: right }
-th:first-child, td:first-child { text-align: left } figure { display: inline-block; margin: .5em 1em .5em 0 }
-img { max-width: 100% } figcaption { color: #555; max-width: 540px; overflow-wrap: anywhere }"""
+HOW_TO_READ = f"""A row gives medians over seeds, and a single run its standard error. p is the chance of so large a
+margin to the leader if there were no difference; below {SIGNIFICANCE}, it counts as more than chance. In a chart, a
+line is the median, a band runs between the quartiles, and a ring marks where the last run ended."""
+HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>gaevo report</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+body { font: 15px/1.5 sans-serif; max-width: 1200px; margin: 1.5em auto; padding: 0 1em; color: #222 }
+h2, p, figcaption, .setting { overflow-wrap: anywhere }
+h2 { font-size: 1.25em; margin-top: 1.6em }
+table { border-collapse: collapse }
+tr { border-bottom: 1px solid #ddd }
+th, td { padding: .3em .7em; text-align: right; white-space: nowrap }
+.setting { text-align: left; white-space: normal }
+section { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); gap: 1.5em }
+section + section { margin-top: 1.5em }
+figure { margin: 0 }
+img { width: 100% }
+figcaption { color: #444; font-size: 14px }
+ul { list-style: none; margin: 0; padding: 0 }
+li { padding-left: 1.3em; text-indent: -1.3em }
+@media (max-width: 900px) {
+  thead, td:empty { display: none }
+  table, tbody { display: block }
+  tr { display: flex; flex-wrap: wrap; gap: 0 1em; padding: .5em 0 }
+  td { padding: 0 }
+  td::before { content: attr(data-heading) " "; color: #666 }
+  td.setting { order: -1; width: 100%; font-weight: bold }
+  td.setting::before { content: none }
+}
+</style>
+<h1>gaevo report</h1>"""
+
+
+class Entry(NamedTuple):
+    """A setting in the charts."""
+
+    label: str
+    colour: str
+    runs: list[Run]
+    histories: list[Columns]
 
 
 def report(*paths: str | PathLike[str], out: str | PathLike[str] | None = None) -> list[Path]:
-    """Writes report.csv and report.html for every run in or below `paths`, into `out` or the first path."""
-    folders = [Path(path).expanduser() for path in paths]
-    table, folder = compare(folders), folders[0] if out is None else Path(out).expanduser()
-    if not table.groups:
+    """Compare every run in or below `paths`. Gives report.csv, report.html and report_runs.csv.
+
+    They are written into `out`. By default that is the path if there is one, and otherwise a new folder under outputs/.
+    """
+    return write_report(paths, out)[1]
+
+
+def write_report(paths: Sequence[str | PathLike[str]], out: str | PathLike[str] | None) -> tuple[Sweep, list[Path]]:
+    table = compare([Path(path).expanduser() for path in paths])
+    if not table.races:
         raise GaevoError("\n".join(["no run there has finished.", *table.notes]))
+    folder = _default_folder(table.folders) if out is None else Path(out).expanduser()
+    rows, runs = table.rows, table.runs
+    files = {
+        folder / "report.csv": as_csv(rows[0], (row.values() for row in rows)),
+        folder / "report.html": "\n".join(_page(table)),
+        folder / "report_runs.csv": as_csv(runs[0], (run.values() for run in runs)),
+    }
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    rows = table.rows
-    write_text(folder / "report.csv", as_csv(rows[0], (row.values() for row in rows)))
-    write_text(folder / "report.html", "\n".join(_page(table)))
-    return [folder / "report.csv", folder / "report.html"]
+    for path, text in files.items():
+        write_text(path, text)
+    return table, list(files)
+
+
+def _default_folder(folders: Sequence[Path]) -> Path:
+    if len(folders) == 1:
+        return folders[0]
+    fresh = new_sweep_folder()
+    return fresh.with_name(fresh.name.replace("sweep", "report"))
 
 
 def _page(table: Sweep) -> Iterator[str]:
-    yield f'<!doctype html><html lang="en"><meta charset="utf-8"><title>gaevo report</title><style>{STYLE}</style>'
-    yield "<h1>gaevo report</h1><table>"
-    for tag, cells in [("th", table.headings), *(("td", cells) for cells in table.cells)]:
-        yield "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-    yield "</table><p>The objective is measured on test cases. Evaluations and seconds are medians.</p>"
-    yield from (f"<p>{escape(note)}</p>" for note in table.notes)
-    problems: dict[str, dict[str, list[Run]]] = {}
-    for label, runs in table.groups.items():
-        problems.setdefault(f"{runs[0].settings['choices.problem']}: {runs[0].result['objective_name']}", {})[label] = (
-            runs
-        )
-    for title, everything in problems.items():
-        sign = -1 if next(iter(everything.values()))[0].result["maximise"] else 1
-        merit = {
-            label: sign * np.median([run.result["validation"] for run in runs]) for label, runs in everything.items()
-        }
-        best = sorted(merit, key=merit.__getitem__)[:MOST_SHOWN]
-        groups = {label: runs for label, runs in everything.items() if label in best}
-        yield f"<h2>{escape(title)}</h2><p>Lines are medians over seeds, and bands run between the quartiles."
-        yield (
-            f"These are the best {MOST_SHOWN} settings on validation.</p>" if len(groups) < len(everything) else "</p>"
-        )
-        histories = {label: [_history(run) for run in runs] for label, runs in groups.items()}
-        has_steps = all("env_steps" in history for some in histories.values() for history in some)
-        axes = ["evaluations", *["env_steps"] * has_steps, "seconds"]
-        for y, meaning in [("validation", "the champion on validation"), ("best", "the generation's best fitness")]:
-            yield from (_figure(_curves(histories, x, y), f"{meaning}, against {x}") for x in axes)
-        for y, meaning in PROGRESS.items():
-            if having := {label: some for label, some in histories.items() if all(y in history for history in some)}:
-                yield _figure(_curves(having, "evaluations", y), f"{meaning}, against evaluations")
-        for label, runs in groups.items():
-            middle = sorted(runs, key=lambda run: run.result["validation"])[len(runs) // 2]
-            if (middle.folder / PICTURES).exists():
-                for picture in json.loads((middle.folder / PICTURES).read_bytes()):
-                    yield _figure(
-                        draw(Picture(**picture), "png"), f"{label}: the median run, seed {middle.result['seed']}"
-                    )
+    yield f"{HEAD}<p>{HOW_TO_READ}</p>"
+    yield from (f"<p><b>{escape(note)}</b></p>" for note in table.notes)
+    for number, race in enumerate(table.races):
+        yield f"<h2>{escape(race.title)}</h2>{_table(columns_of(race))}<p>{escape(race.verdict)}</p>"
+        if number < MOST_CHARTED:
+            yield from _figures(race)
+    if len(table.races) > MOST_CHARTED:
+        yield f"<p>Only the first {MOST_CHARTED} tasks have charts. For another, report on its folders.</p>"
     yield "</html>"
 
 
-def _history(run: Run) -> dict[str, np.ndarray]:
-    history = read_history(run.folder / HISTORY, run.result["generations"])
-    known = np.isfinite(history["seconds"])
-    history = {name: column[known] for name, column in history.items()}
-    if not known.any():  # It ended before its first generation did.
-        history = {name: np.array([run.result.get(name, np.nan)], float) for name in history}
-    if np.isnan(history.get("env_steps", 0)).any():  # It was begun by a release that counted none.
-        del history["env_steps"]
-    history["validation"][-1] = run.result["validation"]  # The closing validation.
-    return history
+def _table(columns: dict[str, list[str]]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        opening = [f'<{tag} data-heading="{x}"{" class=setting" * (x == "setting")}>' for x in columns]
+        return "<tr>" + "".join(f"{start}{escape(cell)}</{tag}>" for start, cell in zip(opening, cells)) + "</tr>"
+
+    body = "\n".join(row("td", cells) for cells in zip(*columns.values()))
+    return f"<table><thead>{row('th', list(columns))}</thead><tbody>{body}</tbody></table>"
 
 
-def _figure(png: bytes, caption: str) -> str:
+def _figures(race: Race) -> Iterator[str]:
+    entries = []
+    for standing, colour in zip(race.standings, COLOURS):
+        runs = [run for run in standing.runs if run.is_feasible]
+        entries.append(Entry(standing.label, colour, runs, [history_of(run) for run in runs]))
+    if len(entries) < len(race.standings):
+        yield f"<p>The charts have the best {len(entries)} settings.</p>"
+    axes = [x for x in AXES if all(x in history for entry in entries for history in entry.histories)]
+    yield "<section>"
+    for x in axes:
+        yield _chart(entries, x, "validation", race.objective.described, "The champion on validation")
+    for fitness in dict.fromkeys(_fitness(entry.runs[0]) for entry in entries):
+        alike = [entry for entry in entries if _fitness(entry.runs[0]) == fitness]
+        yield _chart(alike, "evaluations", "best", fitness, "Each generation's best on its training cases")
+    for y, (y_label, meaning) in PROGRESS.items():
+        yield _chart(entries, "evaluations", y, y_label, meaning)
+    yield "</section><section>"
+    for entry in entries:
+        middle = sorted(entry.runs, key=lambda run: run.result["validation"])[len(entry.runs) // 2]
+        if (middle.folder / PICTURES).exists():
+            caption = f"{entry.label}: {'the median run, ' * (len(entry.runs) > 1)}seed {middle.result['seed']}"
+            for picture in json.loads((middle.folder / PICTURES).read_bytes()):
+                yield _figure(draw(Picture(**picture), "png"), caption)
+    yield "</section>"
+
+
+def _fitness(run: Run) -> str:
+    """A run of an earlier release does not name it."""
+    name, maximise = run.result.get("fitness_name"), run.result.get("fitness_maximise")
+    return Measure(name, maximise).described if name else "training fitness"
+
+
+def _chart(entries: Sequence[Entry], x: str, y: str, y_label: str, meaning: str) -> str:
+    """Its legend is text below it, where no label is cut and no curve is covered."""
+    curves = {entry.colour: curve for entry in entries if (curve := curve_of(entry.histories, x, y))}
+    if not curves:
+        return ""
+    drawn = [entry for entry in entries if entry.colour in curves]
+    legend = "".join(f'<li><b style="color: {entry.colour}">●</b> {escape(entry.label)}</li>' for entry in drawn)
+    return _figure(chart(curves, AXES[x], y_label), f"{meaning}, against {AXES[x]}", f"<ul>{legend}</ul>")
+
+
+def _figure(png: bytes, caption: str, legend: str = "") -> str:
     image = f'<img src="data:image/png;base64,{base64.b64encode(png).decode()}" alt="{escape(caption)}">'
-    return f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>"
-
-
-def _curves(histories: dict[str, list[dict[str, np.ndarray]]], x: str, y: str) -> bytes:
-    """A run that has ended keeps its last value."""
-    with axes_into(buffer := io.BytesIO(), "png", (5.0, 3.6)) as axes:
-        lines, lowest, highest = [], np.inf, -np.inf
-        for runs in histories.values():
-            grid = np.geomspace(
-                max(*(run[x][0] for run in runs), 1e-6), max(*(run[x][-1] for run in runs), 1e-6), POINTS
-            )
-            values = [run[y][np.maximum(np.searchsorted(run[x], grid * (1 + 1e-9), "right") - 1, 0)] for run in runs]
-            lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-            lines += axes.plot(grid, median)
-            axes.fill_between(grid, lower, upper, alpha=0.2, linewidth=0)
-            lowest, highest = np.nanmin([lowest, *lower]), np.nanmax([highest, *upper])
-        axes.set(xlabel=x, ylabel=y, xscale="log" if lowest < np.inf else "linear")
-        axes.set(yscale="log" if 0 < 300 * lowest < highest else "linear")
-        axes.legend(lines, [as_text(label[:70]) for label in histories], fontsize=8)
-        axes.grid(alpha=0.3)
-    return buffer.getvalue()
+    return f"<figure>{image}<figcaption>{escape(caption)}{legend}</figcaption></figure>"

@@ -1,202 +1,173 @@
 """Runs that differ only in their seed, summed up in a row."""
 
-import json
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import yaml
 
-from gaevo.core.errors import GaevoError
-from gaevo.runs.folder import CHECKPOINT, CONFIG, RESULT
-from gaevo.settings.check import leaves
-from gaevo.settings.migration import migrated
-from gaevo.settings.stored import from_yaml
-from gaevo.sweeps.jobs import FAILURE, JOB, PLAN, in_natural_order, read_job
+from gaevo.sweeps.groups import Groups, Run, gather
+from gaevo.sweeps.ranking import Race, Standing, races
 
-INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations", "workers")
 BUDGET_MARGIN = 1.1
-HEADINGS = ("setting", "runs", "objective", "median", "quartiles", "reached stop_at", "evaluations", "seconds")
-
-
-class Run(NamedTuple):
-    folder: Path
-    result: dict[str, Any]
-    settings: dict[str, Any]
-    """By dotted name."""
+WIDTH = 100  # Of a sentence in a terminal.
+RESULTS = ("validation", "feasible", "stop_reason", "generations", "evaluations", "env_steps", "seconds")
 
 
 @dataclass(repr=False)
 class Sweep:
-    folders: Sequence[Path]
-    groups: dict[str, list[Run]]
-    """The finished runs of each setting."""
+    """What `sweep` returns. It prints as the table."""
 
+    folders: Sequence[Path]
+    groups: Groups
     failures: dict[Path, str]
-    """Why each other job has no result."""
+    """Why each job that has no feasible result has none, by its folder."""
+
+    @cached_property
+    def races(self) -> list[Race]:
+        return races(self.groups)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """The table, as `pandas.DataFrame` takes it."""
-        return [
-            _row(label, runs) | (_archive_medians(runs) if self._archives else {})
-            for label, runs in self.groups.items()
-        ]
+        """A row for each setting, from the best on each task, as `pandas.DataFrame` takes them."""
+        has_archives = any(run.result.get("archive") for runs in self.groups.values() for run in runs)
+        return [_row(race, standing, has_archives) for race in self.races for standing in race.standings]
 
     @property
-    def headings(self) -> tuple[str, ...]:
-        return (*HEADINGS, "coverage", "QD score") if self._archives else HEADINGS
-
-    @property
-    def cells(self) -> list[list[str]]:
-        """The table for people, under its `headings`."""
-        return [
-            [
-                row["setting"],
-                str(row["runs"]),
-                row["objective"],
-                f"{row['median']:.4g}",
-                f"{row['lower_quartile']:.4g} to {row['upper_quartile']:.4g}",
-                "" if row["reached_stop_at"] is None else f"{row['reached_stop_at']:.0%}",
-                f"{row['evaluations']:,.0f}",
-                f"{row['seconds']:.3g}",
-                *(_archive_cells(row) if self._archives else ()),
-            ]
-            for row in self.rows
-        ]
+    def runs(self) -> list[dict[str, Any]]:
+        """A row for each finished run, in the same form."""
+        return [_run_row(label, run) for label, runs in self.groups.items() for run in runs]
 
     @property
     def notes(self) -> list[str]:
-        notes, budgets = [], dict[str, list[float]]()
-        for runs in self.groups.values():
-            budgets.setdefault(runs[0].settings["choices.problem"], []).append(_budget(runs))
-        if all(runs[0].result["stop_reason"] == "env_steps" for runs in self.groups.values()):
-            budgets = {}  # The race is by steps.
-        for problem, amounts in budgets.items():
-            if max(amounts) > BUDGET_MARGIN * min(amounts):
-                spans = " to ".join("no limit" if n == np.inf else f"{n:,.0f}" for n in (min(amounts), max(amounts)))
-                notes.append(
-                    f"Budgets of evaluations differ on {problem}, from {spans}. For a fair race, set evaluations."
-                )
+        notes = [note for race in self.races if (note := _budget_note(race))]
         for label, runs in self.groups.items():
             if len({run.result["seed"] for run in runs}) < len(runs):
                 notes.append(f"{label} has a seed more than once, so its runs are copies or differ in your own code.")
-        if len({archive["baseline"] for archive in self._archives}) > 1:
+        archives = [run.result.get("archive") for runs in self.groups.values() for run in runs]
+        if len({archive["baseline"] for archive in archives if archive}) > 1:
             notes.append("The QD scores have different baselines. To compare them, set algorithm.baseline.")
         return notes + [f"Not done, {folder}: {reason}" for folder, reason in self.failures.items()]
 
-    @cached_property
-    def _archives(self) -> list[dict[str, Any]]:
-        return [run.result["archive"] for runs in self.groups.values() for run in runs if run.result.get("archive")]
-
     def __repr__(self) -> str:
-        lines = [self.headings, *self.cells] if self.groups else []
-        widths = [max(map(len, column)) for column in zip(*lines)]
-        aligned = (
-            "  ".join((str.rjust if n else str.ljust)(cell, widths[n]) for n, cell in enumerate(line)) for line in lines
-        )
-        return "\n".join([*aligned, *self.notes, f"Runs are in {', '.join(map(str, self.folders))}."])
+        lines = []
+        for race in self.races:
+            verdict = textwrap.wrap(race.verdict, WIDTH, break_long_words=False, break_on_hyphens=False)
+            lines += [race.title, *_aligned(columns_of(race)), *verdict, ""]
+        return "\n".join([*lines, *self.notes, f"Runs are in {', '.join(map(str, self.folders))}."])
 
 
 def compare(folders: Sequence[Path]) -> Sweep:
     """Every run in or below `folders`."""
-    places: dict[Path, Path] = {}
-    for folder in folders:
-        found = {file.parent for name in (JOB, CHECKPOINT) for file in folder.rglob(name)}
-        if (
-            not (found := {place for place in found if not place.name.endswith(".draft")})
-            and not (folder / PLAN).exists()
-        ):
-            raise GaevoError(f"there is no run in {folder}.")
-        places |= {place.resolve(): place for place in sorted(found, key=in_natural_order)}
-    alike: dict[tuple[str, str], list[Run]] = {}
-    failures = {}
-    one_sweep = len({place.parent if (place / JOB).exists() else None for place in places}) == 1
-    for place in places.values():
-        run = _read(place) if (place / RESULT).exists() else None
-        if run and run.result.get("feasible") is False:  # Its score would be compared with those of feasible ones.
-            failures[place] = "it found nothing feasible."
-        elif run:
-            varied = read_job(place)["varied"] if one_sweep and (place / JOB).exists() else {}
-            label = " ".join(f"{key}={value}" for key, value in varied.items() if key != "seed")
-            # Live objects are stored by name alone, so what they made has to tell them apart.
-            identity = [run.settings, run.result["genes"], run.result["data_checksum"]]
-            alike.setdefault((label, json.dumps(identity, sort_keys=True)), []).append(run)
-        if (place / FAILURE).exists():
-            failures[place] = (place / FAILURE).read_text("utf-8").strip().rpartition("\n")[2]
-        elif not (place / RESULT).exists():
-            failures[place] = "it is unfinished."
-    failures |= {folder: "it was stopped while it planned." for folder in folders if (folder / PLAN).exists()}
-    labels = [label for label, _ in alike]
-    everyone = [runs[0].settings for runs in alike.values()]
-    groups: dict[str, list[Run]] = {}
-    for label, runs in zip(labels, alike.values()):
-        label = label if label and labels.count(label) == 1 else _label(runs[0].settings, everyone)
-        groups[f"{label} ({len(groups) + 1})" if label in groups else label] = runs
-    return Sweep(folders, groups, failures)
+    return Sweep(folders, *gather(folders))
 
 
-def _read(folder: Path) -> Run:
-    try:
-        settings = dict(leaves(migrated(from_yaml((folder / CONFIG).read_bytes()))))
-        result = json.loads((folder / RESULT).read_bytes())
-    except (OSError, ValueError, yaml.YAMLError, AttributeError) as error:
-        raise GaevoError(f"cannot read the run in {folder}: {error}.") from None
-    settings["device"] = result["device"].partition(":")[0]
-    return Run(folder, result, {name: value for name, value in settings.items() if name not in INCIDENTAL})
+def columns_of(race: Race) -> dict[str, list[str]]:
+    """The table for people, by its headings. A column with nothing in it is left out."""
+    rows = [_row(race, standing, has_archives=True) for standing in race.standings]
+    digits = _digits_to_tell_apart([row["median"] for row in rows])
+    cells = [_cells(row, digits, is_ranked=len(rows) > 1) for row in rows]
+    return {heading: column for heading in cells[0] if any(column := [row[heading] for row in cells])}
 
 
-def _label(settings: dict[str, Any], everyone: Iterable[dict[str, Any]]) -> str:
-    """What sets these settings apart: each choice, and then each value, among those alike so far."""
-    words, peers = list[str](), list(everyone)
-    choices = ["choices.problem", *(name for name in settings if name.startswith("choices."))]
-    for name in choices:
-        if not words or any(peer.get(name) != settings[name] for peer in peers):
-            words.append(f"{name.removeprefix('choices.')}={settings[name]}")
-            peers = [peer for peer in peers if peer.get(name) == settings[name]]
-    return " ".join(words + [f"{n}={value}" for n, value in settings.items() if any(p.get(n) != value for p in peers)])
+def _digits_to_tell_apart(figures: list[float]) -> int:
+    return next((digits for digits in (4, 5, 6) if len({f"{x:.{digits}g}" for x in figures}) == len({*figures})), 4)
 
 
-def _row(label: str, runs: list[Run]) -> dict[str, Any]:
-    def column(name: str) -> np.ndarray:
-        return np.array([run.result[name] for run in runs], float)
+def _cells(row: dict[str, Any], digits: int, is_ranked: bool) -> dict[str, str]:
+    def written(name: str, form: str) -> str:
+        return "" if row[name] is None else format(row[name], form)
 
-    lower, median, upper = np.quantile(column("objective"), [0.25, 0.5, 0.75]).tolist()
-    reached = sum(run.result["stop_reason"] == "stop_at" for run in runs) / len(runs)
+    quartiles = f"{row['lower_quartile']:.{digits}g} to {row['upper_quartile']:.{digits}g}"
     return {
-        "setting": label,
-        "runs": len(runs),
-        "objective": runs[0].result["objective_name"],
+        "rank": str(row["rank"]) if is_ranked else "",
+        "setting": row["setting"],
+        "runs": f"{row['runs']} of {row['runs'] + row['infeasible']}" if row["infeasible"] else str(row["runs"]),
+        "test score": f"{row['median']:.{digits}g}" + (f" ± {row['error']:.2g}" if row["error"] else ""),
+        "quartiles": quartiles if row["runs"] > 1 else "",
+        "coverage": written("coverage", ".1%"),
+        "QD score": written("qd_score", ",.6g"),
+        "reached stop_at": written("reached_stop_at", ".0%"),
+        "evaluations": written("evaluations", ",.0f"),
+        "seconds": written("seconds", ".3g" if row["seconds"] < 999 else ",.0f"),
+        "p": written("p", ".2g"),
+    }
+
+
+def _aligned(columns: dict[str, list[str]]) -> list[str]:
+    padded = []
+    for heading, cells in columns.items():
+        width, pad = max(map(len, [heading, *cells])), str.ljust if heading == "setting" else str.rjust
+        padded.append([pad(cell, width) for cell in [heading, *cells]])
+    return ["  ".join(line).rstrip() for line in zip(*padded)]
+
+
+def _row(race: Race, standing: Standing, has_archives: bool) -> dict[str, Any]:
+    """An infeasible run counts in the rank and in the share that reached `stop_at`, and in no other figure."""
+    results = [run.result for run in standing.runs if run.is_feasible]
+    archives = [result["archive"] for result in results if result.get("archive")]
+    scores = np.array([result["objective"] for result in results], float)
+    lower, median, upper = np.quantile(scores, [0.25, 0.5, 0.75]).tolist()
+    reached = sum(result["stop_reason"] == "stop_at" for result in results) / len(standing.runs)
+    row = {
+        "setting": standing.label,
+        "runs": len(results),
+        "objective": race.objective.name,
         "median": median,
         "lower_quartile": lower,
         "upper_quartile": upper,
-        "reached_stop_at": None if runs[0].settings["stop_at"] is None else reached,
-        "evaluations": float(np.median(column("evaluations"))),
-        "seconds": float(np.median(column("seconds"))),
-        "env_steps": float(np.median(column("env_steps")))
-        if all(run.result.get("env_steps") for run in runs)
-        else None,
+        "reached_stop_at": None if standing.runs[0].settings["stop_at"] is None else reached,
+        "evaluations": _median(results, "evaluations"),
+        "seconds": _median(results, "seconds"),
+        "env_steps": _median(results, "env_steps") if all(result.get("env_steps") for result in results) else None,
+    }
+    if has_archives:
+        row |= {name: _median(archives, name) if archives else None for name in ("coverage", "qd_score")}
+    return row | {
+        "error": results[0]["objective_error"] if len(results) == 1 else None,
+        "infeasible": len(standing.runs) - len(results),
+        "task": race.task,
+        "better": "higher" if race.objective.maximise else "lower",
+        "rank": standing.rank,
+        "p": standing.p,
     }
 
 
-def _archive_medians(runs: list[Run]) -> dict[str, float | None]:
-    archives = [run.result["archive"] for run in runs if run.result.get("archive")]
+def _median(records: list[dict[str, Any]], name: str) -> float:
+    return float(np.median([record[name] or 0 for record in records]))
+
+
+def _run_row(label: str, run: Run) -> dict[str, Any]:
+    result, archive = run.result | {"feasible": run.is_feasible}, run.result.get("archive") or {}
     return {
-        name: float(np.median([x[name] or 0 for x in archives])) if archives else None
-        for name in ("coverage", "qd_score")
+        "setting": label,
+        "seed": result["seed"],
+        "objective": result["objective_name"],
+        "better": "higher" if result["maximise"] else "lower",
+        "test_score": result["objective"],
+        "error": result["objective_error"],
+        **{name: result.get(name) for name in RESULTS},
+        **{name: archive.get(name) for name in ("coverage", "qd_score")},
+        "folder": str(run.folder),
     }
 
 
-def _archive_cells(row: dict[str, Any]) -> tuple[str, str]:
-    return ("", "") if row["coverage"] is None else (f"{row['coverage']:.1%}", f"{row['qd_score']:,.6g}")
+def _budget_note(race: Race) -> str | None:
+    if all(standing.runs[0].result["stop_reason"] == "env_steps" for standing in race.standings):
+        return None  # The race is by steps.
+    budgets = [_budget(standing.runs[0]) for standing in race.standings]
+    if max(budgets) <= BUDGET_MARGIN * min(budgets):
+        return None
+    spans = " to ".join("no limit" if n == np.inf else f"{n:,.0f}" for n in (min(budgets), max(budgets)))
+    return f"Budgets of evaluations differ on {race.task}, from {spans}. For a fair race, set evaluations."
 
 
-def _budget(runs: list[Run]) -> float:
-    """The evaluations that the limits allowed, whether or not a run needed them."""
-    settings, result = runs[0].settings, runs[0].result
+def _budget(run: Run) -> float:
+    """The evaluations that the limits allowed, whether or not the run needed them."""
+    settings, result = run.settings, run.result
     settings = settings | {"generations": result["generations"]} if settings["generations"] == "auto" else settings
     rates = {"evaluations": 1, "generations": result["evaluations"] / max(1, result["generations"])}
     rates["time_limit"] = result["evaluations"] / result["seconds"]

@@ -58,11 +58,15 @@ def results(folder):
 
 def test_a_sweep_ends_with_a_table_and_makes_a_report(command):
     printed = command("-m", "problem=adder", "algorithm=ga,cma", "seed=range(3)", "generations=12", "hydra.sweep.dir=s")
-    assert [line.split()[:2] for line in printed.splitlines()[1:3]] == [["algorithm=ga", "3"], ["algorithm=cma", "3"]]
+    assert [line.split()[:3] for line in printed.splitlines()[2:4]] == [
+        ["1", "algorithm=ga", "3"],
+        ["2", "algorithm=cma", "3"],
+    ]
     assert "Budgets of evaluations differ" in printed and Path("s/4_algorithm=cma,seed=1").is_dir()
-    first = next(csv.DictReader(command("report", "s").splitlines()))
+    assert command("report", "s") == printed
+    first = next(csv.DictReader(Path("s/report.csv").read_text().splitlines()))
     assert float(first["median"]) == sorted(result["objective"] for result in results("s")[:3])[1]
-    assert Path("s/report.html").read_text().count("data:image/png") == 4 + 2
+    assert Path("s/report.html").read_text().count("data:image/png") == 3 + 2
     with pytest.raises(SystemExit, match="already holds a sweep"):
         command("-m", "seed=1,2", "hydra.sweep.dir=s")
 
@@ -85,7 +89,7 @@ def test_separate_runs_are_grouped_by_what_differs(evolve):
     for population, seed in [(8, 0), (8, 1), (9, 0)]:
         evolve("xor", population=population, seed=seed, generations=2)
     rows = csv.DictReader(gaevo.report(".")[0].read_text().splitlines())
-    assert [(row["setting"], row["runs"]) for row in rows] == [
+    assert sorted((row["setting"], row["runs"]) for row in rows) == [
         ("problem=xor population=8", "2"),
         ("problem=xor population=9", "1"),
     ]

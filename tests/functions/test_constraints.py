@@ -43,7 +43,7 @@ def test_a_constrained_run_resumes_exactly_with_its_metrics(evolve, batched):
     straight, stopped = (evolve(disc, **SQUARE, batched=batched, generations=n) for n in (14, 5))
     assert_same(gaevo.resume(stopped, disc, generations=14), straight)
     tags = EventAccumulator(str(straight.run_dir)).Reload().Tags()["scalars"]
-    assert {"metrics/radius", "constraints/violation", "test/radius"} <= {*tags}
+    assert {"metrics/radius", "metrics/violation", "test/radius"} <= {*tags}
 
 
 def test_so_does_one_that_was_stopped_inside_a_generation(evolve):

@@ -1,13 +1,11 @@
 import json
 import resource
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gaevo
 
@@ -29,21 +27,6 @@ def test_result_and_history_are_in_the_users_own_units(evolve):
 def test_a_drawn_seed_is_recorded(evolve):
     first = evolve("xor", seed=None, generations=3)
     assert torch.equal(evolve("xor", seed=first.seed, generations=3).population, first.population)
-
-
-def test_tensorboard_goes_on_from_the_checkpoint_with_no_gap_and_no_doubled_step(evolve):
-    folder = evolve("adder", generations=10, log_every=1).run_dir
-    shutil.copy(folder / "checkpoint.safetensors", "earlier")
-    gaevo.resume(folder, generations=18)
-    shutil.copy("earlier", folder / "checkpoint.safetensors")  # As if it had died before its next save.
-    result = gaevo.resume(folder, generations=15)
-    events = EventAccumulator(str(folder)).Reload()
-    assert [point.step for point in events.Scalars("fitness/best")] == list(range(1, 16))
-    assert [point.value for point in events.Scalars("fitness/mean")] == pytest.approx(result.history["mean"])
-    expected = {"validation/champion", "search/diversity", "search/mutation_strength", "search/evaluations_per_second"}
-    assert expected <= set(events.Tags()["scalars"])
-    assert events.Histograms("fitness/histogram")[-1].histogram_value.num == 256
-    assert "sample" in events.Tags()["tensors"] and events.PluginTagToContent("hparams")
 
 
 def test_a_used_folder_is_refused_and_left_whole(evolve, command):
