@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gaevo.cli.libraries import load_for_good
 from gaevo.cli.overrides import OVERRIDE, mend, parse
 from gaevo.core.errors import GaevoError, printing, say, show, unknown
 from gaevo.settings.check import checked_value
@@ -94,4 +95,6 @@ def call(name: str, arguments: list[str]) -> None:
         inspect.signature(COMMANDS[name]).bind(*places, **settings)
     except TypeError as error:
         raise GaevoError(f"{error}. The command is: {COMMANDS[name].__doc__}") from None
+    if COMMANDS[name] is not report:  # It needs no PyTorch.
+        load_for_good()
     COMMANDS[name](*places, **settings)

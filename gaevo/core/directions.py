@@ -20,6 +20,10 @@ def minimise[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 maximize, minimize = maximise, minimise
 
 
+def described(name: str, higher: bool) -> str:
+    return f"{name} ({'higher' if higher else 'lower'} is better)"
+
+
 def direction(function: Any, setting: bool | None) -> bool:
     """Whether to maximise. It is never guessed: libraries differ, and the wrong way finds the worst."""
     while isinstance(function, partial):

@@ -10,15 +10,10 @@ from torch import Tensor
 
 from gaevo.core.answer import Evaluation
 from gaevo.core.constraints import feasible_first
+from gaevo.core.directions import described
 from gaevo.core.errors import GaevoError
 from gaevo.core.state import are_identical
 from gaevo.core.tracing import is_compiling
-
-FITNESS = ("best", "mean", "median", "worst", "total")
-COLUMNS = ("generation", "evaluations", "seconds", "validation", *FITNESS, "non_finite")
-"""Those that every history has."""
-RESERVED = (*COLUMNS, "feasible", "violation", "objective")
-"""No metric may have one of these names."""
 
 Details = dict[str, Tensor]
 """An evaluation's constraints, descriptors and metrics, in the form that a checkpoint holds."""
@@ -39,7 +34,7 @@ class Measure:
 
     @property
     def described(self) -> str:
-        return f"{self.name} ({'higher' if self.maximise else 'lower'} is better)"
+        return described(self.name, self.maximise)
 
     def cost(self, scores: Tensor) -> Tensor:
         """Lower is better, and whatever is not finite, of either sign, is worst of all."""

@@ -124,8 +124,10 @@ class Reshape(nn.Module):
 
 def linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     """A layer on the CPU with copies of these values."""
-    # Made on `meta`, since initialising it would draw from the user's global generator.
-    layer = nn.Linear(weight.shape[1], weight.shape[0], bias is not None, device="meta")
+    # Initialising it draws from the user's global generator; on the meta device, it would import SymPy.
+    with torch.random.fork_rng(devices=[]):
+        layer = nn.Linear(1, 1, bias is not None, device="cpu")
+    layer.out_features, layer.in_features = weight.shape
     layer.weight = nn.Parameter(weight.to("cpu", copy=True))
     if bias is not None:
         layer.bias = nn.Parameter(bias.to("cpu", copy=True))

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from gaevo.core.answer import Evaluation
+from gaevo.core.columns import RESERVED
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import RESERVED
 
 METRIC_NAME = re.compile(r"[^\W\d][\w ./()%-]*")  # Such a name is plain text in a spreadsheet and in TensorBoard.
 

@@ -3,14 +3,14 @@
 import io
 import math
 import time
-from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from PIL import Image
 from torch import nn
 
+from gaevo.core.picture import Picture
 from gaevo.models.graph import graph_in
 from gaevo.problems.adder import LARGEST, Adder
 from gaevo.problems.base import Problem, Report
@@ -21,24 +21,6 @@ from gaevo.problems.tictactoe.problem import TicTacToe
 MOST_POINTS = 2000
 MOST_CLASSES = 100
 MOST_LINKS = 300
-
-
-class Picture(NamedTuple):
-    """What to draw, as data: a grid with a row for each y and a column for each x, or else points `[[x], [y]]`."""
-
-    title: str
-    x_label: str
-    y_label: str
-    grid: list[list[Any]] | None = None
-    labels: Sequence[str] | None = None
-    points: list[list[float]] | None = None
-    diagonal: bool = False
-    extent: Sequence[float] | None = None
-    """For a grid of scores, in which an empty cell is None: the ends of its x and then of its y."""
-    measure: Sequence[Any] | None = None
-    """The name of those scores, and whether higher is better."""
-    links: list[list[Any]] | None = None
-    """Between points that have `labels`: each one's source, target and weight, and whether it is delayed."""
 
 
 def is_worth_drawing(problem: Problem) -> bool:

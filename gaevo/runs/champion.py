@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import nn
 
+from gaevo.core.picture import Picture
 from gaevo.core.spreadsheets import as_csv
 from gaevo.engine.archives import Archive, Front
-from gaevo.problems.showing import Picture
 from gaevo.runs.folder import CHAMPION, FRONT_TABLE, write_text
 from gaevo.runs.storage import write_champion, write_front
 

@@ -14,8 +14,9 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from torch import Tensor
 
+from gaevo.core.columns import COLUMNS
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import COLUMNS, Measure
+from gaevo.core.evaluation import Measure
 from gaevo.engine.schedule import FIRST_GAP
 from gaevo.engine.search import Search
 from gaevo.runs.events import Events

@@ -17,10 +17,10 @@ from gaevo.core.constraints import INFEASIBLE
 from gaevo.core.devices import CPU
 from gaevo.core.errors import GaevoError
 from gaevo.core.evaluation import Measure
+from gaevo.core.picture import Picture
 from gaevo.core.spreadsheets import as_csv
 from gaevo.engine.search import Search
 from gaevo.problems.base import Problem
-from gaevo.problems.showing import Picture
 from gaevo.runs.champion import as_cells
 from gaevo.runs.folder import ARCHIVE_TABLE, write_text
 from gaevo.runs.storage import write_archive

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaevo.core.columns import COLUMNS
 from gaevo.core.constraints import feasible_only
 from gaevo.core.devices import block_floats
-from gaevo.core.evaluation import COLUMNS, Measure
+from gaevo.core.evaluation import Measure
 from gaevo.engine.search import Search
 from gaevo.engine.stretch import MOST_GENERATIONS
 from gaevo.runs.folder import writing
@@ -112,7 +113,7 @@ class History:
         table[:, 4:-1] = _summarise(ordered, self.fitness)
         columns = dict(zip(COLUMNS, table.T.copy())) | {name: x[: self.pending] for name, x in self.metrics.items()}
         if self.path:
-            append_history(self.path, columns, self.dtype)
+            append_history(self.path, columns, self.dtype == torch.float64)
         else:
             self.kept.append(columns)
         self.costs[: self.pending], self.pending, self.metrics = math.inf, 0, {}

@@ -4,14 +4,12 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gaevo.core.evaluation import Measure
-
-if TYPE_CHECKING:
-    from gaevo.problems.showing import Picture
+from gaevo.core.directions import described
+from gaevo.core.picture import Picture
 
 MOST_NUMBERED = 15  # Classes, for each cell of a grid to show its count.
 MOST_NAMED = 24  # Nodes in one column of a graph.
@@ -34,7 +32,7 @@ def as_text(label: str) -> str:
     return label.replace("$", r"\$")
 
 
-def draw(picture: "Picture", format: str) -> bytes:
+def draw(picture: Picture, format: str) -> bytes:
     is_crowded = picture.links is None and len(picture.labels or ()) > 5
     with axes_into(buffer := io.BytesIO(), format, (6.6 if is_crowded else 4.6, 4.0)) as axes:
         axes.set(title=as_text(picture.title), xlabel=as_text(picture.x_label), ylabel=as_text(picture.y_label))
@@ -88,7 +86,7 @@ def _heat_map(axes: Any, picture: Any) -> None:
     image = axes.imshow(
         scores, origin="lower", extent=picture.extent, aspect="auto", interpolation="nearest", **colours
     )
-    label = as_text(Measure(name, maximise).described)
+    label = as_text(described(name, maximise))
     axes.figure.colorbar(image, label=label, extend="min" if maximise else "max")
     if not picture.y_label:
         axes.set_yticks([])

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from gaevo.core.errors import GaevoError
+from gaevo.core.picture import Picture
 from gaevo.engine.archives import Archive, Front
 from gaevo.engine.search import Search
 from gaevo.engine.stopping import Stopping
@@ -45,7 +47,7 @@ class Recorder:
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         if not search.generation:
-            rewind_history(folder / HISTORY, 0, search.problem.space.dtype)
+            rewind_history(folder / HISTORY, 0, search.problem.space.dtype == torch.float64)
         if not Stopping.of(settings, search)(search):
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)
@@ -138,7 +140,7 @@ class Recorder:
         self.saved_generation = self.generation
 
 
-def _pictures(search: Search, archive: Archive, network: Any, test: Report) -> dict[str, showing.Picture]:
+def _pictures(search: Search, archive: Archive, network: Any, test: Report) -> dict[str, Picture]:
     """By their tags in TensorBoard."""
     elites = elites_of(search)
     pictures = {

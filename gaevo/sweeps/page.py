@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from gaevo.core.directions import described
 from gaevo.core.errors import GaevoError
-from gaevo.core.evaluation import Measure
+from gaevo.core.picture import Picture
 from gaevo.core.spreadsheets import as_csv
-from gaevo.problems.showing import Picture
 from gaevo.runs.folder import PICTURES, write_text, writing
 from gaevo.runs.history_file import Columns
 from gaevo.runs.pictures import draw
@@ -138,7 +138,7 @@ def _figures(race: Race) -> Iterator[str]:
     axes = [x for x in AXES if all(x in history for entry in entries for history in entry.histories)]
     yield "<section>"
     for x in axes:
-        yield _chart(entries, x, "validation", race.objective.described, "The champion on validation")
+        yield _chart(entries, x, "validation", described(race.objective, race.maximise), "The champion on validation")
     for fitness in dict.fromkeys(_fitness(entry.runs[0]) for entry in entries):
         alike = [entry for entry in entries if _fitness(entry.runs[0]) == fitness]
         yield _chart(alike, "evaluations", "best", fitness, "Each generation's best on its training cases")
@@ -156,8 +156,8 @@ def _figures(race: Race) -> Iterator[str]:
 
 def _fitness(run: Run) -> str:
     """A run of an earlier release does not name it."""
-    name, maximise = run.result.get("fitness_name"), run.result.get("fitness_maximise")
-    return Measure(name, maximise).described if name else "training fitness"
+    name = run.result.get("fitness_name")
+    return described(name, run.result["fitness_maximise"]) if name else "training fitness"
 
 
 def _chart(entries: Sequence[Entry], x: str, y: str, y_label: str, meaning: str) -> str:

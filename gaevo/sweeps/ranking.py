@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaevo.core.evaluation import Measure
+from gaevo.core.directions import described
 from gaevo.sweeps.groups import Groups, Run
 
 SIGNIFICANCE = 0.05
@@ -33,14 +33,15 @@ class Race(NamedTuple):
     """The settings that were tried on one task, from the best."""
 
     task: str
-    objective: Measure
+    objective: str
+    maximise: bool
     basis: str
     """What the ranks go by."""
     standings: list[Standing]
 
     @property
     def title(self) -> str:
-        return f"{self.task}: {self.objective.described}"
+        return f"{self.task}: {described(self.objective, self.maximise)}"
 
     @property
     def verdict(self) -> str:
@@ -90,8 +91,8 @@ def _name(task: dict[str, Any], tasks: list[dict[str, Any]]) -> str:
 
 def _race(task: str, rivals: Groups) -> Race:
     everyone = [run for runs in rivals.values() for run in runs]
-    objective = Measure(everyone[0].result["objective_name"], everyone[0].result["maximise"])
-    basis, costs = _costs(everyone, objective)
+    objective, maximise = everyone[0].result["objective_name"], everyone[0].result["maximise"]
+    basis, costs = _costs(everyone, maximise)
     ends = np.cumsum([len(runs) for runs in rivals.values()])[:-1]
     samples = dict(zip(rivals, np.split(costs, ends)))
     places = dict(zip(rivals, np.split(_places(costs), ends)))
@@ -101,16 +102,16 @@ def _race(task: str, rivals: Groups) -> Race:
     chances = [min(1.0, math.comb(len(labels), 2) * _p(places[labels[0]], places[label])) for label in labels[1:]]
     ranks = {merits[label]: rank for rank, label in reversed(list(enumerate(labels, 1)))}
     standings = [Standing(label, rivals[label], ranks[merits[label]], p) for label, p in zip(labels, [None, *chances])]
-    return Race(task, objective, basis, standings)
+    return Race(task, objective, maximise, basis, standings)
 
 
-def _costs(runs: list[Run], objective: Measure) -> tuple[str, np.ndarray]:
+def _costs(runs: list[Run], maximise: bool) -> tuple[str, np.ndarray]:
     """What these runs are ranked by, and a cost for each. One with no feasible, finite result is worst."""
     archives = [run.result.get("archive") for run in runs]
     if all(archives) and len({json.dumps([x["baseline"], x["grid"]]) for x in archives if x}) == 1:
         return "the QD score", -np.array([(archive and archive["qd_score"]) or 0 for archive in archives], float)
     scores = np.array([run.result["objective"] if run.is_feasible else None for run in runs], float)
-    costs = np.nan_to_num(objective.flip(scores), nan=np.inf)
+    costs = np.nan_to_num(-scores if maximise else scores, nan=np.inf)
     has_reached = np.array([run.result["stop_reason"] == "stop_at" for run in runs]) & (costs < np.inf)
     if not has_reached.any() or len({run.settings["stop_at"] for run in runs}) > 1:
         return "the test score", costs

@@ -115,7 +115,7 @@ def _row(race: Race, standing: Standing, has_archives: bool) -> dict[str, Any]:
     row = {
         "setting": standing.label,
         "runs": len(results),
-        "objective": race.objective.name,
+        "objective": race.objective,
         "median": median,
         "lower_quartile": lower,
         "upper_quartile": upper,
@@ -130,7 +130,7 @@ def _row(race: Race, standing: Standing, has_archives: bool) -> dict[str, Any]:
         "error": results[0]["objective_error"] if len(results) == 1 else None,
         "infeasible": len(standing.runs) - len(results),
         "task": race.task,
-        "better": "higher" if race.objective.maximise else "lower",
+        "better": "higher" if race.maximise else "lower",
         "rank": standing.rank,
         "p": standing.p,
     }
