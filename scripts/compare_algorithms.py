@@ -26,7 +26,9 @@ from gaevo.runs.build import build
 from gaevo.settings.compose import from_keywords
 from gaevo.settings.registry import options
 
-ALGORITHMS = [name for name in options("algorithm") if not name.startswith(("auto", "classic"))]
+ALGORITHMS = [
+    name for name in options("algorithm") if not name.startswith(("auto", "classic", "map_elites", "cma_mae"))
+]
 DIGITS = {"path": "digits", "target": "target"}
 TASKS: dict[str, tuple[dict[str, Any], float, float, int]] = {  # The problem, the target, the seconds and the seeds.
     "adder": ({"name": "adder"}, 1.0, 1, 5),
@@ -74,7 +76,7 @@ def measure(problem: dict[str, Any], algorithm: str, target: float, seconds: flo
     settings = from_keywords(keywords | {"algorithm": algorithm})[0]
     try:
         search = build(settings, torch.device("cpu"))
-    except gaevo.GaevoError:  # The portfolio takes only so many genes.
+    except gaevo.GaevoError:  # The portfolio takes only so many genes, and NEAT only networks.
         return FAILED
     with torch.no_grad():
         reached = search.run(Stopping.of(settings, search)) == "stop_at"

@@ -3,7 +3,7 @@
     python scripts/compare_tables.py [iris taxis.csv ...] [--folder FOLDER] [--seeds 3]
 
 The score is test accuracy, or R². Each seed is also the split's. scikit-learn trains on the validation rows too.
-With a FOLDER that holds the public files which docs/learning.md lists, those are measured as well.
+With a FOLDER that holds the public files which docs/benchmarks.md lists, those are measured as well.
 """
 
 import argparse

@@ -38,8 +38,9 @@ SETTINGS = ("algorithm", "init", "start", "population", "seed", "device")
 class AskTell:
     """`ask` for genomes, score them as you like, and `tell` the scores. Nothing is written to disk, and it pickles.
 
-    `genes`, `kind`, `bounds`, `dtype` and `numpy` are those of `evolve`, and `settings` are `SETTINGS`. With `noisy`,
-    survivors are asked about again. The algorithm is `ga` by default, whose generations keep their size.
+    `genes`, `kind`, `bounds`, `dtype` and `numpy` are those of `evolve`, and so are the `settings`: `algorithm`,
+    `init`, `start`, `population`, `seed` and `device`. With `noisy`, survivors are asked about again. The algorithm is
+    `ga` by default, whose generations keep their size.
     """
 
     _state: RunState

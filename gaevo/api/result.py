@@ -25,40 +25,66 @@ class Result:
     """A finished run: the fields of its result.json, and the things that were evolved."""
 
     objective: float
+    """The champion's test score."""
     objective_error: float
+    """The standard error of that."""
     objective_name: str
+    """What the objective measures, such as "accuracy"."""
     maximise: bool
+    """Whether a higher objective is better."""
     validation: float
+    """The champion's validation score."""
     metrics: dict[str, float]
+    """Its other test scores, by name."""
     sample: str
+    """One line that shows it at work."""
     design: dict[str, Any] | None
+    """What its genome stands for, with `problem=tune`."""
     front: list[dict[str, Any]] | None = field(repr=False)
+    """With several objectives, the scores of each member of the front."""
     genes: int
+    """How many a genome has."""
     data_checksum: int | None
+    """That of a table's rows, by which resuming knows them."""
     generations: int
+    """How many the search ran."""
     evaluations: int
+    """The individuals that the search scored."""
     non_finite: int
+    """How many of their scores were NaN or infinite."""
     seconds: float
+    """The time of the search, without compiling."""
     compile_seconds: float
+    """The time of compiling, since the run was last resumed."""
     stop_reason: str
+    """The limit that ended it; or "callback", "finished" or "no_finite_score"."""
     seed: int
+    """The one that was given or drawn."""
     device: str
+    """Where it ran."""
     run_dir: Path | None
+    """Its folder, if it has one."""
     model: Any = field(repr=False)
     """The champion, on the CPU: an `nn.Module` in eval mode, or the genome where there is no network."""
     best: Any = field(repr=False)
     """The champion as a fitness function is given one individual: a dict of named genes, an array, or as `model`."""
     genome: Tensor = field(repr=False)
+    """The champion's genes."""
     history: dict[str, np.ndarray] = field(repr=False)
     """The columns of history.csv."""
     _population: Tensor | Callable[[], Tensor] = field(repr=False)
     fitness_name: str = "fitness"
+    """What the score that steered the search measures."""
     fitness_maximise: bool | None = None
+    """Whether a higher fitness is better."""
     feasible: bool = True
+    """Whether the champion meets every constraint."""
     constraints: list[float] | None = None
-    """The champion's."""
+    """The champion's value of each."""
     start: float | None = None
+    """The validation score of the starting point, if there was one."""
     calls: int | None = None
+    """Every individual that a fitness function was given, for validation and the test too."""
     env_steps: int | None = None
     """The steps of a simulator that the search took, without those of validation and the test."""
     archive: Elites | None = None
@@ -66,7 +92,9 @@ class Result:
     wiring: dict[str, int] | None = None
     """The champion's `hidden` nodes and `links`, if those have evolved."""
     infinite_genome: list[float] | None = None
+    """The first genome whose score was a favourable infinity, which ranks last."""
     notices: list[str] = field(default_factory=list)
+    """What the run left out or assumed."""
 
     def __fspath__(self) -> str:
         """So that a result serves wherever its run folder does."""
@@ -76,6 +104,7 @@ class Result:
 
     @property
     def maximize(self) -> bool:
+        """The same as `maximise`."""
         return self.maximise
 
     @cached_property

@@ -70,7 +70,7 @@ def evolve(
     """Run a search to its end.
 
         evolve(f, genes=10, bounds=[-5, 5], maximise=False)
-        evolve("adder", seed=0, model={"hidden": [16]}, algorithm={"selection": "roulette", "elites": 4})
+        evolve("adder", seed=0, model={"hidden": [16]}, algorithm={"crossover": "blend", "elites": 16})
 
     Args:
         problem: A fitness function, the name of a problem, or a dict of its settings with its `name`.

@@ -22,7 +22,7 @@ Afterwards
   gaevo evaluate RUN labelled.csv      its scores on them
   gaevo export RUN model.onnx          or model.safetensors
   gaevo play RUN                       a game of tic-tac-toe, or a GIF of a controller
-  gaevo report RUN_OR_SWEEP...         a table as CSV, and a page of curves
+  gaevo report RUN_OR_SWEEP...         a ranked table, and a page of curves
   tensorboard --logdir outputs         see the curves
 """
 CLOSING = """\

@@ -121,7 +121,7 @@ def _run_share(
 ) -> float | None:
     """Runs in the launcher's worker, with the `config` of the share's first job. Other sweepers have no shares.
 
-    A sweeper is told the validation score, so that test cases choose nothing.
+    A sweeper is told the validation score, so that the test cases stay held out.
     """
     from gaevo.sweeps.batches import run_jobs
 

@@ -8,12 +8,12 @@ from gaevo.core.errors import GaevoError
 
 
 def maximise[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Declares that higher is better."""
+    """Declares that a higher score is better, as a decorator. `maximize` is the same."""
     return _declared(function, True)
 
 
 def minimise[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Declares that lower is better."""
+    """Declares that a lower score is better, as a decorator. `minimize` is the same."""
     return _declared(function, False)
 
 

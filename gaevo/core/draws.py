@@ -56,6 +56,7 @@ class Draws:
         return self.pointers(high, *shape).mul_(high).long()
 
     def permutation(self, count: int) -> Tensor:
+        """The numbers below `count`, in a random order."""
         return self.pointers(count, count).argsort(stable=True)
 
     def seed(self) -> int:

@@ -24,7 +24,7 @@ def propagate(totals: Tensor, weights: Tensor, activation: Callable[[Tensor], Te
 
 
 class GraphLayer(nn.Module):
-    """Its only parameters are the `weights` of its links, so training it by gradient keeps its wiring.
+    """NEAT's champion. Its only parameters are its links' `weights`, so training it by gradient keeps its wiring.
 
     A link's target counts through the hidden nodes and then the outputs. Its source counts through the bias, the
     inputs, the hidden nodes, and then any memory: the hidden nodes, and the tanh of the outputs, a step ago.

@@ -85,6 +85,7 @@ class Problem(Stateful, ABC):
     remembered: ClassVar[tuple[str, ...]] = ("model",)
 
     space: Space
+    """The genes, from `space_of_genes` or the model."""
     fitness: Measure
     """What `score` gives: it steers the search."""
     model: Model | None = None
@@ -172,7 +173,7 @@ class Problem(Stateful, ABC):
         return None
 
     def test(self, champion: Any) -> Report:
-        """Measure what `champion` returned, on cases that chose nothing or on the whole domain."""
+        """Measure what `champion` returned, on held-out cases or on the whole domain."""
         scores = self._held_out_scores(self.genome_of(champion)[None], TEST_ROUNDS)
         objective, error = mean_and_error(scores.flatten(1)[:, 0])
         return Report(objective, error if self.noisy else 0.0, {})

@@ -13,13 +13,15 @@ from gaevo.models.assembly import handed_over
 
 
 class Snapshot:
-    """What a callback is shown after a generation. Tensors are copies, on the CPU."""
+    """What a callback is shown after a generation. Tensors are copies, on the CPU.
+
+    It has the `generation`, `evaluations` and `seconds` so far, and the champion's `validation` score, if there is one.
+    """
 
     def __init__(self, search: Search) -> None:
         self._search, self._mode = search, users_mode()
         self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
         self.validation = search.archive.score
-        """The champion's objective; `None` until the first validation."""
 
     @property
     def scores(self) -> Tensor:

@@ -31,20 +31,26 @@ MANY_OUTSIDE = 0.5  # Of the elites.
 
 @dataclass(frozen=True, eq=False)
 class Elites:
-    """The filled cells of a grid, on the CPU, from the best. A row's number is its `member`."""
+    """A result's `archive`: the filled cells of a grid, on the CPU, from the best. A row's number is its `member`."""
 
     genomes: Tensor = field(repr=False)
+    """`[members, genes]`."""
     scores: Tensor = field(repr=False)
     """In the fitness. Under noise they are means over the `trials`, as the descriptors are."""
     descriptors: Tensor = field(repr=False)
+    """`[members, descriptors]`."""
     cells: Tensor = field(repr=False)
     """`[members, descriptors]`: the number of each one's cell along each axis."""
     trials: Tensor | None = field(repr=False)
     """Under noise, how often each has been scored again. With 0, its figures are from the one score that chose it."""
     grid: list[list[float]]
+    """`[low, high, cells]` for each descriptor."""
     coverage: float
+    """The share of the cells that are filled."""
     qd_score: float
+    """The sum of what each member gains on the `baseline`."""
     baseline: float
+    """The score that counts as no gain."""
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -43,6 +43,7 @@ class Sweep:
 
     @property
     def notes(self) -> list[str]:
+        """What is printed below the table: unequal budgets, repeated seeds and failures."""
         notes = [note for race in self.races if (note := _budget_note(race))]
         for label, runs in self.groups.items():
             if len({run.result["seed"] for run in runs}) < len(runs):

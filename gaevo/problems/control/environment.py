@@ -17,7 +17,9 @@ class Environment(ABC):
     """Steps `[population, episodes]` simulations at once. Its state is whatever `reset` gives."""
 
     observations: int
+    """How many numbers the network sees."""
     actions: int
+    """How many it gives."""
     steps: int
     """The most that an episode has."""
 
@@ -34,6 +36,7 @@ class Environment(ABC):
     """The only population and episodes that it can hold, if it is fixed."""
 
     shift: Sequence[float] | None = None
+    """What is subtracted from each observation."""
     scale: Sequence[float] | None = None
     """The network sees `(observations - shift) * scale`. The champion does that itself."""
 
