@@ -27,7 +27,7 @@ from gaevo.tables.targets import drop_unlabelled, encode_target
 def predict(
     run_dir: Place, data: Any, model: Module = None, member: int | None = None, **spelling: Any
 ) -> pd.DataFrame:
-    """A row for each row of `data`, a file or a DataFrame: its identifiers, each class's chance, and `prediction`.
+    """A row for each row of `data`, a file or a DataFrame: its identifiers, class probabilities, and `prediction`.
 
     `spelling` is `decimal`, `day_first`, `missing`, `sheet`, `header` or `names`, as in problem=table.
     """

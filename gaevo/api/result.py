@@ -39,7 +39,7 @@ class Result:
     sample: str
     """One line that shows it at work."""
     design: dict[str, Any] | None
-    """What its genome stands for, with `problem=tune`."""
+    """What its genome stands for: named genes, or an architecture."""
     front: list[dict[str, Any]] | None = field(repr=False)
     """With several objectives, the scores of each member of the front."""
     genes: int

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gaevo.cli.libraries import load_for_good
+from gaevo.cli.libraries import import_and_freeze
 from gaevo.cli.overrides import OVERRIDE, mend, parse
 from gaevo.core.errors import GaevoError, printing, say, show, unknown
 from gaevo.settings.check import checked_value
@@ -96,5 +96,5 @@ def call(name: str, arguments: list[str]) -> None:
     except TypeError as error:
         raise GaevoError(f"{error}. The command is: {COMMANDS[name].__doc__}") from None
     if COMMANDS[name] is not report:  # It needs no PyTorch.
-        load_for_good()
+        import_and_freeze()
     COMMANDS[name](*places, **settings)

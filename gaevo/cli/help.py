@@ -5,7 +5,7 @@ import textwrap
 from gaevo.settings.registry import groups, options
 
 OPENING = """\
-gaevo trains neural networks by evolution.
+gaevo trains neural networks and optimises functions by evolution.
 
 Examples
   gaevo problem=adder

@@ -6,7 +6,7 @@ from importlib import import_module
 
 
 @cache
-def load_for_good() -> None:
+def import_and_freeze() -> None:
     """The collector would go through its objects again and again, and take most of a second over them at exit.
 
     This comes before the user's code is imported, whose objects are still collected, and whose files closed.

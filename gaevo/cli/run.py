@@ -15,7 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import ChoiceSweep
 from omegaconf import DictConfig, OmegaConf
 
-from gaevo.cli.libraries import load_for_good
+from gaevo.cli.libraries import import_and_freeze
 from gaevo.cli.overrides import mend, parse
 from gaevo.core.errors import GaevoError
 from gaevo.settings.compose import compose, offer, plain_errors, resolve, settled
@@ -74,7 +74,7 @@ def _run_once(config: DictConfig) -> None:
     try:
         settings = settled(resolve(config, runtime.choices))
 
-        load_for_good()
+        import_and_freeze()
         from gaevo.runs.launch import launch
 
         launch(

@@ -14,7 +14,7 @@ from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from gaevo.cli.launchers import share_out, shield_worker, stopping_gently
-from gaevo.cli.libraries import load_for_good
+from gaevo.cli.libraries import import_and_freeze
 from gaevo.cli.overrides import mend, parse, quoted
 from gaevo.cli.planning import checked, plan, varied_in
 from gaevo.core.errors import GaevoError, ReaderLeft, show
@@ -75,7 +75,7 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         sys.argv.extend(sharing.overrides)
     sys.argv.append(f"hydra.sweep.dir={quoted(str(folder))}")
 
-    load_for_good()
+    import_and_freeze()
     reporter = Reporter()
 
     def task(config: DictConfig) -> float | None:

@@ -89,8 +89,8 @@ def _test_rows(problem: Dataset, champion: nn.Module) -> Picture | None:
     outputs, targets = problem.test_outputs(champion)[0], problem.testing[1]
     if not problem.labels:
         points = torch.stack([targets, outputs[0]])[:, :: math.ceil(len(targets) / MOST_POINTS)]
-        return Picture("Test rows", "true", "predicted", points=points.tolist(), diagonal=True)
+        return Picture("Test predictions", "true", "predicted", points=points.tolist(), diagonal=True)
     if (classes := len(problem.labels)) > MOST_CLASSES:
         return None
     counts = (targets * classes + outputs.argmax(0)).bincount(minlength=classes**2).view(classes, classes)
-    return Picture("Test rows", "predicted", "true", counts.tolist(), problem.labels)
+    return Picture("Confusion matrix", "predicted", "true", counts.tolist(), problem.labels)

@@ -30,10 +30,11 @@ HISTOGRAM_GROWTH = 1.05  # TensorBoard draws only some dozens of these.
 TIME_SHARE = 0.02  # Of the run's time, for more of the algorithm's statistics than those at the first validations.
 BUCKETS = 20
 FENCE = 3  # In distances between the quartiles. A score that is further from them counts in the last bucket.
-SHARES = {"best": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75}
+CURVES = ("best", "lower quartile", "median", "upper quartile")
 DESCRIPTIONS = {
     "search/diversity": "The spread of the genes across the population. Near 0, the search has converged.",
     "search/mutation_strength": "How far mutation moves a gene, as a root mean square.",
+    "search/local_share": "The share of the portfolio's evaluations that went to local searches, and not to CMA-ES.",
     "metrics/feasible": "The share of the generation that meets every constraint.",
     "metrics/violation": "The sum of the constraints above 0. Lower is better, and 0 is feasible.",
 }
@@ -46,7 +47,7 @@ class Dashboard:
         self.folder, self.search, self.settings = folder, search, settings
         self.events, self.every = Events(folder, search.generation), settings["log_every"]
         self.fitness, objective = search.problem.fitness, search.problem.objective
-        self.fitness_tags = [_curve(name, self.fitness) for name in SHARES]
+        self.fitness_tags = [_curve(name, self.fitness) for name in CURVES]
         self.validation_tag, self.test_name = _curve("champion's", objective), objective.described
         self.descriptions = (
             DESCRIPTIONS
@@ -55,10 +56,12 @@ class Dashboard:
         )
         self.generation, self.evaluations, self.seconds = search.generation, search.evaluations, search.seconds
         self.due = search.seconds
-        self.validation = math.nan
-        """In the last row."""
-        self.is_logarithmic = True
+        self.validated: tuple[int, float] | None = None
+        """The last point of the champion's curve."""
+        self.is_ending = False
+        self.is_logarithmic = "log" not in self.fitness.name.split()
         self.shown: Callable[[], object] = lambda: None
+        """A weak reference to the champion whose sample was logged last."""
 
     def __call__(self, search: Search) -> None:
         generation = search.generation
@@ -80,13 +83,18 @@ class Dashboard:
         else:
             has_histogram = _passes_a_power(generations, HISTOGRAM_GROWTH)
             is_shown = (generations <= ALL_SHOWN) | _passes_a_power(generations, CURVE_GROWTH) | has_histogram
-        is_shown[-1] = has_histogram[-1] = True
+        if self.is_ending or not self.every:
+            is_shown[-1] = has_histogram[-1] = True
+        if not is_shown.any():
+            return
         rows = np.flatnonzero(is_shown)
         costs = ordered[rows.tolist()].cpu().double().numpy()
-        # A low cost is a high score where that is maximised.
-        shares = [1 - share if share and self.fitness.maximise else share for share in SHARES.values()]
-        curves = dict(zip(self.fitness_tags, self.fitness.flip(_quantiles(costs, shares)).T))
-        curves[self.validation_tag], self.validation = columns["validation"][rows], columns["validation"][-1]
+        best, lower, median, upper = self.fitness.flip(_quantiles(costs, [0, 0.25, 0.5, 0.75])).T
+        if self.fitness.maximise:  # A low cost is a high score.
+            lower, upper = upper, lower
+        curves = dict(zip(self.fitness_tags, (best, lower, median, upper)))
+        curves[self.validation_tag] = columns["validation"][rows]
+        self.validated = generations[rows[-1]], columns["validation"][rows[-1]]
         for name in [name for name in columns if name not in COLUMNS]:
             curves[f"{'metrics' if name in search.state.metrics else 'search'}/{name}"] = columns[name][rows]
         ages = (search.seconds - columns["seconds"][rows]).tolist()
@@ -98,7 +106,7 @@ class Dashboard:
 
     def log_closing_validation(self, score: float | None) -> None:
         """The history lacks it, since a resumed run does not remember it."""
-        if score is not None and not math.isnan(score) and score != self.validation:
+        if score is not None and not math.isnan(score) and (self.search.generation, score) != self.validated:
             self.events.add_scalars(self.search.generation, {self.validation_tag: score}, self.descriptions)
             self.events.write()
 
@@ -127,18 +135,19 @@ class Dashboard:
 
     def log_result(self, result: dict[str, Any]) -> None:
         """In HParams the result stands among the settings, and capitals put it before them."""
-        figures = {name: x for name, x in result["metrics"].items() if name != result["objective_name"]}
-        figures[self.test_name] = result["objective"]
-        scalars = {f"test/{name}": figure for name, figure in figures.items() if figure is not None}
+        score = result["objective"] if result["feasible"] else None
+        names = {"baseline": f"baseline {result['objective_name']}", result["objective_name"]: self.test_name}
+        figures = result["metrics"] | {result["objective_name"]: score}
+        scalars = {f"test/{names.get(name, name)}": figure for name, figure in figures.items() if figure is not None}
         self.events.add_scalars(self.search.generation, scalars)
-        outcome = {f"Test {self.test_name}": result["objective"], "Evaluations": result["evaluations"]}
-        hparams = outcome | {"Seconds": result["seconds"]} | self._main_settings()
+        outcome = {f"Test {self.test_name}": score, "Evaluations": result["evaluations"], "Seconds": result["seconds"]}
+        hparams = outcome | {"Feasible": result["feasible"] if result["constraints"] else None} | self._main_settings()
         known = {name: _as_hparam(value) for name, value in hparams.items() if value is not None}
-        self.events.overrule(summary=hparams_pb(known, trial_id=ascii(str(self.folder))[1:-1]))
+        self.events.add_before_all(summary=hparams_pb(known, trial_id=ascii(str(self.folder))[1:-1]))
         self.events.write()
 
     def _main_settings(self) -> dict[str, Any]:
-        """With those that were swept. Of these, one that is no number keeps the name that the sweep gave it."""
+        """The algorithm, the limits and whatever was swept. A swept value that is no number goes by its label."""
         every = {name.removeprefix("choices."): value for name, value in leaves(self.settings)}
         swept = json.loads((self.folder / JOB).read_bytes())["varied"] if (self.folder / JOB).exists() else {}
         swept = {name: every[name] if type(every.get(name)) in (int, float) else text for name, text in swept.items()}
@@ -147,8 +156,10 @@ class Dashboard:
     def _log_histograms(self, generations: np.ndarray, costs: np.ndarray) -> None:
         """Errors shrink by orders of magnitude, and TensorBoard has one linear axis for a whole run."""
         self.is_logarithmic &= bool((costs[:, 0] >= 0).all())
-        logarithm = Measure(f"log10 of {'minus ' * self.fitness.maximise}{self.fitness.name}", maximise=False)
-        tag = _curve("spread of", logarithm if self.is_logarithmic else self.fitness)
+        name = self.fitness.name
+        if self.is_logarithmic:
+            name = f"log10 of minus {name}" if self.fitness.maximise else f"log10 of {name}"
+        tag = f"distribution/{name}"
         for generation, row in zip(generations.tolist(), costs):
             row = row[row < math.inf]
             if self.is_logarithmic:  # A perfect score counts as the next best.
@@ -166,7 +177,7 @@ def _curve(name: str, measure: Measure) -> str:
 
 
 def _passes_a_power(generations: np.ndarray, base: float) -> np.ndarray:
-    """Whether a power of the `base` lies between each and the next. So does one for each of the first few."""
+    """Whether a power of the `base` lies between each and the next."""
     return np.log(generations + 1) // math.log(base) > np.log(generations) // math.log(base)
 
 
@@ -174,9 +185,9 @@ def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
     """`[rows, shares]`, of the finite numbers with which each row begins; NaN if it has none."""
     counts = (ordered < math.inf).sum(1, keepdims=True)
     places = (counts - 1).clip(0) * np.array(shares)
-    below, above = (np.take_along_axis(ordered, nearest(places).astype(int), 1) for nearest in (np.floor, np.ceil))
-    below = np.where(counts > 0, below, math.nan)
-    return below + places % 1 * (above - below)
+    nearest = [np.take_along_axis(ordered, rounded(places).astype(int), 1) for rounded in (np.floor, np.ceil)]
+    below, above = np.where(counts > 0, nearest, math.nan)
+    return (1 - places % 1) * below + places % 1 * above
 
 
 def _histogram(ordered: np.ndarray) -> HistogramProto:

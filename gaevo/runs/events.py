@@ -49,7 +49,7 @@ class Events:
                 self.described.add(tag)
         self.pending.append(_record(event))
 
-    def overrule(self, **content: Any) -> None:
+    def add_before_all(self, **content: Any) -> None:
         """Add something of which TensorBoard keeps the first that it reads. So it goes before any earlier file too."""
         self.add(0, **content)
         if not self.is_first:

@@ -82,6 +82,7 @@ class Recorder:
 
     def flush(self) -> None:
         """Log the last generation, and save everything."""
+        self.dashboard.is_ending = True
         self.dashboard.log_search()
         self.save()
 
@@ -109,7 +110,7 @@ class Recorder:
             write_text(self.folder / PICTURES, json.dumps([picture._asdict() for picture in pictures.values()]))
         if not (self.folder / RESULT).exists():
             for tag, picture in pictures.items() if draws else ():
-                if tag != "test/picture" or showing.is_worth_drawing(problem):
+                if not tag.startswith("test/") or showing.is_worth_drawing(problem):
                     self.dashboard.log_image(tag, draw(picture, "png"))
             if draws and (film := self._film(network)):
                 self.dashboard.log_image("test/episode", film)
@@ -142,11 +143,11 @@ class Recorder:
 
 def _pictures(search: Search, archive: Archive, network: Any, test: Report) -> dict[str, Picture]:
     """By their tags in TensorBoard."""
-    elites = elites_of(search)
-    pictures = {
-        "test/picture": showing.picture(search.problem, network, test),
+    elites, own = elites_of(search), showing.picture(search.problem, network, test)
+    pictures = {f"test/{own.title.lower()}": own} if own else {}
+    others = {
         "validation/front": front_picture(archive) if isinstance(archive, Front) else None,
         "search/archive": heat_map(elites, search.problem) if elites else None,
         "search/wiring": showing.wiring(network),
     }
-    return {tag: picture for tag, picture in pictures.items() if picture}
+    return pictures | {tag: picture for tag, picture in others.items() if picture}

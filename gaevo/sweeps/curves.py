@@ -1,6 +1,7 @@
 """A chart of the report: for each setting, the median and the quartiles of a column of the history."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ class Curve(NamedTuple):
     lower: np.ndarray
     median: np.ndarray
     upper: np.ndarray
+    end: np.ndarray
+    """The median x and y at which the runs ended."""
 
 
 def history_of(run: Run) -> Columns:
@@ -34,6 +37,10 @@ def history_of(run: Run) -> Columns:
     if np.isnan(history.get("env_steps", 0)).any():  # It was begun by a release that counted none.
         del history["env_steps"]
     history["validation"][-1] = run.result["validation"]
+    if run.settings["choices.problem"] in ("custom", "function") and run.result["objective_error"] == 0:
+        # With no noise the best so far is the champion, also between two validations.
+        better = np.fmax if run.result["maximise"] else np.fmin
+        history["validation"] = better.accumulate(better(history["validation"], history["best"]))
     return history
 
 
@@ -44,17 +51,20 @@ def curve_of(histories: Sequence[Columns], x: str, y: str) -> Curve | None:
         return None
     first, last = max(xs[0] for xs, _ in steps), max(xs[-1] for xs, _ in steps)
     grid = np.union1d(np.geomspace(max(first, 1e-6), max(last, 1e-6), POINTS), np.linspace(first, last, POINTS))
-    values = [ys[np.searchsorted(xs, grid * (1 + 1e-9), "right") - 1] for xs, ys in steps]
-    return Curve(grid, *np.quantile(values, [0.25, 0.5, 0.75], axis=0))
+    grid = np.unique(grid.clip(first, last))
+    values = [ys[np.searchsorted(xs, grid, "right") - 1] for xs, ys in steps]
+    lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+    return Curve(grid, lower, median, upper, np.median([(xs[-1], ys[-1]) for xs, ys in steps], axis=0))
 
 
 def chart(curves: Mapping[str, Curve], x_label: str, y_label: str) -> bytes:
-    """A PNG of the `curves`, by their colours. Each ends in a ring, so that one of a single point shows too."""
+    """A PNG of the `curves`, by their colours. Each has a ring, so that one of a single point shows too."""
     with axes_into(buffer := io.BytesIO(), "png", SIZE) as axes:
         for colour, curve in reversed([*curves.items()]):  # The leader on top.
             axes.plot(curve.x, curve.median, color=colour)
             axes.fill_between(curve.x, curve.lower, curve.upper, color=colour, alpha=0.15, linewidth=0)
-        axes.set(xlabel=x_label, ylabel=as_text(y_label))
+        axes.update_datalim([curve.end for curve in curves.values()])
+        axes.set(xlabel=x_label, ylabel=as_text(textwrap.fill(y_label, 34)))
         _scale(axes.xaxis, axes.set_xscale, np.concatenate([curve.x for curve in curves.values()]))
         # An error falls by orders of magnitude. What rises, such as an accuracy, is read on a linear scale.
         if any(curve.median[-1] < curve.median[0] for curve in curves.values()):
@@ -84,9 +94,10 @@ def _scale(axis: Any, set_scale: Any, values: np.ndarray) -> None:
 
 def _mark_ends(axes: Any, curves: Mapping[str, Curve]) -> None:
     axes.autoscale_view()
-    ends = np.array([(curve.x[-1], curve.median[-1]) for curve in curves.values()])
+    ends = np.array([curve.end for curve in curves.values()])
     places = (axes.transData - axes.transAxes).transform(ends)
     for number, (colour, end) in enumerate(zip(curves, ends)):
         crowd = (np.abs(places[:number] - places[number]) < NEAR).all(1).sum()
-        ring = {"markersize": 6 + 4 * crowd, "markeredgewidth": 1.8, "fillstyle": "none", "clip_on": False}
-        axes.plot(*end, "o", color=colour, zorder=3, scalex=False, scaley=False, in_layout=False, **ring)
+        ring = {"markersize": 6 + 4.5 * crowd, "markeredgewidth": 2, "fillstyle": "none", "clip_on": False}
+        height = 3 + len(curves) - crowd  # A small ring lies above the larger ones that cross it.
+        axes.plot(*end, "o", color=colour, zorder=height, scalex=False, scaley=False, in_layout=False, **ring)

@@ -14,6 +14,7 @@ from gaevo.settings.migration import migrated
 from gaevo.settings.stored import from_yaml
 from gaevo.sweeps.jobs import FAILURE, PLAN, in_natural_order, read_job
 
+NOT_FEASIBLE = "it found nothing feasible."
 INCIDENTAL = ("seed", "quiet", "log_every", "checkpoint_every", "default_generations", "workers")
 
 
@@ -36,22 +37,14 @@ Groups = dict[str, list[Run]]
 
 def gather(folders: Sequence[Path]) -> tuple[Groups, dict[Path, str]]:
     """Every finished run in or below `folders`, and why each job that has no feasible result has none."""
-    places: dict[Path, Path] = {}
-    for folder in folders:
-        found = {file.parent for name in (JOB, CHECKPOINT) for file in folder.rglob(name)}
-        if (
-            not (found := {place for place in found if not place.name.endswith(".draft")})
-            and not (folder / PLAN).exists()
-        ):
-            raise GaevoError(f"there is no run in {folder}.")
-        places |= {place.resolve(): place for place in sorted(found, key=in_natural_order)}
+    places = _places_in(folders)
     alike: dict[tuple[str, str], list[Run]] = {}
     failures = {}
     one_sweep = len({place.parent if (place / JOB).exists() else None for place in places}) == 1
     for place in places.values():
         run = _read(place) if (place / RESULT).exists() else None
         if run and not run.is_feasible:
-            failures[place] = "it found nothing feasible."
+            failures[place] = NOT_FEASIBLE
         if run:
             label = " ".join(f"{key}={value}" for key, value in run.varied.items() if key != "seed" and one_sweep)
             # Live objects are stored by name alone, so what they made has to tell them apart.
@@ -69,6 +62,18 @@ def gather(folders: Sequence[Path]) -> tuple[Groups, dict[Path, str]]:
         label = label if label and labels.count(label) == 1 else _label(runs[0].settings, everyone)
         groups[f"{label} ({len(groups) + 1})" if label in groups else label] = runs
     return groups, failures
+
+
+def _places_in(folders: Sequence[Path]) -> dict[Path, Path]:
+    """The folder of each run or job, by its resolved path."""
+    places: dict[Path, Path] = {}
+    for folder in folders:
+        files = [*folder.rglob(JOB), *folder.rglob(CHECKPOINT)]
+        found = {file.parent for file in files if not file.parent.name.endswith(".draft")}
+        if not found and not (folder / PLAN).exists():
+            raise GaevoError(f"there is no run in {folder}.")
+        places |= {place.resolve(): place for place in sorted(found, key=in_natural_order)}
+    return places
 
 
 def _read(folder: Path) -> Run:

@@ -18,23 +18,24 @@ from gaevo.runs.pictures import draw
 from gaevo.settings.compose import new_sweep_folder
 from gaevo.sweeps.curves import chart, curve_of, history_of
 from gaevo.sweeps.groups import Run
-from gaevo.sweeps.ranking import SIGNIFICANCE, Race
+from gaevo.sweeps.ranking import SIGNIFICANCE, Ranking
 from gaevo.sweeps.table import Sweep, columns_of, compare
 
 # Matplotlib's usual ones. A task's charts have as many settings as there are colours.
 COLOURS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf")
 MOST_CHARTED = 12  # Tasks.
 AXES = {"evaluations": "evaluations", "env_steps": "simulator steps", "seconds": "seconds"}
+# The curves of the runs whose result has an archive, or a wiring.
 PROGRESS = {
-    "coverage": ("coverage (higher is better)", "The share of the grid that is filled"),
-    "qd_score": ("QD score (higher is better)", "The QD score"),
-    "species": ("species", "The number of species"),
-    "nodes": ("hidden nodes", "A network's hidden nodes, on average"),
-    "links": ("links", "A network's links, on average"),
+    "coverage": ("archive", "coverage (higher is better)", "The share of the grid that is filled"),
+    "qd_score": ("archive", "QD score (higher is better)", "The QD score"),
+    "species": ("wiring", "species", "The number of species"),
+    "nodes": ("wiring", "hidden nodes", "A network's hidden nodes, on average"),
+    "links": ("wiring", "links", "A network's links, on average"),
 }
-HOW_TO_READ = f"""A row gives medians over seeds, and a single run its standard error. p is the chance of so large a
-margin to the leader if there were no difference; below {SIGNIFICANCE}, it counts as more than chance. In a chart, a
-line is the median, a band runs between the quartiles, and a ring marks where the last run ended."""
+HOW_TO_READ = f"""Rows show medians over seeds, and a single run shows its standard error. Where the adjusted p is below
+{SIGNIFICANCE}, the leader's margin over that row is more than chance. In a chart, a line is the median, a band runs
+between the quartiles, and a ring marks the median of where the runs ended."""
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>gaevo report</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
@@ -84,7 +85,7 @@ def report(*paths: str | PathLike[str], out: str | PathLike[str] | None = None) 
 
 def write_report(paths: Sequence[str | PathLike[str]], out: str | PathLike[str] | None) -> tuple[Sweep, list[Path]]:
     table = compare([Path(path).expanduser() for path in paths])
-    if not table.races:
+    if not table.rankings:
         raise GaevoError("\n".join(["no run there has finished.", *table.notes]))
     folder = _default_folder(table.folders) if out is None else Path(out).expanduser()
     rows, runs = table.rows, table.runs
@@ -110,11 +111,11 @@ def _default_folder(folders: Sequence[Path]) -> Path:
 def _page(table: Sweep) -> Iterator[str]:
     yield f"{HEAD}<p>{HOW_TO_READ}</p>"
     yield from (f"<p><b>{escape(note)}</b></p>" for note in table.notes)
-    for number, race in enumerate(table.races):
-        yield f"<h2>{escape(race.title)}</h2>{_table(columns_of(race))}<p>{escape(race.verdict)}</p>"
+    for number, ranking in enumerate(table.rankings):
+        yield f"<h2>{escape(ranking.title)}</h2>{_table(columns_of(ranking))}<p>{escape(ranking.verdict)}</p>"
         if number < MOST_CHARTED:
-            yield from _figures(race)
-    if len(table.races) > MOST_CHARTED:
+            yield from _figures(ranking)
+    if len(table.rankings) > MOST_CHARTED:
         yield f"<p>Only the first {MOST_CHARTED} tasks have charts. For another, report on its folders.</p>"
     yield "</html>"
 
@@ -128,25 +129,28 @@ def _table(columns: dict[str, list[str]]) -> str:
     return f"<table><thead>{row('th', list(columns))}</thead><tbody>{body}</tbody></table>"
 
 
-def _figures(race: Race) -> Iterator[str]:
-    entries = []
-    for standing, colour in zip(race.standings, COLOURS):
-        runs = [run for run in standing.runs if run.is_feasible]
-        entries.append(Entry(standing.label, colour, runs, [history_of(run) for run in runs]))
-    if len(entries) < len(race.standings):
+def _figures(ranking: Ranking) -> Iterator[str]:
+    feasible = [(ranking.name(x), [run for run in x.runs if run.is_feasible]) for x in ranking.standings]
+    feasible = [(label, runs) for label, runs in feasible if runs]
+    entries = [Entry(label, colour, runs, [*map(history_of, runs)]) for (label, runs), colour in zip(feasible, COLOURS)]
+    if len(entries) < len(feasible):
         yield f"<p>The charts have the best {len(entries)} settings.</p>"
     axes = [x for x in AXES if all(x in history for entry in entries for history in entry.histories)]
     yield "<section>"
     for x in axes:
-        yield _chart(entries, x, "validation", described(race.objective, race.maximise), "The champion on validation")
+        yield _chart(
+            entries, x, "validation", described(ranking.objective, ranking.maximise), "The champion's validation score"
+        )
     for fitness in dict.fromkeys(_fitness(entry.runs[0]) for entry in entries):
         alike = [entry for entry in entries if _fitness(entry.runs[0]) == fitness]
-        yield _chart(alike, "evaluations", "best", fitness, "Each generation's best on its training cases")
-    for y, (y_label, meaning) in PROGRESS.items():
-        yield _chart(entries, "evaluations", y, y_label, meaning)
+        yield _chart(alike, "evaluations", "best", fitness, "Each generation's best fitness")
+    for y, (field, y_label, meaning) in PROGRESS.items():
+        yield _chart(
+            [entry for entry in entries if entry.runs[0].result.get(field)], "evaluations", y, y_label, meaning
+        )
     yield "</section><section>"
     for entry in entries:
-        middle = sorted(entry.runs, key=lambda run: run.result["validation"])[len(entry.runs) // 2]
+        middle = sorted(entry.runs, key=lambda run: run.result["objective"] or 0)[len(entry.runs) // 2]
         if (middle.folder / PICTURES).exists():
             caption = f"{entry.label}: {'the median run, ' * (len(entry.runs) > 1)}seed {middle.result['seed']}"
             for picture in json.loads((middle.folder / PICTURES).read_bytes()):

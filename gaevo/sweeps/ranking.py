@@ -10,14 +10,22 @@ from gaevo.core.directions import described
 from gaevo.sweeps.groups import Groups, Run
 
 SIGNIFICANCE = 0.05
+BY_EVALUATIONS = "the evaluations to stop_at, and then the test score of runs that fell short"
+MOST_NAMED = 4  # Settings, in a sentence.
 MOST_EXACT = 30  # Runs of a setting, for the test's exact distribution.
-# Settings of a problem that change how it is learnt or measured. Any other makes it another task.
-MEANS = {
-    *("batch", "batched", "numpy", "dtype", "noisy", "repeats", "validation_episodes", "test_episodes", "legacy"),
-    *("steer", "smoothing", "penalty", "tame", "whitening", "ignore", "numeric", "categorical", "validation"),
-    *("scale", "edges", "own_cases", "opponent", "loss_weight", "risk_weight", "normalise", "survival_bonus"),
-    *("depth", "width", "activation", "learning_rate", "weight_decay", "dropout", "select_columns", "folds"),
-    *("epochs", "max_steps", "descriptors"),
+EPISODES = "batch validation_episodes test_episodes"
+DESIGNS = "depth width activation learning_rate weight_decay dropout select_columns"
+COLUMNS = "batch ignore numeric categorical legacy"
+# The settings of a problem that only change how it is trained or measured. Any other makes it another task.
+TRAINING_SETTINGS = {
+    **dict.fromkeys(["cartpole", "swingup", "episodes"], EPISODES),
+    "adder": "batch fitness scale edges own_cases",
+    "custom": "batched numpy dtype noisy repeats",
+    "gym": f"{EPISODES} normalise survival_bonus descriptors legacy",
+    "mnist": "batch whitening",
+    "table": f"{COLUMNS} steer smoothing penalty tame",
+    "tictactoe": "batch opponent loss_weight risk_weight",
+    "tune": f"{COLUMNS} {DESIGNS} folds epochs max_steps",
 }
 
 
@@ -26,10 +34,10 @@ class Standing(NamedTuple):
     runs: list[Run]
     rank: int
     p: float | None
-    """The chance of such a margin to the leader if there were no difference, after the correction."""
+    """The adjusted p-value of the leader's margin over it."""
 
 
-class Race(NamedTuple):
+class Ranking(NamedTuple):
     """The settings that were tried on one task, from the best."""
 
     task: str
@@ -46,41 +54,50 @@ class Race(NamedTuple):
     @property
     def verdict(self) -> str:
         """Empty if there is nothing to compare."""
-        (leader, *others), pairs = self.standings, math.comb(len(self.standings), 2)
+        (leader, *others), count = self.standings, len(self.standings)
         if not others:
             return ""
-        close = [other for other in others if (other.p or 0) >= SIGNIFICANCE]
-        whom = close[0].label if len(close) == 1 else f"{len(close):,} of the others"
-        finding = f"cannot be told from {whom}" if close else "is ahead by more than chance"
+        pairs, close = math.comb(count, 2), [other for other in others if (other.p or 0) >= SIGNIFICANCE]
         correction = f", with Bonferroni's correction for {pairs:,} pairs" if pairs > 1 else ""
-        verdict = f"Ranked by {self.basis}. The leader {finding} (Mann-Whitney test{correction})."
-        seeds = next(count for count in range(2, 100) if _least_p(count, count) * pairs < SIGNIFICANCE)
+        finding = "The leader's margin is more than chance"
+        if close:
+            whom = ", ".join(map(self.name, close)) if len(close) <= MOST_NAMED else f"{len(close):,} other settings"
+            finding = f"The leader's margin over {whom} may be chance"
+        sentences = [f"Ranked by {self.basis}.", f"{finding} (Mann-Whitney test{correction})."]
         if any(_least_p(len(leader.runs), len(other.runs)) * pairs >= SIGNIFICANCE for other in close):
-            return f"{verdict} To tell {len(self.standings):,} settings apart, run at least {seeds} seeds."
-        return verdict
+            seeds = next(seeds for seeds in range(2, 100) if _least_p(seeds, seeds) * pairs < SIGNIFICANCE)
+            sentences.append(f"To tell {count:,} settings apart, run at least {seeds} seeds.")
+        if self.basis.startswith(BY_EVALUATIONS) and leader.runs[0].settings["validate_every"] != 1:
+            sentences.append("Runs stop only at validations; validate_every=1 counts more finely.")
+        return " ".join(sentences)
+
+    def name(self, standing: Standing) -> str:
+        """Its label, without what the title says."""
+        said = f"problem={self.task}".split(" ")
+        words = [word for word in standing.label.split(" ") if word not in said]
+        return " ".join(words) or (str(standing.runs[0].folder) if len(standing.runs) == 1 else "all seeds")
 
 
-def races(groups: Groups) -> list[Race]:
-    """A setting that found nothing feasible on any seed is in none."""
+def rankings(groups: Groups) -> list[Ranking]:
     tasks: dict[str, tuple[dict[str, Any], Groups]] = {}
     for label, runs in groups.items():
-        if any(run.is_feasible for run in runs):
-            task = _task(runs[0])
-            key = json.dumps([task, runs[0].result["objective_name"], runs[0].result["maximise"]], sort_keys=True)
-            tasks.setdefault(key, (task, {}))[1][label] = runs
-    return [_race(_name(task, [other for other, _ in tasks.values()]), rivals) for task, rivals in tasks.values()]
+        task = _task(runs[0])
+        key = json.dumps([task, runs[0].result["objective_name"], runs[0].result["maximise"]], sort_keys=True)
+        tasks.setdefault(key, (task, {}))[1][label] = runs
+    return [_ranking(_name(task, [other for other, _ in tasks.values()]), rivals) for task, rivals in tasks.values()]
 
 
 def _task(run: Run) -> dict[str, Any]:
     problem = run.settings["choices.problem"]
-    means = MEANS | {"fitness"} if problem == "adder" else MEANS  # Its fitness only steers.
-    own = {name: value for name, value in run.settings.items() if name.startswith("problem.")}
-    task = {name: value for name, value in own.items() if name.split(".")[1] not in means}
-    # A folder keeps only the name of a live object, which others may share.
-    task |= {name: run.varied[name] for name in task if name in run.varied and isinstance(task[name], str)}
+    task, training = {"problem": problem}, TRAINING_SETTINGS.get(problem, "").split()
+    for name, value in run.settings.items():
+        if name.startswith("problem.") and name.split(".")[1] not in training:
+            name = name.removesuffix("._target_")
+            # A folder keeps only the name of a live object, which others may share.
+            task[name] = run.varied.get(name, value) if isinstance(value, str) else value
     if task.get("problem.data"):
         task["checksum"] = run.result["data_checksum"]
-    return {"problem": problem} | task
+    return task
 
 
 def _name(task: dict[str, Any], tasks: list[dict[str, Any]]) -> str:
@@ -89,10 +106,12 @@ def _name(task: dict[str, Any], tasks: list[dict[str, Any]]) -> str:
     return " ".join([task["problem"], *words])
 
 
-def _race(task: str, rivals: Groups) -> Race:
+def _ranking(task: str, rivals: Groups) -> Ranking:
     everyone = [run for runs in rivals.values() for run in runs]
     objective, maximise = everyone[0].result["objective_name"], everyone[0].result["maximise"]
     basis, costs = _costs(everyone, maximise)
+    if not all(run.is_feasible for run in everyone):
+        basis += ", with infeasible runs as the worst"
     ends = np.cumsum([len(runs) for runs in rivals.values()])[:-1]
     samples = dict(zip(rivals, np.split(costs, ends)))
     places = dict(zip(rivals, np.split(_places(costs), ends)))
@@ -102,7 +121,7 @@ def _race(task: str, rivals: Groups) -> Race:
     chances = [min(1.0, math.comb(len(labels), 2) * _p(places[labels[0]], places[label])) for label in labels[1:]]
     ranks = {merits[label]: rank for rank, label in reversed(list(enumerate(labels, 1)))}
     standings = [Standing(label, rivals[label], ranks[merits[label]], p) for label, p in zip(labels, [None, *chances])]
-    return Race(task, objective, maximise, basis, standings)
+    return Ranking(task, objective, maximise, basis, standings)
 
 
 def _costs(runs: list[Run], maximise: bool) -> tuple[str, np.ndarray]:
@@ -118,7 +137,7 @@ def _costs(runs: list[Run], maximise: bool) -> tuple[str, np.ndarray]:
     # Those that stopped at the target are all as good, so what tells them apart is how soon.
     evaluations = np.array([run.result["evaluations"] for run in runs], float)
     order = np.where(has_reached, _places(evaluations), len(runs) + _places(costs))
-    return "the evaluations to stop_at, and then the test score of runs that fell short", order
+    return BY_EVALUATIONS, order
 
 
 def _places(values: np.ndarray) -> np.ndarray:
@@ -127,13 +146,14 @@ def _places(values: np.ndarray) -> np.ndarray:
 
 
 def _p(one: np.ndarray, other: np.ndarray) -> float:
+    """That of the two-sided test, or 1 if the test favours the `other`."""
     if _least_p(len(one), len(other)) == 1 or np.ptp([*one, *other]) == 0:
         return 1.0
     from scipy.stats import mannwhitneyu  # Slow to import.
 
     # For a few runs with ties, SciPy would choose an approximation that gives far too small a p.
     method = "exact" if min(len(one), len(other)) <= MOST_EXACT else "asymptotic"
-    return float(mannwhitneyu(one, other, method=method).pvalue)
+    return min(1.0, 2 * float(mannwhitneyu(one, other, alternative="less", method=method).pvalue))
 
 
 def _least_p(count: int, other_count: int) -> float:

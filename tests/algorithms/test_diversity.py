@@ -310,7 +310,7 @@ def test_the_maze_is_solved_and_any_cell_plays_and_exports(evolve, command):
     assert torch.equal(parameters, result.archive.genomes[member]) and result.archive.cells[member].tolist() == [19, 1]
     tags = EventAccumulator(str(result.run_dir)).Reload().Tags()
     assert "search/archive" in tags["images"] and {"search/coverage", "search/qd_score"} <= {*tags["scalars"]}
-    assert "the QD score" in gaevo.report(result)[1].read_text()
+    assert "The QD score" in gaevo.report(result)[1].read_text()
 
 
 def test_an_episodes_descriptors_are_those_of_its_last_step():

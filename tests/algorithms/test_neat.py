@@ -134,7 +134,7 @@ def test_it_solves_xor_and_shows_how(evolve):
     assert len(picture["links"]) == len(graph_in(result.model).weights)
     assert all(across[source] < across[target] for source, target, *_ in picture["links"])
     page = gaevo.report(result)[1].read_text()
-    assert "the number of species" in page and "the median run" in page
+    assert "The number of species" in page and "seed 0" in page
 
 
 @pytest.mark.parametrize("batched", [True, False])

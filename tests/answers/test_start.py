@@ -53,7 +53,7 @@ def test_a_start_that_is_good_enough_ends_the_run_and_can_be_reported(evolve, co
     assert "start     1 on validation" in command("problem=adder", "start=a=b,c", "algorithm=cma", "hydra.run.dir=next")
     result = gaevo.resume("next")
     assert (result.generations, result.objective) == (0, 1) and torch.equal(result.genome, solved.genome)
-    assert len(gaevo.report("next")) == 2
+    assert len(gaevo.report("next")) == 3
 
 
 def test_a_genome_on_the_command_line(command):

@@ -88,7 +88,7 @@ def test_a_run_that_finds_nothing_feasible_says_so_even_if_quiet(evolve, capsys)
     assert (result.objective, result.validation, result.stop_reason) == (result.genome[0], None, "generations")
     assert "not feasible" in capsys.readouterr().err and "Nothing feasible" in result.notices[-1]
     table = gaevo.sweep(impossible, **SQUARE, generations=2, over={"seed": [0, 1]}, quiet=True)
-    assert not table.rows and "nothing feasible" in str(table)
+    assert [(row["runs"], row["median"]) for row in table.rows] == [(0, None)] and "nothing feasible" in str(table)
 
 
 def test_a_front_is_feasible(evolve):

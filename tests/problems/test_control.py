@@ -119,7 +119,7 @@ def test_a_sweep_counts_each_runs_steps_and_charts_them(evolve, short_episodes):
     alone = [evolve(**settings, seed=seed).env_steps for seed in range(3)]
     assert [run.result["env_steps"] for runs in sweep.groups.values() for run in runs] == alone
     assert sweep.rows[0]["env_steps"] == np.median(alone)
-    assert "against env_steps" in gaevo.report("sweep")[1].read_text()
+    assert "against simulator steps" in gaevo.report("sweep")[1].read_text()
 
 
 def test_env_steps_is_refused_where_there_is_no_simulator(evolve):

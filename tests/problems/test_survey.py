@@ -58,4 +58,4 @@ def test_a_wide_table_that_is_linear_gets_a_linear_model():
 def test_a_sweep_of_runs_of_their_own_length_is_summed_up(command, monkeypatch):
     monkeypatch.setattr("gaevo.problems.table.plan_for", lambda *rows: Plan(width=2, generations=3))
     table = [f"{name}={value}" for name, value in needs("table").items()]
-    assert "median" in command("-m", "problem=table", *table, "seed=1,2")
+    assert "quartiles" in command("-m", "problem=table", *table, "seed=1,2")

@@ -21,7 +21,7 @@ def test_iris_is_learnt_from_arrays_and_a_confusion_matrix_is_drawn(evolve):
     assert result.objective > 0.85 and result.metrics["baseline"] == pytest.approx(1 / 3)
     assert (result.model(torch.tensor(inputs).float()).argmax(1).numpy() == labels).mean() > 0.9
     events = EventAccumulator(str(result.run_dir)).Reload()
-    assert events.Images("test/picture")[0].encoded_image_string.startswith(b"\x89PNG")
+    assert events.Images("test/confusion matrix")[0].encoded_image_string.startswith(b"\x89PNG")
 
 
 def test_a_regression_answers_in_the_targets_units(evolve):

@@ -98,6 +98,11 @@ def test_a_short_run_shows_every_generation_with_its_quartiles(evolve, maximise)
     assert [point.step for point in events.Scalars("search/diversity")][-1] == 35
 
 
+def test_log_every_holds_however_often_the_run_saves(evolve):
+    events = events_in(evolve("adder", generations=13, log_every=5, checkpoint_every=1e-9).run_dir)
+    assert curve(events, "median")[0] == [5, 10] and curve(events, "champion's")[0] == [10, 13]
+
+
 def test_a_long_run_is_thinned_and_tags_say_what_is_good(evolve):
     events = events_in(evolve("adder", generations=2000, population=8, stop_at=None).run_dir)
     steps = curve(events, "median")[0]

@@ -233,7 +233,7 @@ def test_validation_and_the_test_are_batched(monkeypatch):
 def test_the_first_seed_of_each_setting_has_pictures_in_tensorboard():
     gaevo.sweep(**small("cartpole"), over={"algorithm.sigma": [0.1, 0.2], "seed": [0, 1]}, generations=1, run_dir="s")
     events = [next(job.glob("events*")).read_bytes() for job in jobs_of(Path("s"))]
-    assert [b"test/picture" in x and b"test/episode" in x for x in events] == [True, False, True, False]
+    assert [b"test/test episodes" in x and b"test/episode" in x for x in events] == [True, False, True, False]
 
 
 def test_a_terminal_gets_one_bar_for_the_sweep_and_a_log_a_line_for_each_job(capsys, monkeypatch):
