@@ -22,6 +22,18 @@ def pytest_collection_finish():
     gc.freeze()  # The collector would go through every object of every library, again and again.
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Or Triton would complain of leaks at exit.
+
+
+@pytest.fixture(autouse=True)
+def frozen_afterwards():
+    """The same goes for the libraries that a test imports."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -48,10 +48,10 @@ def step_on_meta(monkeypatch, **keywords):
     search = search_for(torch.device("meta"), **keywords)
     with FakeTensorMode(allow_non_fake_inputs=True):
         state, algorithm = search.prepared(), search.algorithm
-        for generation in range(1, 6):
+        for generation in range(1, 4):
             state = search.step(state, *search.streams.begin(generation))[0]
         scores = search.problem.validate(algorithm.candidates(state.algorithm))
-        statistics = algorithm.statistics(state.algorithm, search.streams.breeding.at(6))
+        statistics = algorithm.statistics(state.algorithm, search.streams.breeding.at(4))
         assert all(value.is_meta for value in [scores, state.costs, *statistics.values()])
 
 

@@ -19,12 +19,9 @@ def populations(rows):
 
 @pytest.fixture
 def no_collector():
-    gc.collect()
-    gc.freeze()  # So that there are few objects to look through.
     gc.disable()
     yield
     gc.enable()
-    gc.unfreeze()
 
 
 @pytest.mark.parametrize("algorithm", DISTINCT_ALGORITHMS)

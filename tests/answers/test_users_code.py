@@ -160,7 +160,7 @@ def test_a_result_pickles_whatever_code_made_it(evolve, algorithm):
 def test_an_unpickled_ask_and_tell_goes_on_exactly(algorithm):
     search = gaevo.AskTell(3, maximise=False, algorithm=algorithm, population=44, start=[[3, 3, 3], [1, 1, 1]], seed=0)
     twin = copy.deepcopy(search)
-    for _ in range(22):
+    for _ in range(12):  # Past the first review.
         genomes = search.ask()
         assert torch.equal(twin.ask(), genomes)
         twin = pickle.loads(pickle.dumps(twin))  # Between ask and tell, and then after tell.

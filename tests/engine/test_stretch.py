@@ -130,7 +130,8 @@ def test_in_several_blocks_each_is_compiled_and_gives_the_same_costs():
     assert torch.allclose(eager.state.costs, compiled.state.costs, rtol=1e-3)
 
 
-@pytest.mark.parametrize("algorithm", sorted({*DISTINCT_ALGORITHMS} - {"ars", "snes"}))  # Those keep what pgpe does.
+# Tracing is slow. scripts/check_compiled.py resumes the others too.
+@pytest.mark.parametrize("algorithm", sorted({*DISTINCT_ALGORITHMS} - {"ars", "snes", "pgpe", "nsga2", "ga"}))
 def test_tracing_a_resumed_run_leaves_nothing_behind(evolve, monkeypatch, algorithm):
     """What is worked out on first use, and kept, may then be first used by the trace."""
 

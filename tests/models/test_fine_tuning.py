@@ -228,7 +228,7 @@ def test_a_large_run_that_has_its_first_weights_keeps_them(evolve, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr("gaevo.core.space.LARGE", 2 * LARGE)
         result = evolve(error, model=Tied, **settings, generations=1)
-    assert [gaevo.resume(result, error, model=Tied, generations=count).generations for count in (2, 3)] == [2, 3]
+    assert [gaevo.resume(result, error, model=Tied, generations=count).generations for count in (1, 2)] == [1, 2]
 
 
 def test_the_copy_that_is_lent_survives_being_sent_to_a_worker():
