@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from peers import import_evotorch
 
 import gaevo
 from gaevo.core.space import Segment, Space
@@ -152,7 +153,7 @@ def evosax(name: str, n: int, seed: int, objective: Objective) -> None:
 def evotorch(name: str, n: int, seed: int, objective: Objective) -> None:
     import logging
 
-    import evotorch as library
+    library = import_evotorch()
     from evotorch.algorithms import Cosyne
 
     logging.getLogger("evotorch").setLevel(logging.ERROR)

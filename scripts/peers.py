@@ -2,6 +2,7 @@
 
 import logging
 import time
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -93,9 +94,17 @@ def time_evox(workload: str, seconds: float, device: str) -> Timing:
     return timed(lambda: (step(), workflow.algorithm.fit[0].item()), seconds, compiles=True)
 
 
+def import_evotorch() -> Any:
+    """Version 0.6.1 marks two helpers with `torch.jit.script`, which PyTorch no longer has."""
+    import torch
+
+    vars(torch.jit).setdefault("script", lambda function: function)
+    return import_module("evotorch")
+
+
 def time_evotorch(workload: str, seconds: float, device: str) -> Timing:
     """A vectorised problem. EvoTorch has no uniform crossover, and its one-point crossover is less work."""
-    import evotorch
+    evotorch = import_evotorch()
     from evotorch.algorithms import GeneticAlgorithm
     from evotorch.operators import GaussianMutation, OnePointCrossOver
 
