@@ -86,7 +86,7 @@ def run_sweep(arguments: list[str], config_dir: str | None, through_hydra: Calla
         with resumable(folder, shell=True), _launching(launches), progress_bar(jobs), stopping_gently(launcher, folder):
             through_hydra(task)
     except ValueError:  # Optuna's answer when every job has failed.
-        if not (by_optuna and is_sweep(folder)) or compare([folder]).rows:
+        if not (by_optuna and is_sweep(folder)) or compare([folder]).groups:
             raise
     table = compare([folder])
     with suppress(ReaderLeft):  # The exit code still has to tell of failures.

@@ -89,10 +89,10 @@ class Dashboard:
             return
         rows = np.flatnonzero(is_shown)
         costs = ordered[rows.tolist()].cpu().double().numpy()
-        best, lower, median, upper = self.fitness.flip(_quantiles(costs, [0, 0.25, 0.5, 0.75])).T
+        lower, upper = self.fitness.flip(_quantiles(costs, [0.25, 0.75])).T
         if self.fitness.maximise:  # A low cost is a high score.
             lower, upper = upper, lower
-        curves = dict(zip(self.fitness_tags, (best, lower, median, upper)))
+        curves = dict(zip(self.fitness_tags, (columns["best"][rows], lower, columns["median"][rows], upper)))
         curves[self.validation_tag] = columns["validation"][rows]
         self.validated = generations[rows[-1]], columns["validation"][rows[-1]]
         for name in [name for name in columns if name not in COLUMNS]:

@@ -113,7 +113,7 @@ class History:
         table[:, 4:-1] = _summarise(ordered, self.fitness)
         columns = dict(zip(COLUMNS, table.T.copy())) | {name: x[: self.pending] for name, x in self.metrics.items()}
         if self.path:
-            append_history(self.path, columns, self.dtype == torch.float64)
+            append_history(self.path, columns, self.dtype)
         else:
             self.kept.append(columns)
         self.costs[: self.pending], self.pending, self.metrics = math.inf, 0, {}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,22 +12,25 @@ from gaevo.core.columns import COLUMNS
 from gaevo.core.errors import GaevoError
 from gaevo.runs.folder import replacing, writing
 
+if TYPE_CHECKING:  # A report reads histories without PyTorch.
+    import torch
+
 Columns = dict[str, np.ndarray]
 
 COUNTS = ("generation", "evaluations", "non_finite")
 
 
-def append_history(path: Path, columns: Columns, is_double: bool) -> None:
-    """`is_double` is for float64 genes. A column that is new to the file has no figures in its earlier rows."""
+def append_history(path: Path, columns: Columns, dtype: "torch.dtype") -> None:
+    """`dtype` is that of the genes. A column that is new to the file has no figures in its earlier rows."""
     with writing(path), path.open("rb") as file:
         names = file.readline().decode().rstrip("\n").split(",")
     if columns.keys() <= {*names}:
         with writing(path), path.open("ab") as file:
-            file.write(_rows(joined_history([dict.fromkeys(names, np.empty(0)), columns]), is_double))
+            file.write(_rows(joined_history([dict.fromkeys(names, np.empty(0)), columns]), dtype))
         return
     earlier = read_history(path, int(columns["generation"][0]) - 1)
     with replacing(path) as draft:
-        draft.write_bytes(_whole(joined_history([earlier, columns]), is_double))
+        draft.write_bytes(_whole(joined_history([earlier, columns]), dtype))
 
 
 def joined_history(parts: list[Columns]) -> Columns:
@@ -60,14 +64,14 @@ def read_history(path: Path, generations: int) -> Columns:
     return {name: table[name] for name in names}
 
 
-def rewind_history(path: Path, generations: int, is_double: bool) -> str | None:
+def rewind_history(path: Path, generations: int, dtype: "torch.dtype") -> str | None:
     """Leave exactly the rows of that many `generations`, as gaevo writes them. Gives a notice, if one is due."""
     if not path.exists():
         blank = {name: np.full(generations, 0 if name in COUNTS else math.nan) for name in COLUMNS}
         with replacing(path) as draft:
-            draft.write_bytes(_whole(blank | {"generation": np.arange(1, generations + 1)}, is_double))
+            draft.write_bytes(_whole(blank | {"generation": np.arange(1, generations + 1)}, dtype))
         return f"{path.name} was missing, so its first {generations:,} rows have no figures." if generations else None
-    content = _whole(read_history(path, generations) if generations else joined_history([]), is_double)
+    content = _whole(read_history(path, generations) if generations else joined_history([]), dtype)
     with writing(path), path.open("r+b") as file:
         if file.read(len(content)) == content:
             file.truncate()
@@ -83,12 +87,12 @@ def _kind(name: str) -> type:
     return int if name in COUNTS else float
 
 
-def _whole(columns: Columns, is_double: bool) -> bytes:
-    return f"{','.join(columns)}\n".encode() + _rows(columns, is_double)
+def _whole(columns: Columns, dtype: "torch.dtype") -> bytes:
+    return f"{','.join(columns)}\n".encode() + _rows(columns, dtype)
 
 
-def _rows(columns: Mapping[str, np.ndarray], is_double: bool) -> bytes:
-    figure = "%r" if is_double else "%.9g"
+def _rows(columns: Mapping[str, np.ndarray], dtype: "torch.dtype") -> bytes:
+    figure = "%r" if dtype.itemsize == 8 else "%.9g"
     forms = dict.fromkeys(COUNTS, "%d") | {"seconds": "%.6f", "env_steps": "%.17g"}
     row = ",".join(forms.get(name, figure) for name in columns)
     table = np.column_stack([*columns.values()])

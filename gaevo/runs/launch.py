@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from gaevo.core.devices import find_device, using
@@ -115,7 +114,7 @@ def _check_on_resuming(search: Search, folder: Path, old_device: str) -> None:
         require_same_scores(search)
     # A generation whose validation was cut short gets its row again, once that has been held.
     rows = max(0, search.generation - search.validation_due)
-    if notice := rewind_history(folder / HISTORY, rows, problem.space.dtype == torch.float64):
+    if notice := rewind_history(folder / HISTORY, rows, problem.space.dtype):
         problem.warn(notice)
 
 
@@ -136,7 +135,7 @@ def _earlier_ending(search: Search, folder: Path, changes: Mapping[str, Any]) ->
             f"{limit} leaves no room to go on, so the result stands. The run has taken {search.seconds:.3g} s and "
             f"{budget.calls:,} calls, and keeps {budget.reserve:,} calls in hand for its ending."
         )
-    if notice := rewind_history(folder / HISTORY, search.generation, search.problem.space.dtype == torch.float64):
+    if notice := rewind_history(folder / HISTORY, search.generation, search.problem.space.dtype):
         say(notice)
     try:
         return open_source(folder).tensors["genome"], json.loads((folder / RESULT).read_bytes())

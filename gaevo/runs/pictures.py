@@ -12,6 +12,7 @@ from gaevo.core.directions import described
 from gaevo.core.picture import Picture
 
 MOST_NUMBERED = 15  # Classes, for each cell of a grid to show its count.
+FEW_CLASSES = 5  # A grid of more gets a wider picture.
 MOST_NAMED = 24  # Nodes in one column of a graph.
 
 
@@ -33,7 +34,7 @@ def as_text(label: str) -> str:
 
 
 def draw(picture: Picture, format: str) -> bytes:
-    is_crowded = picture.links is None and len(picture.labels or ()) > 5
+    is_crowded = picture.links is None and len(picture.labels or ()) > FEW_CLASSES
     with axes_into(buffer := io.BytesIO(), format, (6.6 if is_crowded else 4.6, 4.0)) as axes:
         axes.set(title=as_text(picture.title), xlabel=as_text(picture.x_label), ylabel=as_text(picture.y_label))
         if picture.links is not None:
@@ -60,11 +61,8 @@ def _counts(axes: Any, counts: np.ndarray, labels: list[str]) -> None:
     """Everything is as large as its cell allows, since TensorBoard shows the picture on a small card."""
     axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
     size = min(14, 200 / len(labels))
-    tilt = (
-        {"rotation": 40, "ha": "right"}
-        if max(map(len, labels)) * len(labels) * size > (600 if len(labels) > 5 else 430)
-        else {}
-    )
+    room = 600 if len(labels) > FEW_CLASSES else 430  # For the labels' letters, times their size.
+    tilt = {"rotation": 40, "ha": "right"} if max(map(len, labels)) * len(labels) * size > room else {}
     axes.set_xticks(range(len(labels)), labels, fontsize=size, **tilt)
     axes.set_yticks(range(len(labels)), labels, fontsize=size)
     for text in (axes.title, axes.xaxis.label, axes.yaxis.label):

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from gaevo.core.errors import GaevoError
@@ -47,7 +46,7 @@ class Recorder:
         # The checkpoint first: from here on the folder is a run, and can be resumed.
         self._save_checkpoint()
         if not search.generation:
-            rewind_history(folder / HISTORY, 0, search.problem.space.dtype == torch.float64)
+            rewind_history(folder / HISTORY, 0, search.problem.space.dtype)
         if not Stopping.of(settings, search)(search):
             with writing(folder):  # An earlier ending no longer describes this run.
                 (folder / RESULT).unlink(missing_ok=True)

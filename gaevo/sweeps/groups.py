@@ -95,4 +95,9 @@ def _label(settings: dict[str, Any], everyone: Iterable[dict[str, Any]]) -> str:
         if not words or any(peer.get(name) != settings[name] for peer in peers):
             words.append(f"{name.removeprefix('choices.')}={settings[name]}")
             peers = [peer for peer in peers if peer.get(name) == settings[name]]
-    return " ".join(words + [f"{n}={value}" for n, value in settings.items() if any(p.get(n) != value for p in peers)])
+    return " ".join(words + differences(settings, peers))
+
+
+def differences(settings: dict[str, Any], peers: Sequence[dict[str, Any]]) -> list[str]:
+    """Each of the `settings` in which some peer differs, as `name=value`."""
+    return [f"{name}={value}" for name, value in settings.items() if any(peer.get(name) != value for peer in peers)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaevo.core.directions import described
-from gaevo.sweeps.groups import Groups, Run
+from gaevo.sweeps.groups import Groups, Run, differences
 
 SIGNIFICANCE = 0.05
 BY_EVALUATIONS = "the evaluations to stop_at, and then the test score of runs that fell short"
@@ -84,7 +84,8 @@ def rankings(groups: Groups) -> list[Ranking]:
         task = _task(runs[0])
         key = json.dumps([task, runs[0].result["objective_name"], runs[0].result["maximise"]], sort_keys=True)
         tasks.setdefault(key, (task, {}))[1][label] = runs
-    return [_ranking(_name(task, [other for other, _ in tasks.values()]), rivals) for task, rivals in tasks.values()]
+    every_task = [task for task, _ in tasks.values()]
+    return [_ranking(_name(task, every_task), rivals) for task, rivals in tasks.values()]
 
 
 def _task(run: Run) -> dict[str, Any]:
@@ -102,8 +103,7 @@ def _task(run: Run) -> dict[str, Any]:
 
 def _name(task: dict[str, Any], tasks: list[dict[str, Any]]) -> str:
     peers = [other for other in tasks if other["problem"] == task["problem"]]
-    words = [f"{name}={value}" for name, value in task.items() if any(peer.get(name) != value for peer in peers)]
-    return " ".join([task["problem"], *words])
+    return " ".join([task["problem"], *differences(task, peers)])
 
 
 def _ranking(task: str, rivals: Groups) -> Ranking:

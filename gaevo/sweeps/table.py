@@ -73,13 +73,13 @@ def columns_of(ranking: Ranking) -> dict[str, list[str]]:
     """The table for people, by its headings. A column with nothing in it is left out."""
     rows = [_row(ranking, standing, has_archives=True) for standing in ranking.standings]
     digits = _digits_to_tell_apart([row["median"] for row in rows if row["runs"]])
-    is_mixed = any(row["infeasible"] for row in rows)
-    cells = [_cells(row, digits) for row in rows]
-    for row, own, standing in zip(rows, cells, ranking.standings):
-        own["rank"] = str(row["rank"]) if len(rows) > 1 else ""
-        own["setting"] = ranking.name(standing)
-        own["feasible"] = str(row["runs"]) if is_mixed else ""
-    return {heading: column for heading in cells[0] if any(column := [row[heading] for row in cells])}
+    cells = [_cells(row, ranking.name(standing), digits) for row, standing in zip(rows, ranking.standings)]
+    columns = {heading: column for heading in cells[0] if any(column := [row[heading] for row in cells])}
+    if len(rows) == 1:
+        del columns["rank"]
+    if not any(row["infeasible"] for row in rows):
+        del columns["feasible"]
+    return columns
 
 
 def _digits_to_tell_apart(figures: list[float]) -> int:
@@ -89,18 +89,16 @@ def _digits_to_tell_apart(figures: list[float]) -> int:
     return next(enough, MOST_DIGITS)
 
 
-def _cells(row: dict[str, Any], digits: int) -> dict[str, str]:
-    """Those that depend on the other rows are left empty."""
-
-    def written(name: str, form: str) -> str:
-        return "" if row[name] is None else format(row[name], form)
+def _cells(row: dict[str, Any], name: str, digits: int) -> dict[str, str]:
+    def written(key: str, form: str) -> str:
+        return "" if row[key] is None else format(row[key], form)
 
     score = f".{digits}g"
     return {
-        "rank": "",
-        "setting": "",
+        "rank": str(row["rank"]),
+        "setting": name,
         "runs": str(row["runs"] + row["infeasible"]),
-        "feasible": "",
+        "feasible": str(row["runs"]),
         "test score": written("median", score) + (f" ± {row['error']:.2g}" if row["error"] else ""),
         "quartiles": f"{row['lower_quartile']:{score}} to {row['upper_quartile']:{score}}" if row["runs"] > 1 else "",
         "coverage": written("coverage", ".1%"),
